@@ -1,0 +1,163 @@
+//! A run: one firing of a job, with its own copy of the job's definition.
+
+use crate::job::{Job, Param, Params};
+use crate::keys::{Bounds, Key};
+use crate::sql::Layout;
+use crate::time::{self, Millis};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use uuid::Uuid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(pub i64);
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    Stopping,
+    Paused,
+    Succeeded,
+    Partial,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+impl State {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Stopping | Self::Paused)
+    }
+
+    /// Whether the run stays as it is until someone asks for more.
+    pub fn is_at_rest(self) -> bool {
+        !self.is_open() || self == Self::Paused
+    }
+}
+
+/// What a run was started with, beyond its job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// The one key to do, as it was typed.
+    pub key: Option<String>,
+    /// Whether a trigger started it, rather than a person.
+    pub triggered: bool,
+}
+
+/// How a table is being cut, and how far. A new leader continues from here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub layout: Layout,
+    /// The least and the greatest key, read once.
+    pub keys: Option<Bounds>,
+    pub by_ids: bool,
+    pub nulls: bool,
+    /// The last key that is in a range.
+    pub cursor: Option<Key>,
+    /// Why this split was chosen.
+    pub reason: String,
+    pub estimated_rows: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: RunId,
+    pub uuid: Uuid,
+    pub name: String,
+    pub job: Arc<Job>,
+    pub request: Request,
+    pub state: State,
+    /// The state that a stopping run is bound for.
+    pub outcome: Option<State>,
+    /// Rises whenever the run stops or goes on; the gate follows it.
+    pub epoch: i64,
+    /// The epoch at which the gate was last opened, or 0.
+    pub opened: i64,
+    /// Rises with each `retry`: a key skipped in an earlier round is tried again.
+    pub round: i64,
+    /// Rises when the limits change, so that ranges are handed out anew.
+    pub revision: i64,
+    pub scheduled_at: Millis,
+    /// The scheduled time of the last run that succeeded before this one started.
+    pub since: Millis,
+    pub started_at: Option<Millis>,
+    pub finished_at: Option<Millis>,
+    pub plan: Option<Plan>,
+    pub planned: bool,
+    pub ranges: i64,
+    pub chunks: i64,
+    /// The run pauses once this many chunks of its plan are done.
+    pub chunk_limit: Option<i64>,
+    /// The ledger's sum when the run last came to rest.
+    pub rows: i64,
+    /// Why a limit holds the run.
+    pub held: Option<String>,
+    /// What keeps the leader from moving the run on.
+    pub problem: Option<String>,
+    pub error: Option<String>,
+}
+
+impl Run {
+    /// A run that is in no store yet.
+    pub fn draft(name: &str, job: Job, request: Request, scheduled_at: Millis) -> Self {
+        Self {
+            id: RunId(0),
+            uuid: Uuid::new_v4(),
+            name: name.into(),
+            job: Arc::new(job),
+            request,
+            state: State::Queued,
+            outcome: None,
+            epoch: 1,
+            opened: 0,
+            round: 0,
+            revision: 0,
+            scheduled_at,
+            since: 0,
+            started_at: None,
+            finished_at: None,
+            plan: None,
+            planned: false,
+            ranges: 0,
+            chunks: 0,
+            chunk_limit: None,
+            rows: 0,
+            held: None,
+            problem: None,
+            error: None,
+        }
+    }
+
+    /// Whether consumers may be given its ranges.
+    pub fn takes_work(&self) -> bool {
+        self.state == State::Running && self.opened == self.epoch && self.held.is_none()
+    }
+
+    /// The job's parameters together with the built-in ones.
+    pub fn params(&self, shard: Option<u32>) -> Params {
+        let mut params = self.job.params.clone();
+        let date = time::local(self.scheduled_at, self.job.timezone.0).date();
+        let parameter = shard.and_then(|item| self.job.shard_parameter(item));
+        params.extend(
+            [
+                ("run.id", Param::Integer(self.id.0)),
+                ("run.scheduled_at", Param::Moment(self.scheduled_at)),
+                ("run.since", Param::Moment(self.since)),
+                ("run.date", Param::Date(date)),
+                ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
+                ("shard.parameter", parameter.map_or(Param::Null, Param::Text)),
+            ]
+            .map(|(name, param)| (name.to_owned(), param)),
+        );
+        params
+    }
+}

@@ -1,0 +1,24 @@
+//! One way to talk to PostgreSQL, MySQL, MariaDB and SQLite.
+
+mod address;
+mod db;
+mod dialect;
+mod driver;
+mod lexer;
+mod mysql;
+mod postgres;
+mod scope;
+mod sqlite;
+mod statement;
+mod table;
+mod template;
+mod value;
+
+pub use address::{Address, Engine};
+pub use db::{Db, Session, Tag, Tx};
+pub use dialect::{Bulk, Dialect};
+pub use scope::{Piece, Reader, Scope};
+pub use statement::Statement;
+pub use table::{Class, Column, Layout, Table, parse_name};
+pub use template::Template;
+pub use value::{Row, Value};
