@@ -113,6 +113,11 @@ pub fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     }
 }
 
+/// The end of what a command or a server said, as an error may quote it.
+pub fn tail(said: &[u8]) -> String {
+    String::from_utf8_lossy(&said[said.len().saturating_sub(1_500)..]).trim().into()
+}
+
 /// A jittered pause that doubles with each try, up to `longest`.
 pub fn back_off(first: Duration, tries: u32, longest: Duration) -> Duration {
     first.saturating_mul(1 << tries.min(20)).min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)

@@ -3,9 +3,11 @@
 
 pub mod config;
 pub mod error;
+pub mod http;
 pub mod job;
 pub mod keys;
 pub mod ledger;
+pub mod member;
 pub mod node;
 pub mod queue;
 pub mod range;

@@ -42,8 +42,29 @@ impl Rows {
         positions.iter().map(|at| row.get(*at)?.text().map(Cow::into_owned)).collect::<Option<_>>().map(Key)
     }
 
-    pub fn filtered(&self, keep: impl Fn(&[Value]) -> bool) -> Self {
-        Self { columns: self.columns.clone(), values: self.values.iter().filter(|row| keep(row)).cloned().collect() }
+    /// Each row's values in the named columns, if there are such columns.
+    pub fn keys(&self, names: &[String]) -> Option<Vec<Option<Key>>> {
+        let positions = self.positions(names)?;
+        Some(self.values.iter().map(|row| Self::key(row, &positions)).collect())
+    }
+
+    /// The rows whose values in the named columns pass `keep`. A column that is absent counts as NULL.
+    pub fn filtered(&self, names: &[String], keep: impl Fn(&Option<Key>) -> bool) -> Self {
+        let keys = self.keys(names).unwrap_or_else(|| vec![None; self.values.len()]);
+        let values = self.values.iter().zip(keys).filter(|(_, key)| keep(key)).map(|(row, _)| row.clone()).collect();
+        Self { columns: self.columns.clone(), values }
+    }
+
+    pub fn append(&mut self, other: &Self) -> Result<()> {
+        match other.positions(&self.columns).filter(|positions| positions.len() == other.columns.len()) {
+            _ if other.values.is_empty() => {}
+            _ if self.values.is_empty() => self.clone_from(other),
+            Some(at) => {
+                self.values.extend(other.values.iter().map(|row| at.iter().map(|at| row[*at].clone()).collect()))
+            }
+            None => return Err(Kind::Failed.error("the returned rows do not all have the same fields")),
+        }
+        Ok(())
     }
 
     /// One JSON object for each row, with `separator` between them.
@@ -182,7 +203,8 @@ mod tests {
 
     #[test]
     fn long_numbers_and_any_text_survive_the_round_trip() {
-        let line = "{\"a\":18446744073709551615,\"b\":0.1234567890123456789012,\"c\":\"é\\n\\\"\",\"d\":null,\"e\":true}\n";
+        let line =
+            "{\"a\":18446744073709551615,\"b\":0.1234567890123456789012,\"c\":\"é\\n\\\"\",\"d\":null,\"e\":true}\n";
         assert_eq!(Returned::from_lines(line.as_bytes()).unwrap().rows.to_lines().unwrap(), line.as_bytes());
     }
 

@@ -11,6 +11,12 @@ use uuid::Uuid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub i64);
 
+impl From<RunId> for crate::sql::Value {
+    fn from(id: RunId) -> Self {
+        Self::Int(id.0)
+    }
+}
+
 impl std::fmt::Display for RunId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.fmt(f)
@@ -43,14 +49,25 @@ impl State {
     }
 }
 
-/// What a run was started with, beyond its job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Request {
-    /// The one key to do, as it was typed.
-    pub key: Option<String>,
-    /// Whether a trigger started it, rather than a person.
-    pub triggered: bool,
+/// What asked for a run.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Origin {
+    Manual,
+    Trigger,
+    /// A trigger that no leader saw on time.
+    Late,
+    Backfill,
+}
+
+/// A key that was stepped over, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub key: Key,
+    pub error: String,
+    pub range: i64,
+    /// The run's round when the key was last tried.
+    pub round: i64,
 }
 
 /// How a table is being cut, and how far. A new leader continues from here.
@@ -68,13 +85,15 @@ pub struct Plan {
     pub estimated_rows: Option<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub id: RunId,
     pub uuid: Uuid,
     pub name: String,
     pub job: Arc<Job>,
-    pub request: Request,
+    pub origin: Origin,
+    /// The one key to do, as it was typed.
+    pub key: Option<String>,
     pub state: State,
     /// The state that a stopping run is bound for.
     pub outcome: Option<State>,
@@ -99,22 +118,26 @@ pub struct Run {
     pub chunk_limit: Option<i64>,
     /// The ledger's sum when the run last came to rest.
     pub rows: i64,
+    pub chunks_done: i64,
     /// Why a limit holds the run.
     pub held: Option<String>,
     /// What keeps the leader from moving the run on.
     pub problem: Option<String>,
     pub error: Option<String>,
+    /// Set once pruning has begun, after which the ledger cannot be trusted for a `retry`.
+    pub sealed: bool,
 }
 
 impl Run {
     /// A run that is in no store yet.
-    pub fn draft(name: &str, job: Job, request: Request, scheduled_at: Millis) -> Self {
+    pub fn draft(name: &str, job: Job, origin: Origin, scheduled_at: Millis) -> Self {
         Self {
             id: RunId(0),
             uuid: Uuid::new_v4(),
             name: name.into(),
             job: Arc::new(job),
-            request,
+            origin,
+            key: None,
             state: State::Queued,
             outcome: None,
             epoch: 1,
@@ -131,15 +154,27 @@ impl Run {
             chunks: 0,
             chunk_limit: None,
             rows: 0,
+            chunks_done: 0,
             held: None,
             problem: None,
             error: None,
+            sealed: false,
         }
     }
 
     /// Whether consumers may be given its ranges.
     pub fn takes_work(&self) -> bool {
         self.state == State::Running && self.opened == self.epoch && self.held.is_none()
+    }
+
+    /// Sets out for `outcome`, which is reported only once the gate has been raised.
+    pub fn stop(&mut self, outcome: State) {
+        (self.state, self.outcome, self.epoch) = (State::Stopping, Some(outcome), self.epoch + 1);
+    }
+
+    /// Cancels an open run. One that never started has no gate to raise.
+    pub fn cancel(&mut self) {
+        if self.started_at.is_some() { self.stop(State::Cancelled) } else { self.state = State::Cancelled }
     }
 
     /// The job's parameters together with the built-in ones.

@@ -140,7 +140,11 @@ pub struct Window {
 
 impl Window {
     pub fn contains(self, time: NaiveTime) -> bool {
-        if self.start < self.end { self.start <= time && time < self.end } else { self.start <= time || time < self.end }
+        if self.start < self.end {
+            self.start <= time && time < self.end
+        } else {
+            self.start <= time || time < self.end
+        }
     }
 
     /// How long after `time` the window next ends.

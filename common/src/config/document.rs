@@ -52,7 +52,9 @@ fn keep_digits(param: &mut Spanned<DeValue<'_>>) {
             number.as_str().parse::<f64>().map(|number| number.to_string()).unwrap_or_default()
         }
         DeValue::Float(number) => number.as_str().to_owned(),
-        DeValue::Integer(number) if number.radix() == 10 && number.as_str().parse::<i64>().is_err() => number.to_string(),
+        DeValue::Integer(number) if number.radix() == 10 && number.as_str().parse::<i64>().is_err() => {
+            number.to_string()
+        }
         _ => return,
     };
     let mut decimal = DeTable::new();
@@ -137,7 +139,9 @@ impl<'a> Document<'a> {
             let given = quoted.next().unwrap_or_default();
             let kind = if kind.starts_with("field") { "key" } else { "value" };
             Error::usage(format!("unknown {kind} `{given}`"), suggest(given, quoted))
-        } else if let Some((given, wanted)) = message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected ")) {
+        } else if let Some((given, wanted)) =
+            message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected "))
+        {
             let given = given.split([' ', '`']).next().unwrap_or_default();
             let help = match wanted {
                 "a string" => "put it in quotes; a duration needs its unit, as in \"10s\"",

@@ -98,7 +98,12 @@ pub struct RedisConfig {
 
 impl Default for RedisConfig {
     fn default() -> Self {
-        Self { url: None, sentinels: Vec::new(), timeout: Period::from_millis(500), lock_ttl: Period::from_millis(5_000) }
+        Self {
+            url: None,
+            sentinels: Vec::new(),
+            timeout: Period::from_millis(500),
+            lock_ttl: Period::from_millis(5_000),
+        }
     }
 }
 
@@ -149,9 +154,12 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let mut text = String::new();
         let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        let unreadable = |why: &dyn std::fmt::Display, help| Error::usage(format!("cannot read {}: {why}", path.display()), help);
+        let unreadable =
+            |why: &dyn std::fmt::Display, help| Error::usage(format!("cannot read {}: {why}", path.display()), help);
         match read {
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(unreadable(&error, "save it as UTF-8")),
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                Err(unreadable(&error, "save it as UTF-8"))
+            }
             Err(error) => Err(unreadable(&error, "name the file with --config, or write one with `stride init`")),
             Ok(length) if length as u64 > MAX_FILE_BYTES => Err(unreadable(&"it is over 16 MiB", "apply it in parts")),
             Ok(_) => Self::parse(path, &text),
@@ -194,7 +202,11 @@ impl Config {
             return wrong(&["kafka"], "a cluster cannot share the default store, a file on one machine", help);
         }
         if self.kafka.as_ref().and_then(|kafka| kafka.partitions).is_some_and(|n| !(1..=10_000).contains(&n)) {
-            return wrong(&["kafka", "partitions"], "`partitions` must be from 1 to 10000", "give one for each consumer");
+            return wrong(
+                &["kafka", "partitions"],
+                "`partitions` must be from 1 to 10000",
+                "give one for each consumer",
+            );
         }
         if self.redis.as_ref().is_some_and(|redis| redis.url.is_none()) {
             return wrong(&["redis"], "[redis] has no `url`", "add url = \"redis://host:6379\"");
@@ -231,7 +243,8 @@ impl Config {
             });
         }
         let watched = job.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
-        for (key, source) in [("source", job.source.as_deref()), ("write", job.write_source()), ("pause_when", watched)] {
+        for (key, source) in [("source", job.source.as_deref()), ("write", job.write_source()), ("pause_when", watched)]
+        {
             source.map(|source| self.source(source)).transpose().map_err(|error| Mistake(key, error))?;
         }
         job.validate(self.engine_of(job))

@@ -36,6 +36,15 @@ impl Setting {
         Ok(text)
     }
 
+    /// Puts `${NAME}` back wherever `text` repeats a value that this setting took from the environment.
+    pub fn conceal(&self, text: String) -> String {
+        let names = self.0.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0));
+        names.fold(text, |text, name| match std::env::var(name) {
+            Ok(value) if value.len() > 3 => text.replace(&value, &format!("${{{name}}}")),
+            _ => text,
+        })
+    }
+
     /// Checks a URL that is stored with its job, and so may hold no password.
     pub(crate) fn check_http_url(&self) -> Result<()> {
         if self.0.contains("${") {
@@ -70,6 +79,9 @@ pub fn parse_url(text: &str) -> Result<url::Url> {
         return Err(Error::usage("the URL's password has a raw @, /, ? or #", encode));
     }
     url::Url::parse(text).map_err(|error| {
-        Error::usage(format!("cannot read the URL: {error}"), format!("write scheme://user:password@host:port/name, and {encode}"))
+        Error::usage(
+            format!("cannot read the URL: {error}"),
+            format!("write scheme://user:password@host:port/name, and {encode}"),
+        )
     })
 }

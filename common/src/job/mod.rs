@@ -202,6 +202,10 @@ impl Job {
         self.enabled.unwrap_or(true)
     }
 
+    pub fn is_scheduled(&self) -> bool {
+        self.enabled() && (!self.cron.is_empty() || self.every.is_some() || self.at.is_some())
+    }
+
     pub fn overwrite(&self) -> bool {
         self.overwrite.unwrap_or(true)
     }
@@ -301,10 +305,16 @@ impl Job {
         Ok(self)
     }
 
+    pub fn with_params_of(mut self, other: &Self) -> Self {
+        self.params.extend(other.params.clone());
+        self
+    }
+
     /// This run's definition under the limits of `current`. Its chunks keep their size.
     pub fn with_limits_of(&self, current: &Self) -> Self {
         let Self { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, .. } = *current;
-        let mut job = Self { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, ..self.clone() };
+        let mut job =
+            Self { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, ..self.clone() };
         job.pause_when = current.pause_when.clone();
         if job.chunk_size() != self.chunk_size() {
             job.chunk_size = Some(self.chunk_size());
@@ -328,8 +338,7 @@ impl Job {
             shards: own.shards,
             shard_parameters: own.shard_parameters,
             feed: own.feed,
-            params: current.params.clone().into_iter().chain(own.params).collect(),
-            ..current.clone()
+            ..current.clone().with_params_of(self)
         };
         if job.ledger_source() != self.ledger_source() {
             return Err(Error::usage(

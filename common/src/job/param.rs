@@ -35,7 +35,8 @@ impl Param {
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
         let numeric = [whole, fraction].iter().all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit()));
         let number = || text.parse().map_or_else(|_| Self::Decimal { decimal: text.into() }, Self::Integer);
-        let wrong = |kind| Error::usage(format!("the parameter {name} is {kind}, and {text:?} is not"), "check --param");
+        let wrong =
+            |kind| Error::usage(format!("the parameter {name} is {kind}, and {text:?} is not"), "check --param");
         match declared {
             Some(Self::Bool(_)) => text.to_lowercase().parse().map(Self::Bool).map_err(|_| wrong("true or false")),
             Some(Self::Integer(_) | Self::Decimal { .. }) if numeric => Ok(number()),

@@ -117,7 +117,8 @@ impl Job {
         require(self.shards.is_none_or(|n| (1..=MAX_SHARDS).contains(&n)), "shards", message, "change or remove it")?;
         at("shard_parameters", self.shard_parameters())?;
         require(
-            self.shares_key_with.is_empty() || (self.split != Split::Ids && self.shards.is_none() && self.key.len() < 2),
+            self.shares_key_with.is_empty()
+                || (self.split != Split::Ids && self.shards.is_none() && self.key.len() < 2),
             "shares_key_with",
             "shared data is cut by rows, on one column",
             "give a `key` of one column, and neither `shards` nor `split = \"ids\"`",
@@ -138,7 +139,9 @@ impl Job {
         (self.sql.iter().map(|sql| ("sql", sql)))
             .chain(self.read.iter().map(|sql| ("read", sql)))
             .chain(self.filter.iter().map(|sql| ("where", sql)))
-            .chain(steps.into_iter().flat_map(|(key, step)| step.iter().flat_map(|s| s.sql.iter()).map(move |s| (key, s))))
+            .chain(
+                steps.into_iter().flat_map(|(key, step)| step.iter().flat_map(|s| s.sql.iter()).map(move |s| (key, s))),
+            )
             .map(|(key, sql)| Ok((key, at(key, Template::parse(sql, engine))?)))
             .collect()
     }

@@ -97,7 +97,10 @@ enum Days {
     OfMonth(Set),
     OfWeek(Set),
     /// `L`, `L-3`, and with `W` the weekday nearest to that.
-    FromEnd { offset: u32, weekday: bool },
+    FromEnd {
+        offset: u32,
+        weekday: bool,
+    },
     /// `15W`.
     NearestWeekday(u32),
     /// `6L`.
@@ -226,9 +229,9 @@ impl Cron {
     }
 
     fn quartz_days(day: &str, weekday: &str) -> Result<Days> {
-        let numbered = weekday.split(',').any(|item| {
-            item.split(['/', '#']).next().is_some_and(|days| days.bytes().any(|b| b.is_ascii_digit()))
-        });
+        let numbered = weekday
+            .split(',')
+            .any(|item| item.split(['/', '#']).next().is_some_and(|days| days.bytes().any(|b| b.is_ascii_digit())));
         match (day, weekday) {
             ("?", "?") => Err(Error::usage("day-of-month and day-of-week are both ?", "put * in one of them")),
             ("?", _) => Days::of_week(weekday),
@@ -238,7 +241,10 @@ impl Cron {
                 "use names such as MON-FRI, or put ? in day-of-month to mean Quartz's numbers",
             )),
             ("*", _) => Days::of_week(weekday),
-            _ => Err(Error::usage("both day-of-month and day-of-week are given", "put ? in one, or list two expressions")),
+            _ => Err(Error::usage(
+                "both day-of-month and day-of-week are given",
+                "put ? in one, or list two expressions",
+            )),
         }
     }
 
@@ -269,7 +275,8 @@ impl Cron {
         let scan = |from: NaiveDateTime| {
             std::iter::successors(self.next_local(from), |last| self.next_local(*last + second)).find_map(|clock| {
                 let real = zone.from_local_datetime(&clock).map(|moment| moment.timestamp_millis());
-                let moments = if self.fixed { [time::first_moment(clock, zone), None] } else { [real.earliest(), real.latest()] };
+                let moments =
+                    if self.fixed { [time::first_moment(clock, zone), None] } else { [real.earliest(), real.latest()] };
                 moments.into_iter().flatten().find(|moment| *moment > after)
             })
         };

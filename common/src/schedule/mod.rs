@@ -89,7 +89,10 @@ impl Schedule {
             None => Ok(()),
             Some(trigger) => Err(Mistake(
                 trigger.key,
-                Error::usage(format!("{:?} can never fire", trigger.label), "check `calendar`, `start_at` and `end_at`"),
+                Error::usage(
+                    format!("{:?} can never fire", trigger.label),
+                    "check `calendar`, `start_at` and `end_at`",
+                ),
             )),
         }
     }

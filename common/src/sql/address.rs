@@ -23,7 +23,9 @@ impl Engine {
             "mysql" | "mariadb" => Ok(Self::MySql),
             "sqlite" => Ok(Self::Sqlite),
             "jdbc" => parse_url(url).map(|_| Self::Postgres),
-            _ => Err(Error::usage("the URL names no known database", "start it with postgres://, mysql:// or sqlite://")),
+            _ => {
+                Err(Error::usage("the URL names no known database", "start it with postgres://, mysql:// or sqlite://"))
+            }
         }
     }
 
@@ -76,7 +78,10 @@ impl Address {
                 let rest = url.trim().split_once(':').map_or("", |(_, rest)| rest);
                 let file = rest.strip_prefix("//").unwrap_or(rest).split('?').next().unwrap_or_default();
                 if file.is_empty() || file.contains(":memory:") {
-                    return Err(Error::usage("the URL names no file", "write sqlite://shop.db or sqlite:///srv/shop.db"));
+                    return Err(Error::usage(
+                        "the URL names no file",
+                        "write sqlite://shop.db or sqlite:///srv/shop.db",
+                    ));
                 }
                 let path = directory.join(file);
                 let path = path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path);

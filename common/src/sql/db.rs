@@ -83,6 +83,13 @@ impl Session {
         }
     }
 
+    /// For a piece's effect. `calls_out` says that a handler works while the transaction is open.
+    pub fn writing(run: &Run, tag: Tag, calls_out: bool) -> Self {
+        let reading = Self::reading(run);
+        let idle_timeout = Duration::from_secs(10) + if calls_out { reading.timeout } else { Duration::ZERO };
+        Self { writes: true, tag: Some(tag), idle_timeout: idle_timeout.min(NO_TIMEOUT), ..reading }
+    }
+
     pub(super) fn offset(&self) -> chrono::FixedOffset {
         *time::utc(self.zone_at).with_timezone(&self.zone).fixed_offset().offset()
     }
@@ -122,7 +129,8 @@ impl Db {
         let mut files = FILES.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let turn = address.file().map(|path| files.entry(path.into()).or_default().clone());
         let size = if turn.is_some() { 1 } else { connections };
-        let pool = Pool::builder(Connector(address)).max_size(size).build().map_err(|error| Kind::Failed.error(error))?;
+        let pool =
+            Pool::builder(Connector(address)).max_size(size).build().map_err(|error| Kind::Failed.error(error))?;
         Ok(Self { pool, turn })
     }
 
@@ -252,7 +260,8 @@ impl Tx {
     }
 
     fn settle<T>(&mut self, answer: Result<Result<T>, tokio::time::error::Elapsed>) -> Result<T> {
-        let late = || format!("{} did not finish within {}", self.db.address().role, time::Period(self.session.timeout));
+        let late =
+            || format!("{} did not finish within {}", self.db.address().role, time::Period(self.session.timeout));
         let answer = answer.map_err(|_| Kind::Timeout.error(format!("timeout: {}", late())))?;
         self.health = match &answer {
             Ok(_) => Health::Sound,
@@ -323,6 +332,14 @@ impl Tx {
         let deadline = self.deadline;
         let answer = timeout_at(deadline, Box::pin(postgres::describe(self.occupy()?, statement))).await;
         self.settle(answer)
+    }
+
+    /// Rolls back, and begins anew.
+    pub async fn restart(&mut self, session: Session) -> Result<()> {
+        let old = Self { db: self.db.clone(), connection: self.connection.take(), turn: self.turn.take(), ..*self };
+        old.rollback().await;
+        *self = self.db.begin(session).await?;
+        Ok(())
     }
 
     /// Marks a point that `undo` returns to.

@@ -59,7 +59,9 @@ impl From<sqlx::Error> for Error {
                 .or_else(|| refusal.try_downcast_ref().map(mysql::classify))
                 .unwrap_or_else(|| sqlite::classify(refusal.as_ref())),
             sqlx::Error::Io(cause) => Kind::Unreachable.error(cause),
-            sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => Kind::Unreachable.error(error),
+            sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => {
+                Kind::Unreachable.error(error)
+            }
             _ => Kind::Failed.error(error),
         }
     }

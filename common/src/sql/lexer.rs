@@ -69,7 +69,8 @@ impl<'a> Lexer<'a> {
             let unclosed = || Error::usage(format!("the SQL never closes what starts at {start:?}"), "close it");
             length.map(|length| (token, length)).ok_or_else(unclosed)
         };
-        let native = || Error::usage(format!("the SQL has the placeholder `{first}`"), "write :name, and add it to `params`");
+        let native =
+            || Error::usage(format!("the SQL has the placeholder `{first}`"), "write :name, and add it to `params`");
         let line = || Ok((Token::Blank, prefix_length(rest, |c| c != '\n' && !(postgres && c == '\r'))));
         match first {
             _ if first.is_whitespace() => Ok((Token::Blank, prefix_length(rest, char::is_whitespace))),
@@ -105,7 +106,10 @@ impl<'a> Lexer<'a> {
                     ("bounds", column, true) if !column.is_empty() => Ok((Token::Bounds(column), length + 2)),
                     _ => {
                         let start: String = rest.chars().take((length + 2).min(40)).collect();
-                        Err(Error::usage(format!("the SQL has the unknown {start}"), "write {chunk} or {bounds:column}"))
+                        Err(Error::usage(
+                            format!("the SQL has the unknown {start}"),
+                            "write {chunk} or {bounds:column}",
+                        ))
                     }
                 }
             }
@@ -147,7 +151,9 @@ mod tests {
         let (line, block) = (text.replace(['\n', '\r'], " "), text.replace(['*', '/'], " "));
         let mut forms = vec![doubled("'"), doubled("\""), format!("-- {line}\n"), format!("/*{block}*/")];
         forms.extend(match engine {
-            Engine::Postgres => vec![format!("$zq${text}$zq$"), format!("E'{escaped}'"), format!("/*/*{block}*/{block}*/")],
+            Engine::Postgres => {
+                vec![format!("$zq${text}$zq$"), format!("E'{escaped}'"), format!("/*/*{block}*/{block}*/")]
+            }
             Engine::MySql => vec![doubled("`"), format!("'{escaped}'"), format!("#{line}\n")],
             Engine::Sqlite => vec![doubled("`"), format!("[{}]", text.replace(']', ""))],
         });
@@ -158,7 +164,8 @@ mod tests {
         prop::sample::select(vec![Engine::Postgres, Engine::MySql, Engine::Sqlite])
     }
 
-    const NASTY: &str = r#"(:a|\{chunk\}|\{bounds:x\}|--|/\*|\*/|\$\$|\$a\$|E'| OR |CASE |END |['"`\\#\[\]():;=?{}\n é订a1])*"#;
+    const NASTY: &str =
+        r#"(:a|\{chunk\}|\{bounds:x\}|--|/\*|\*/|\$\$|\$a\$|E'| OR |CASE |END |['"`\\#\[\]():;=?{}\n é订a1])*"#;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2_000, rng_seed: prop::test_runner::RngSeed::Fixed(2), ..Default::default() })]
@@ -181,7 +188,10 @@ mod tests {
 
     #[test]
     fn colons_that_are_no_parameters() {
-        assert_eq!(marks("a[1:n], b[lo:hi], :p::int, :run.id.", Engine::Postgres), [Token::Param("p"), Token::Param("run.id")]);
+        assert_eq!(
+            marks("a[1:n], b[lo:hi], :p::int, :run.id.", Engine::Postgres),
+            [Token::Param("p"), Token::Param("run.id")]
+        );
         assert_eq!(marks("SELECT 1--:x", Engine::MySql), [Token::Param("x")]);
         assert_eq!(marks("SELECT '\\', :x", Engine::Postgres), [Token::Param("x")]);
     }

@@ -258,5 +258,9 @@ pub(super) fn classify(error: &MySqlDatabaseError) -> Error {
         _ => Kind::Failed,
     };
     let worded = kind.error(format!("{} (error {})", error.message(), error.number()));
-    if kind == Kind::Permanent { worded.help("the SQL, or a procedure that it calls, commits or runs DDL") } else { worded }
+    if kind == Kind::Permanent {
+        worded.help("the SQL, or a procedure that it calls, commits or runs DDL")
+    } else {
+        worded
+    }
 }

@@ -73,8 +73,10 @@ fn bind_array<'a>(to: &mut Statement, column: &Column, values: impl Iterator<Ite
 /// `SELECT … FROM unnest(…)`: the rows, typed, under the names c0, c1, ….
 fn select_rows(to: &mut Statement, columns: &[&Column], rows: &[Vec<Value>]) {
     let columns = || columns.iter().enumerate();
-    to.push("SELECT ").each(columns(), ", ", |to, (at, column)| _ = to.push(format!("c{at}::{} AS c{at}", column.type_name)));
-    to.push(" FROM unnest(").each(columns(), ", ", |to, (at, column)| bind_array(to, column, rows.iter().map(|row| &row[at])));
+    to.push("SELECT ")
+        .each(columns(), ", ", |to, (at, column)| _ = to.push(format!("c{at}::{} AS c{at}", column.type_name)));
+    to.push(" FROM unnest(")
+        .each(columns(), ", ", |to, (at, column)| bind_array(to, column, rows.iter().map(|row| &row[at])));
     to.push(") AS given(").each(columns(), ", ", |to, (at, _)| _ = to.push(format!("c{at}"))).push(")");
 }
 

@@ -47,7 +47,8 @@ impl Scope {
         let folds = tx.engine() == Engine::Postgres && !run.job.alias.as_ref().is_some_and(|alias| alias.contains('"'));
         let alias = alias.map(|alias| if folds { alias.to_lowercase() } else { alias });
         let qualifier = tx.dialect().quote(alias.as_deref().or(layout.map(|layout| &*layout.name)).unwrap_or_default());
-        let mut scope = Self { layout: layout.cloned(), qualifier, filter: None, params: run.params(None), shard: None };
+        let mut scope =
+            Self { layout: layout.cloned(), qualifier, filter: None, params: run.params(None), shard: None };
         if let (Some(filter), Some(_)) = (&run.job.filter, layout) {
             let before = format!("SELECT 1 FROM {} WHERE ", scope.table()?);
             scope.filter = Some(scope.typed(tx, &before, Template::parse(filter, tx.engine())?).await?);
@@ -107,7 +108,10 @@ impl Scope {
                 None => return Err(error),
             }
         };
-        let casts = template.parts.iter_mut().filter_map(|part| if let Part::Param { cast, .. } = part { Some(cast) } else { None });
+        let casts = template
+            .parts
+            .iter_mut()
+            .filter_map(|part| if let Part::Param { cast, .. } = part { Some(cast) } else { None });
         for ((cast, inferred), open) in casts.zip(types).zip(open) {
             *cast = open.then_some(inferred);
         }
@@ -133,9 +137,11 @@ impl Scope {
         let columns = tx.describe(&self.outline(tx, "", &template, &[])?).await?.columns;
         let dialect = tx.dialect();
         let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
-        let readable: Vec<_> = names.iter().zip(&columns).map(|(name, (_, kind))| dialect.readable(name, kind)).collect();
+        let readable: Vec<_> =
+            names.iter().zip(&columns).map(|(name, (_, kind))| dialect.readable(name, kind)).collect();
         let conversion = (readable != names).then(|| {
-            let named = readable.iter().zip(&columns).map(|(value, (name, _))| format!("{value} AS {}", dialect.quote(name)));
+            let named =
+                readable.iter().zip(&columns).map(|(value, (name, _))| format!("{value} AS {}", dialect.quote(name)));
             (format!("SELECT {} FROM (", named.collect::<Vec<_>>().join(", ")), format!(") AS r({})", names.join(", ")))
         });
         Ok(Reader { template, conversion })
@@ -147,7 +153,9 @@ impl Scope {
         statement.push(after);
         let rows = tx.fetch_within(statement, bytes).await?;
         match (1..rows.columns.len()).find(|at| rows.columns[..*at].contains(&rows.columns[*at])) {
-            Some(at) => Err(Kind::Permanent.error(format!("`read` returns {:?} twice", rows.columns[at])).help("rename one with AS")),
+            Some(at) => Err(Kind::Permanent
+                .error(format!("`read` returns {:?} twice", rows.columns[at]))
+                .help("rename one with AS")),
             None => Ok(rows),
         }
     }
@@ -180,7 +188,10 @@ impl Scope {
     }
 
     fn qualified<'a>(&self, to: &Statement, columns: &'a [Column]) -> Vec<(String, &'a Column)> {
-        columns.iter().map(|column| (format!("{}.{}", self.qualifier, to.dialect().quote(&column.name)), column)).collect()
+        columns
+            .iter()
+            .map(|column| (format!("{}.{}", self.qualifier, to.dialect().quote(&column.name)), column))
+            .collect()
     }
 
     fn chunk(&self, to: &mut Statement, piece: Piece<'_>) -> Result<()> {
@@ -207,7 +218,9 @@ impl Scope {
     fn span(&self, to: &mut Statement, key: &[(String, &Column)], span: &Span) {
         match span {
             Span::Whole => _ = to.push("1 = 1"),
-            Span::Nulls => _ = to.push("(").each(key, " OR ", |to, (name, _)| _ = to.push(name).push(" IS NULL")).push(")"),
+            Span::Nulls => {
+                _ = to.push("(").each(key, " OR ", |to, (name, _)| _ = to.push(name).push(" IS NULL")).push(")")
+            }
             Span::Keys(bounds) => {
                 to.dialect().compare(to, key, if bounds.start_inclusive { ">=" } else { ">" }, &bounds.start);
                 to.dialect().compare(to.push(" AND "), key, "<=", &bounds.end);
@@ -279,23 +292,36 @@ impl Scope {
         self.walk_below(tx, Some(bounds), Some(key), 0, true).await
     }
 
-    async fn walk_below(&self, tx: &mut Tx, bounds: Option<&Bounds>, below: Option<&Key>, offset: u64, from_end: bool) -> Result<Option<Key>> {
+    async fn walk_below(
+        &self,
+        tx: &mut Tx,
+        bounds: Option<&Bounds>,
+        below: Option<&Key>,
+        offset: u64,
+        from_end: bool,
+    ) -> Result<Option<Key>> {
         let (layout, dialect) = (self.layout()?, tx.dialect());
         let order = |names: &mut dyn Iterator<Item = &String>| {
             names.map(|name| format!("{name}{}", if from_end { " DESC" } else { "" })).collect::<Vec<_>>().join(", ")
         };
         let names: Vec<_> = (0..layout.key.len()).map(|at| format!("k{at}")).collect();
-        let readable = names.iter().zip(&layout.key).map(|(name, column)| format!("{} AS r{name}", dialect.readable(name, &column.type_name)));
+        let readable = names
+            .iter()
+            .zip(&layout.key)
+            .map(|(name, column)| format!("{} AS r{name}", dialect.readable(name, &column.type_name)));
         let mut to = tx.statement(format!("SELECT {} FROM (", readable.collect::<Vec<_>>().join(", ")));
         let shared = layout.shared.iter().map(|(table, column)| (table, std::slice::from_ref(column)));
         let alone = layout.shared.is_empty();
-        for (number, (table, columns)) in [(&layout.table, layout.key.as_slice())].into_iter().chain(shared).enumerate() {
+        for (number, (table, columns)) in [(&layout.table, layout.key.as_slice())].into_iter().chain(shared).enumerate()
+        {
             let key = self.qualified(&to, columns);
             to.push(if number == 0 { "" } else { " UNION ALL " }).push("SELECT * FROM (SELECT ");
             to.each(key.iter().zip(&names), ", ", |to, ((column, _), name)| _ = to.push(format!("{column} AS {name}")));
             to.push(format!(" FROM {table} AS {} WHERE ", self.qualifier));
             match bounds {
-                Some(bounds) => self.span(&mut to, &key, &Span::Keys(bounds.up_to(below.unwrap_or(&bounds.end).clone()))),
+                Some(bounds) => {
+                    self.span(&mut to, &key, &Span::Keys(bounds.up_to(below.unwrap_or(&bounds.end).clone())))
+                }
                 None => _ = to.each(&key, " AND ", |to, (name, _)| _ = to.push(name).push(" IS NOT NULL")),
             }
             if let Some(below) = below {
@@ -308,7 +334,11 @@ impl Scope {
             let limit = if alone { format!("1 OFFSET {offset}") } else { (offset + 1).to_string() };
             to.push(format!(" ORDER BY {} LIMIT {limit}) AS t{number}", order(&mut key.iter().map(|(name, _)| name))));
         }
-        to.push(format!(") AS walked ORDER BY {} LIMIT 1 OFFSET {}", order(&mut names.iter()), if alone { 0 } else { offset }));
+        to.push(format!(
+            ") AS walked ORDER BY {} LIMIT 1 OFFSET {}",
+            order(&mut names.iter()),
+            if alone { 0 } else { offset }
+        ));
         let rows = tx.fetch(to).await?;
         Ok(rows.values.first().and_then(|row| Rows::key(row, &(0..names.len()).collect::<Vec<_>>())))
     }

@@ -68,7 +68,11 @@ pub fn parse_name(text: &str) -> Result<Vec<String>> {
             other => part.push(other),
         }
     }
-    if parts.len() > 3 || parts.iter().any(|part| part.is_empty() || part.contains('\0')) { Err(wrong()) } else { Ok(parts) }
+    if parts.len() > 3 || parts.iter().any(|part| part.is_empty() || part.contains('\0')) {
+        Err(wrong())
+    } else {
+        Ok(parts)
+    }
 }
 
 impl Table {
@@ -82,11 +86,18 @@ impl Table {
         };
         let rows = tx.query(words.tables, args![schema, name]).await?;
         let found = rows.into_iter().map(|mut row| (row.text(), row.text(), row.flag(), row.maybe_int()));
-        let best = found.min_by_key(|(space, table, ..)| (table != name, Some(space) != schema, *table != name.to_lowercase()));
+        let best = found
+            .min_by_key(|(space, table, ..)| (table != name, Some(space) != schema, *table != name.to_lowercase()));
         let Some((schema, name, transactional, estimate)) = best else { return Ok(None) };
         let columns = tx.query(words.columns, args![&schema, &name]).await?.into_iter().map(|mut row| {
             let (name, type_name) = (row.text(), row.text());
-            Column { name, class: dialect.class(&type_name), type_name, nullable: row.flag(), collation: row.maybe_text() }
+            Column {
+                name,
+                class: dialect.class(&type_name),
+                type_name,
+                nullable: row.flag(),
+                collation: row.maybe_text(),
+            }
         });
         let columns = columns.collect();
         let mut indexes: Vec<Index> = Vec::new();
@@ -136,7 +147,9 @@ impl Table {
     /// Whether an index starts with these columns.
     pub fn is_indexed(&self, key: &[Column]) -> bool {
         let names: Vec<_> = key.iter().map(|column| column.name.clone()).collect();
-        self.indexes.iter().any(|index| index.columns.starts_with(&names) || (index.unique && names.starts_with(&index.columns)))
+        self.indexes
+            .iter()
+            .any(|index| index.columns.starts_with(&names) || (index.unique && names.starts_with(&index.columns)))
     }
 
     fn is_unique(&self, key: &[Column]) -> bool {
@@ -172,7 +185,10 @@ impl Layout {
             check_order(tx, job, &table, column).await?;
         }
         if job.shards.is_some() && !matches!(key.as_slice(), [Column { class: Class::Integer, .. }]) {
-            return Err(Error::usage("`shards` takes the key modulo their number", "give a `key` of one integer column"));
+            return Err(Error::usage(
+                "`shards` takes the key modulo their number",
+                "give a `key` of one integer column",
+            ));
         }
         let unique = table.is_unique(&key);
         let mut identity = table.columns_named(table.primary_key())?;
@@ -211,7 +227,8 @@ fn check_alike(tx: &Tx, own: &Column, other: &Column, name: &str) -> Result<()> 
     if same_type && own.collation == other.collation {
         return Ok(());
     }
-    let message = format!("{name} is {}, but the key {} is {}, so they sort differently", word(other), own.name, word(own));
+    let message =
+        format!("{name} is {}, but the key {} is {}, so they sort differently", word(other), own.name, word(own));
     Err(Error::usage(message, "alter one column to the other's type and collation"))
 }
 
@@ -225,7 +242,8 @@ async fn check_order(tx: &mut Tx, job: &Job, table: &Table, column: &mut Column)
         return refused(format!("its type is {}", column.type_name));
     }
     let offset = |at| crate::time::local(at, job.timezone.0) - crate::time::utc(at).naive_utc();
-    let clocks_change = (1..12).any(|month| offset(crate::time::now() - month * 30 * 86_400_000) != offset(crate::time::now()));
+    let clocks_change =
+        (1..12).any(|month| offset(crate::time::now() - month * 30 * 86_400_000) != offset(crate::time::now()));
     if tx.engine() == Engine::MySql && column.type_name == "timestamp" && clocks_change {
         return refused("a TIMESTAMP is compared in the job's zone, where an hour repeats each year".into());
     }

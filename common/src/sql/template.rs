@@ -9,15 +9,32 @@ const MAX_DEPTH: usize = 200;
 
 /// Words after which a new condition or list begins.
 const CLAUSES: [&str; 16] = [
-    "SELECT", "FROM", "WHERE", "SET", "ON", "JOIN", "HAVING", "GROUP", "ORDER", "UNION", "EXCEPT", "INTERSECT",
-    "RETURNING", "WHEN", "THEN", "ELSE",
+    "SELECT",
+    "FROM",
+    "WHERE",
+    "SET",
+    "ON",
+    "JOIN",
+    "HAVING",
+    "GROUP",
+    "ORDER",
+    "UNION",
+    "EXCEPT",
+    "INTERSECT",
+    "RETURNING",
+    "WHEN",
+    "THEN",
+    "ELSE",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Part {
     Text(String),
     /// `cast` is the type that PostgreSQL gave this use of the parameter.
-    Param { name: String, cast: Option<String> },
+    Param {
+        name: String,
+        cast: Option<String>,
+    },
     Chunk,
     Bounds(String),
 }
@@ -57,7 +74,11 @@ impl Branches {
                 "put the alternatives in parentheses: WHERE {chunk} AND (a OR b)",
             ));
         }
-        *self = Self { holds_bounds: self.holds_bounds || self.some_bounded, in_set_list: self.in_set_list, ..Self::default() };
+        *self = Self {
+            holds_bounds: self.holds_bounds || self.some_bounded,
+            in_set_list: self.in_set_list,
+            ..Self::default()
+        };
         Ok(())
     }
 }
@@ -157,15 +178,19 @@ impl Template {
     }
 
     pub fn params(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| if let Part::Param { name, .. } = part { Some(name.as_str()) } else { None })
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Param { name, .. } = part { Some(name.as_str()) } else { None })
     }
 
     pub fn ends_transaction(&self) -> bool {
-        ["BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "XA", "PREPARE", "SAVEPOINT", "RELEASE"].contains(&self.verb())
+        ["BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "XA", "PREPARE", "SAVEPOINT", "RELEASE"]
+            .contains(&self.verb())
     }
 
     pub fn is_ddl(&self) -> bool {
-        ["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE"].contains(&self.verb())
+        ["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE"]
+            .contains(&self.verb())
     }
 
     pub fn assigns(&self, column: &str) -> bool {

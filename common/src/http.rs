@@ -1,0 +1,59 @@
+//! POSTs to users' URLs. No error repeats the URL or a header, which may hold a secret.
+
+use crate::config::{Setting, parse_url};
+use crate::error::tail;
+use crate::rows::MAX_CHUNK_BYTES;
+use crate::{Error, Kind, Result, time};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// A redirect would turn the POST into a GET, and could carry the headers to another host.
+static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
+    let client = reqwest::Client::builder().user_agent(concat!("stride/", env!("CARGO_PKG_VERSION")));
+    client.redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(10)).build()
+});
+
+fn failed(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    Kind::Failed.error(format!("the request failed: {}", causes.last().map(ToString::to_string).unwrap_or_default()))
+}
+
+fn retry_after(text: &str) -> Option<Duration> {
+    let date = || u64::try_from(chrono::DateTime::parse_from_rfc2822(text).ok()?.timestamp_millis() - time::now()).ok();
+    text.trim().parse().map(Duration::from_secs).ok().or_else(|| date().map(Duration::from_millis))
+}
+
+/// Returns the body of a 2xx answer.
+pub async fn post(
+    url: &Setting,
+    headers: &BTreeMap<String, Setting>,
+    idempotency_key: &str,
+    json: Vec<u8>,
+) -> Result<Vec<u8>> {
+    let client = CLIENT.as_ref().map_err(|error| Kind::Failed.error(error))?;
+    let mut request = client.post(parse_url(&url.expand()?)?).body(json);
+    for (name, value) in headers {
+        request = request.header(name, value.expand()?);
+    }
+    let request = request.header("Content-Type", "application/json").header("Idempotency-Key", idempotency_key);
+    let mut response = request.send().await.map_err(failed)?;
+    let mut body = Vec::new();
+    while let Some(part) = response.chunk().await.map_err(failed)? {
+        body.extend_from_slice(&part);
+        if body.len() > MAX_CHUNK_BYTES {
+            return Err(Kind::Failed.error("the answer is over the limit of 64 MiB").help("lower `chunk_size`"));
+        }
+    }
+    let status = response.status();
+    if status.is_success() {
+        return Ok(body);
+    }
+    let gives_up = status.is_client_error() && ![408, 429].contains(&status.as_u16());
+    let said = headers.values().chain([url]).fold(tail(&body), |said, setting| setting.conceal(said));
+    let error =
+        if gives_up { Kind::Permanent } else { Kind::Failed }.error(format!("the URL answered {status}: {said}"));
+    let wait = response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));
+    Err(Error { retry_after: wait, ..error })
+}

@@ -1,0 +1,185 @@
+//! A consumer's membership of its Kafka group. It never stops polling, and replaces a client that has gone deaf.
+
+use super::kafka::{Complaint, refused};
+use super::{BACKLOG, Delivery, Inbox, Kafka, Message, Receipt};
+use crate::Result;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance, StreamConsumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientContext, Message as _};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::time::{Instant, interval, timeout};
+use tokio_util::sync::CancellationToken;
+
+const CONSUMER: [(&str, &str); 9] = [
+    ("enable.auto.offset.store", "false"),
+    ("auto.commit.interval.ms", "1000"),
+    ("auto.offset.reset", "earliest"),
+    ("max.poll.interval.ms", "10000"),
+    ("fetch.wait.max.ms", "50"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.min.messages", "1000"),
+    ("queued.max.messages.kbytes", "4096"),
+    ("fetch.max.bytes", "4194304"),
+];
+/// The newer group protocol refuses these.
+const CLASSIC: [(&str, &str); 3] = [
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    ("session.timeout.ms", "6000"),
+    ("heartbeat.interval.ms", "500"),
+];
+
+/// How long a client may go without joining its group, and how long a new one is given to prove itself.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
+const PROBATION: Duration = Duration::from_secs(8);
+const SILENCE: Duration = Duration::from_secs(3);
+
+struct Context {
+    complaint: Complaint,
+    partitions: watch::Sender<Option<Vec<i32>>>,
+}
+
+impl ClientContext for Context {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaint.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Context {
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        self.partitions.send_modify(|partitions| {
+            let mut held: BTreeSet<_> = partitions.take().into_iter().flatten().collect();
+            match rebalance {
+                Rebalance::Assign(list) => held.extend(list.elements().iter().map(|element| element.partition())),
+                Rebalance::Revoke(list) => {
+                    list.elements().iter().for_each(|element| _ = held.remove(&element.partition()))
+                }
+                Rebalance::Error(_) => held.clear(),
+            }
+            *partitions = Some(held.into_iter().collect());
+        });
+    }
+}
+
+struct Subscription {
+    kafka: Arc<Kafka>,
+    pool: String,
+    deliveries: mpsc::Sender<Delivery>,
+    partitions: watch::Sender<Option<Vec<i32>>>,
+    deaf: Arc<Notify>,
+    stop: CancellationToken,
+}
+
+impl Kafka {
+    pub fn subscribe(self: &Arc<Self>, pool: &str) -> Result<Inbox> {
+        let ((sender, deliveries), (assigned, partitions)) = (mpsc::channel(BACKLOG), watch::channel(None));
+        let (deaf, stop) = (Arc::<Notify>::default(), CancellationToken::new());
+        let (kafka, pool) = (self.clone(), pool.into());
+        let subscription = Subscription {
+            kafka,
+            pool,
+            deliveries: sender,
+            partitions: assigned,
+            deaf: deaf.clone(),
+            stop: stop.clone(),
+        };
+        let client = subscription.client()?;
+        Ok(Inbox { deliveries, partitions, deaf, subscription: Some((stop, tokio::spawn(subscription.run(client)))) })
+    }
+}
+
+impl Subscription {
+    fn client(&self) -> Result<StreamConsumer<Context>> {
+        let group = match &self.kafka.group {
+            Some(group) if self.pool == "default" => group.clone(),
+            Some(group) => format!("{group}.{}", self.pool),
+            None => self.kafka.topic(&self.pool),
+        };
+        let classic = CLASSIC.into_iter().filter(|_| self.kafka.property("group.protocol") != Some("consumer"));
+        let own: Vec<_> = CONSUMER.into_iter().chain(classic).chain([("group.id", group.as_str())]).collect();
+        let context = Context { complaint: self.kafka.complaint.clone(), partitions: watch::Sender::new(None) };
+        self.kafka.settings(&own).create_with_context(context).map_err(refused)
+    }
+
+    async fn run(self, mut client: StreamConsumer<Context>) {
+        loop {
+            tokio::select! {
+                () = self.stop.cancelled() => {}
+                why = self.listen(&client) => tracing::warn!("building a new Kafka client: {why}"),
+            }
+            self.partitions.send_replace(None);
+            // Dropping a client can block for ever.
+            let (closed, wait) = oneshot::channel();
+            std::thread::spawn(move || {
+                drop(client);
+                closed.send(()).ok();
+            });
+            timeout(Duration::from_secs(2), wait).await.ok();
+            client = loop {
+                match self.client() {
+                    _ if self.stop.is_cancelled() => return,
+                    Ok(client) => break client,
+                    Err(error) => tracing::error!("{error}"),
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            };
+        }
+    }
+
+    /// Returns, with the reason, when the client is of no more use.
+    async fn listen(&self, client: &StreamConsumer<Context>) -> String {
+        // Whoever comes first makes the topic, so that consumers are ready before any producer is.
+        if let Err(error) = self.kafka.ensure_topic(&self.pool).await {
+            tracing::warn!("{error}");
+        }
+        let topic = self.kafka.topic(&self.pool);
+        if let Err(error) = client.subscribe(&[&topic]) {
+            return error.to_string();
+        }
+        let (receipts, mut settled) = mpsc::unbounded_channel();
+        let heard = watch::Sender::new(Instant::now() + PROBATION);
+        let receive = async {
+            let mut assigned = client.context().partitions.subscribe();
+            loop {
+                tokio::select! {
+                    received = client.recv() => match received {
+                        Ok(record) => {
+                            heard.send_replace(Instant::now());
+                            let receipt = Some(Receipt(receipts.clone(), record.partition(), record.offset()));
+                            let message = record.payload().and_then(Message::parse);
+                            self.deliveries.try_send(Delivery { message, _receipt: receipt }).ok();
+                        }
+                        Err(error @ KafkaError::MessageConsumptionFatal(_)) => return error.to_string(),
+                        Err(error) => tracing::debug!("Kafka: {error}"),
+                    },
+                    // This fails, as it should, for a partition that has moved to another consumer.
+                    Some((partition, offset)) = settled.recv() => drop(client.store_offset(&topic, partition, offset)),
+                    Ok(()) = assigned.changed() => drop(self.partitions.send_replace(assigned.borrow_and_update().clone())),
+                }
+            }
+        };
+        let watch = async {
+            let (mut ticks, mut had_partitions) = (interval(Duration::from_secs(1)), Instant::now());
+            loop {
+                let suspected = tokio::select! { () = self.deaf.notified() => true, _ = ticks.tick() => false };
+                if self.partitions.borrow().as_ref().is_some_and(|partitions| !partitions.is_empty()) {
+                    had_partitions = Instant::now();
+                }
+                let deaf = || suspected && heard.borrow().elapsed() > SILENCE;
+                // A broker that is down is no fault of the client's, which will find it again by itself.
+                if (deaf() || had_partitions.elapsed() > JOIN_TIMEOUT)
+                    && self.kafka.partitions(&self.pool).await.is_ok()
+                {
+                    if deaf() {
+                        return "messages that were sent to this consumer do not arrive".to_owned();
+                    } else if had_partitions.elapsed() > JOIN_TIMEOUT {
+                        return "it has no partition; are there more consumers than [kafka] `partitions`?".to_owned();
+                    }
+                }
+            }
+        };
+        tokio::select! { why = receive => why, why = watch => why }
+    }
+}

@@ -1,0 +1,94 @@
+//! Who is alive, and who leads.
+
+use super::{Store, StoreTx};
+use crate::member::{MEMBER_LEASE, Member, Role};
+use crate::sql::Value;
+use crate::time::Millis;
+use crate::wake::Topic;
+use crate::{Kind, Result, args};
+
+/// The epoch of the leader row under which a producer acts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fence(i64);
+
+/// A lease that ends further ahead than this was taken before the store's clock was put back.
+const LONGEST_LEASE: Millis = 600_000;
+
+impl StoreTx<'_> {
+    pub(super) async fn beat(&mut self, member: &Member) -> Result<()> {
+        let (info, until) = (Value::json(member)?, self.now().await? + MEMBER_LEASE);
+        let sql = "UPDATE @members SET info = ?, lease_until = ? WHERE node = ? AND kind = ?";
+        if self.execute(sql, args![info.clone(), until, &member.node, member.role.to_string()]).await? == 0 {
+            let row = args![&member.node, member.role.to_string(), info, until - MEMBER_LEASE, until];
+            self.insert("@members", vec![row]).await?;
+        }
+        Ok(())
+    }
+
+    /// The live members in their stable order, each with the time at which it started.
+    pub(super) async fn members(&mut self) -> Result<Vec<(Member, Millis)>> {
+        let sql = "SELECT info, started_at FROM @members WHERE lease_until - {now} BETWEEN 0 AND ?";
+        let rows = self.query(sql, args![2 * MEMBER_LEASE]).await?;
+        let mut members =
+            rows.into_iter().map(|mut row| Ok((row.json()?, row.int()))).collect::<Result<Vec<(Member, _)>>>()?;
+        members.sort_by(|(a, _), (b, _)| a.node.cmp(&b.node));
+        Ok(members)
+    }
+
+    pub(super) async fn leader(&mut self) -> Result<Option<String>> {
+        Ok(self
+            .query("SELECT node FROM @leader WHERE lease_until > {now}", args![])
+            .await?
+            .first_mut()
+            .and_then(|row| row.maybe_text()))
+    }
+
+    /// Holds off a change of leader until this transaction ends, or fails if there has been one.
+    pub(super) async fn pass(&mut self, fence: Option<Fence>) -> Result<()> {
+        let Some(Fence(epoch)) = fence else { return Ok(()) };
+        let found = self.number("SELECT epoch FROM @leader WHERE id = 1{for_share}", args![]).await?;
+        if found == Some(epoch) { Ok(()) } else { Err(Kind::Stopped.error("another producer leads now")) }
+    }
+}
+
+impl Store {
+    pub async fn beat(&self, member: &Member) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.beat(member).await?;
+        tx.commit().await
+    }
+
+    pub async fn leave(&self, node: &str, role: Role) -> Result<()> {
+        self.execute("DELETE FROM @members WHERE node = ? AND kind = ?", args![node, role.to_string()]).await?;
+        self.wake.send(&[Topic::Ranges]);
+        Ok(())
+    }
+
+    pub async fn leader(&self) -> Result<Option<String>> {
+        self.read().await?.leader().await
+    }
+
+    /// Takes the lead: at once, or else only when the last leader's lease has been over for `patience`.
+    pub async fn seize(&self, node: &str, ttl: Millis, patience: Option<Millis>) -> Result<Option<Fence>> {
+        let free = patience.map_or("1 = 1".into(), |patience| {
+            format!("lease_until - {{now}} NOT BETWEEN -{patience} AND {}", LONGEST_LEASE.max(2 * ttl))
+        });
+        let Some(epoch) = self
+            .query(&format!("SELECT epoch FROM @leader WHERE {free}"), args![])
+            .await?
+            .pop()
+            .map(|mut row| row.int())
+        else {
+            return Ok(None);
+        };
+        let sql = format!(
+            "UPDATE @leader SET epoch = epoch + 1, node = ?, lease_until = {{now}} + ? WHERE epoch = ? AND {free}"
+        );
+        Ok(self.execute(&sql, args![node, ttl, epoch]).await?.then_some(Fence(epoch + 1)))
+    }
+
+    /// Extends the lead by `ttl` from now, and tells whether it was still held. With 0 it is given up.
+    pub async fn keep_lead(&self, Fence(epoch): Fence, ttl: Millis) -> Result<bool> {
+        self.execute("UPDATE @leader SET lease_until = {now} + ? WHERE epoch = ?", args![ttl, epoch]).await
+    }
+}
