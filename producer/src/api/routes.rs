@@ -1,0 +1,179 @@
+//! The routes under `/api/v1`.
+
+use super::refusal;
+use crate::control;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use stride_common::node::Node;
+use stride_common::run::RunId;
+use stride_common::sql::Value;
+use stride_common::store::MAX_RUNS_LISTED;
+use stride_common::{Error, Kind, Result, time};
+
+/// How long a request waits for a pause or a cancel to take effect.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+type Shared = State<Arc<Node>>;
+
+struct Refusal(Error);
+
+impl<E: Into<Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.kind {
+            Kind::Usage => StatusCode::BAD_REQUEST,
+            Kind::Missing => StatusCode::NOT_FOUND,
+            Kind::Refused => StatusCode::CONFLICT,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        refusal(status, &self.0.message, self.0.help.as_deref())
+    }
+}
+
+type Answer = Result<Response, Refusal>;
+
+fn ok(body: impl Serialize) -> Answer {
+    Ok(Json(body).into_response())
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    job: Option<String>,
+    limit: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Start {
+    params: BTreeMap<String, Box<RawValue>>,
+    scheduled_at: Option<String>,
+    key: Option<String>,
+    limit: Option<std::num::NonZeroU32>,
+    new: bool,
+}
+
+/// No database keeps a NUL in text.
+fn plain(text: &str) -> Result<&str> {
+    if text.contains('\0') { Err(Kind::Usage.error("the request holds a NUL character")) } else { Ok(text) }
+}
+
+async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Answer {
+    let malformed = |error| {
+        Error::usage(
+            format!("cannot read the request: {error}"),
+            "send nothing, or a JSON object as openapi.json describes",
+        )
+    };
+    let given: Start = if body.trim_ascii().is_empty() {
+        Start::default()
+    } else {
+        serde_json::from_slice(&body).map_err(malformed)?
+    };
+    let mut params = Vec::new();
+    for (name, raw) in given.params {
+        let value = Value::from_json(&raw).map_err(malformed)?;
+        let text =
+            value.text().ok_or_else(|| Error::usage(format!("the parameter {name:?} is null"), "give it a value"))?;
+        params.push((name, plain(&text)?.to_owned()));
+    }
+    given.key.as_deref().map(plain).transpose()?;
+    let Start { scheduled_at, key, limit, new, .. } = given;
+    let request = control::Request { params, scheduled_at, key, limit: limit.map(Into::into), new };
+    let (run, is_new) = control::start(&node, plain(&job)?, &request).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(run.id).await?))
+        .into_response())
+}
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Pause,
+    Resume,
+    Cancel,
+    Retry,
+}
+
+async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
+    let act = async {
+        match verb {
+            Verb::Pause => control::pause(&node, id).await,
+            Verb::Resume => control::resume(&node, id, None).await,
+            Verb::Cancel => control::cancel(&node, id, false).await,
+            Verb::Retry => control::retry(&node, id).await,
+        }
+    };
+    let status = match tokio::time::timeout(PATIENCE, act).await {
+        Ok(done) => done.map(|_| StatusCode::OK)?,
+        Err(_) => StatusCode::ACCEPTED,
+    };
+    Ok((status, Json(node.store.run_view(id).await?)).into_response())
+}
+
+async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
+    node.store.switch_job(plain(&job)?, |job| job.paused = paused).await?;
+    ok(node.store.job_views().await?.into_iter().find(|view| view.name == job))
+}
+
+async fn runs(State(node): Shared, Query(Listing { job, limit }): Query<Listing>) -> Answer {
+    ok(node.store.run_views(job.as_deref().map(plain).transpose()?, limit.unwrap_or(MAX_RUNS_LISTED)).await?)
+}
+
+async fn ranges(State(node): Shared, Path(id): Path<RunId>) -> Answer {
+    ok(node
+        .store
+        .range_map(id)
+        .await?
+        .into_iter()
+        .map(|(state, count)| json!({ "state": state, "count": count }))
+        .collect::<Vec<_>>())
+}
+
+/// For a bug report. It holds no setting, SQL or parameter.
+async fn dump(State(node): Shared) -> Answer {
+    let store = &node.store;
+    ok(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "namespace": node.config.namespace,
+        "taken_at": time::rfc3339(store.now().await?),
+        "nodes": store.node_views().await?,
+        "jobs": store.job_views().await?,
+        "runs": store.run_views(None, 200).await?,
+    }))
+}
+
+pub fn all() -> Router<Arc<Node>> {
+    let on_run = |verb| post(move |State(node): Shared, Path(id): Path<RunId>| control_run(node, id, verb));
+    let on_job = |paused| post(move |State(node): Shared, Path(job): Path<String>| control_job(node, job, paused));
+    Router::new()
+        .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))
+        .route("/jobs/{job}/runs", post(start))
+        .route("/jobs/{job}/pause", on_job(true))
+        .route("/jobs/{job}/resume", on_job(false))
+        .route("/runs", get(runs))
+        .route("/runs/{id}", get(async |State(node): Shared, Path(id): Path<RunId>| ok(node.store.run_view(id).await?)))
+        .route(
+            "/runs/{id}/events",
+            get(async |State(node): Shared, Path(id): Path<RunId>| ok(node.store.events(id).await?)),
+        )
+        .route("/runs/{id}/ranges", get(ranges))
+        .route("/runs/{id}/pause", on_run(Verb::Pause))
+        .route("/runs/{id}/resume", on_run(Verb::Resume))
+        .route("/runs/{id}/cancel", on_run(Verb::Cancel))
+        .route("/runs/{id}/retry", on_run(Verb::Retry))
+        .route("/nodes", get(async |State(node): Shared| ok(node.store.node_views().await?)))
+        .route("/dump", get(dump))
+}

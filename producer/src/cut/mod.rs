@@ -1,0 +1,214 @@
+//! Cutting a run's table into ranges, a batch at a time, from a cursor that a new leader can continue.
+
+mod survey;
+
+use std::time::{Duration, Instant};
+use stride_common::job::Feed;
+use stride_common::keys::{Bounds, Key, Span};
+use stride_common::node::Node;
+use stride_common::range::Extent;
+use stride_common::run::{Plan, Run};
+use stride_common::sql::{Db, Reader, Scope, Session, Tx};
+use stride_common::{Error, Kind, Result};
+
+const BATCH_RANGES: usize = 1_000;
+/// The first batch is short, so that work starts at once.
+const FIRST_BATCH: Duration = Duration::from_millis(20);
+const LATER_BATCH: Duration = Duration::from_millis(200);
+const MAX_CHUNKS_IN_SHARD: u64 = 100_000;
+/// Half of what a message may hold, since rows can grow between planning and sending.
+const PLANNED_PUSH_BYTES: usize = 450 << 10;
+
+pub struct Cutter {
+    run: Run,
+    table: Option<Cutting>,
+    finished: bool,
+}
+
+struct Cutting {
+    db: Db,
+    plan: Plan,
+    /// Without `where`, so that the index alone answers.
+    scope: Scope,
+    pushed: Option<(Scope, Reader)>,
+}
+
+impl Cutter {
+    /// Surveys the table, unless the run has a plan to continue.
+    pub async fn new(node: &Node, run: &Run) -> Result<Self> {
+        let Some(table) = &run.job.table else {
+            if run.key.is_some() {
+                return Err(Error::usage("the job has no table, and so no keys", "leave out --key"));
+            }
+            return Ok(Self { run: run.clone(), table: None, finished: false });
+        };
+        let db = node.source_of(&run.job)?;
+        let (plan, scope) = match &run.plan {
+            None => survey::survey(&db, run, table).await?,
+            Some(plan) => (
+                plan.clone(),
+                Scope::new(&mut db.begin(Session::reading(run)).await?, run, Some(&plan.layout)).await?.unfiltered(),
+            ),
+        };
+        let pushed = if run.job.feed == Feed::Push {
+            Some(pushed(&mut db.begin(Session::reading(run)).await?, run, &plan).await?)
+        } else {
+            None
+        };
+        Ok(Self { run: run.clone(), table: Some(Cutting { db, plan, scope, pushed }), finished: false })
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        self.table.as_ref().map(|table| &table.plan)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    pub async fn next_batch(&mut self) -> Result<Vec<Extent>> {
+        let (job, mut batch) = (&self.run.job, Vec::new());
+        let Some(table) = &mut self.table else {
+            self.finished = true;
+            let shards = job.shards.map_or(vec![None], |count| (0..count).map(Some).collect());
+            return Ok(shards.into_iter().map(|shard| Extent { shard, ..Extent::default() }).collect());
+        };
+        if let Some(shards) = job.shards {
+            self.finished = true;
+            return table.shards(&self.run, shards).await;
+        }
+        let deadline = Instant::now() + if table.plan.cursor.is_none() { FIRST_BATCH } else { LATER_BATCH };
+        let mut tx = None;
+        while let Some(rest) = table.rest() {
+            if batch.len() == BATCH_RANGES || (!batch.is_empty() && Instant::now() > deadline) {
+                return Ok(batch);
+            }
+            let fits = rest.ids().is_some_and(|(first, last)| last - first < job.range_size().into());
+            let extent = if table.plan.by_ids && fits && table.pushed.is_none() {
+                Extent { bounds: Some(rest), step: Some(job.chunk_size()), ..Extent::default() }
+            } else {
+                let tx = match &mut tx {
+                    Some(tx) => tx,
+                    None => tx.insert(table.db.begin(Session::reading(&self.run)).await?),
+                };
+                table.next_range(tx, &self.run, rest).await?
+            };
+            table.plan.cursor = extent.bounds.as_ref().map(|bounds| bounds.end.clone());
+            batch.push(extent);
+        }
+        batch.extend(table.plan.nulls.then(|| Extent { nulls: true, ..Extent::default() }));
+        self.finished = true;
+        Ok(batch)
+    }
+}
+
+/// What reads the rows that the leader pushes.
+pub(crate) async fn pushed(tx: &mut Tx, run: &Run, plan: &Plan) -> Result<(Scope, Reader)> {
+    let scope = Scope::new(tx, run, Some(&plan.layout)).await?;
+    let reader = scope.reader(tx, run.job.read.as_deref().unwrap_or_default()).await?;
+    Ok((scope, reader))
+}
+
+impl Cutting {
+    /// The keys that are in no range yet.
+    fn rest(&self) -> Option<Bounds> {
+        let keys = self.plan.keys.as_ref()?;
+        match &self.plan.cursor {
+            None => Some(keys.clone()),
+            Some(cursor) => (*cursor != keys.end).then(|| keys.after(cursor.clone())),
+        }
+    }
+
+    async fn next_range(&self, tx: &mut Tx, run: &Run, rest: Bounds) -> Result<Extent> {
+        let (range, chunk) = (run.job.range_size(), run.job.chunk_size());
+        if let Some(pushed) = &self.pushed {
+            return Ok(Extent {
+                bounds: Some(self.within_message(tx, run, pushed, &rest).await?),
+                ..Extent::default()
+            });
+        }
+        let Some((from, last)) = rest.ids().filter(|_| self.plan.by_ids) else {
+            return self.by_rows(tx, rest, chunk, (range / chunk).max(1)).await;
+        };
+        // The cell of the grid that holds the next id. Empty cells are jumped over.
+        let next = self.scope.walk(tx, Some(&rest), 0, false).await?.and_then(|key| key.integer()).unwrap_or(last);
+        let first = next - (next - from) % i128::from(range);
+        let start = if first == from { rest } else { rest.after((first - 1).into()) };
+        let end = (first + i128::from(range) - 1).min(last);
+        Ok(Extent { bounds: Some(start.up_to(end.into())), step: Some(chunk), ..Extent::default() })
+    }
+
+    async fn by_rows(&self, tx: &mut Tx, whole: Bounds, rows: u64, chunks: u64) -> Result<Extent> {
+        let (mut rest, mut cuts) = (whole.clone(), Vec::new());
+        loop {
+            let cut = self.cut(tx, &rest, rows).await?;
+            if cut == whole.end || cuts.len() as u64 + 1 == chunks {
+                return Ok(Extent { bounds: Some(whole.up_to(cut)), cuts, ..Extent::default() });
+            }
+            rest = rest.after(cut.clone());
+            cuts.push(cut);
+        }
+    }
+
+    /// The last key of a chunk of about `rows` rows. One value is never cut in two, and one that would make
+    /// the chunk more than half again as large is left for the next.
+    async fn cut(&self, tx: &mut Tx, rest: &Bounds, rows: u64) -> Result<Key> {
+        let Some(key) = self.scope.walk(tx, Some(rest), rows - 1, false).await? else { return Ok(rest.end.clone()) };
+        if self.plan.layout.unique
+            || self.scope.walk(tx, Some(&rest.up_to(key.clone())), rows + rows / 2, false).await?.is_none()
+        {
+            return Ok(key);
+        }
+        Ok(self.scope.key_before(tx, rest, &key).await?.unwrap_or(key))
+    }
+
+    /// The longest chunk whose rows fit in a message.
+    async fn within_message(
+        &self,
+        tx: &mut Tx,
+        run: &Run,
+        (scope, reader): &(Scope, Reader),
+        rest: &Bounds,
+    ) -> Result<Bounds> {
+        let mut rows = run.job.chunk_size();
+        loop {
+            let bounds = rest.up_to(self.cut(tx, rest, rows).await?);
+            let bytes =
+                match scope.read(tx, reader, (&Span::Keys(bounds.clone())).into(), 16 * PLANNED_PUSH_BYTES).await {
+                    Ok(read) => read.to_lines()?.len(),
+                    // The statement was left unread, and its connection is of no more use.
+                    Err(error) if error.kind == Kind::TooLarge => {
+                        tx.restart(Session::reading(run)).await?;
+                        16 * PLANNED_PUSH_BYTES
+                    }
+                    Err(error) => return Err(error),
+                };
+            if bytes <= PLANNED_PUSH_BYTES || rows == 1 {
+                return Ok(bounds);
+            }
+            rows = (rows * PLANNED_PUSH_BYTES as u64 / bytes as u64 * 9 / 10).max(1);
+        }
+    }
+
+    /// One range for each shard, over all the keys. NULL keys go to shard 0.
+    async fn shards(&self, run: &Run, shards: u32) -> Result<Vec<Extent>> {
+        let rows = run.job.chunk_size().saturating_mul(shards.into());
+        let mut extent = Extent::default();
+        if let Some(keys) = self.rest() {
+            extent = match keys.ids().filter(|_| self.plan.by_ids) {
+                Some((first, last)) => {
+                    let least = u64::try_from((last - first) / i128::from(MAX_CHUNKS_IN_SHARD) + 1).unwrap_or(u64::MAX);
+                    Extent { bounds: Some(keys), step: Some(rows.max(least)), ..Extent::default() }
+                }
+                None => {
+                    let mut tx = self.db.begin(Session::reading(run)).await?;
+                    let mut extent = self.by_rows(&mut tx, keys.clone(), rows, MAX_CHUNKS_IN_SHARD).await?;
+                    extent.bounds = Some(keys);
+                    extent
+                }
+            };
+        }
+        let shard = |item| Extent { shard: Some(item), nulls: self.plan.nulls && item == 0, ..extent.clone() };
+        Ok((0..shards).map(shard).filter(|extent| extent.bounds.is_some() || extent.nulls).collect())
+    }
+}

@@ -1,0 +1,101 @@
+//! A first look at a run's table: its least and greatest key, and the split that suits it.
+
+use std::time::Duration;
+use stride_common::job::Split;
+use stride_common::keys::{Bounds, Key};
+use stride_common::run::{Plan, Run};
+use stride_common::sql::{Class, Column, Db, Layout, Scope, Session, Tx};
+use stride_common::{Error, Kind, Result};
+
+/// How long the search for the ends of `where` may take before the table's own ends are used.
+const FILTERED_ENDS: Duration = Duration::from_secs(2);
+/// How many rows at each end show whether a table is dense, when the catalogue does not.
+const SAMPLE: u64 = 20_000;
+
+async fn ends(tx: &mut Tx, scope: &Scope, within: Option<&Bounds>) -> Result<Option<Bounds>> {
+    let Some(least) = scope.walk(tx, within, 0, false).await? else { return Ok(None) };
+    Ok(scope.walk(tx, within, 0, true).await?.map(|greatest| Bounds::inclusive(least, greatest)))
+}
+
+/// Reads `--key`. The parts of a composite key stand between commas, or in a JSON array.
+fn one_key(text: &str, layout: &Layout) -> Result<Bounds> {
+    let split = || Key(text.splitn(layout.key.len(), ',').map(Into::into).collect());
+    let key = serde_json::from_str(text).ok().filter(|_| layout.key.len() > 1).unwrap_or_else(split);
+    let fits = |(part, column): (&String, &Column)| column.class != Class::Integer || part.parse::<i128>().is_ok();
+    if key.0.len() != layout.key.len() || !key.0.iter().zip(&layout.key).all(fits) {
+        let columns: Vec<_> =
+            layout.key.iter().map(|column| format!("{} ({})", column.name, column.type_name)).collect();
+        return Err(Error::usage(
+            format!("{text:?} is no key of {}", layout.name),
+            format!("give --key as {}", columns.join(",")),
+        ));
+    }
+    Ok(Bounds::only(key))
+}
+
+/// Whether rows fill a tenth of the span of ids.
+async fn is_dense(tx: &mut Tx, scope: &Scope, keys: &Bounds, estimate: Option<u64>) -> Result<bool> {
+    let Some((least, greatest)) = keys.ids() else { return Ok(false) };
+    let needed = (greatest - least + 10) / 10;
+    if needed <= 1 || estimate.is_some_and(|rows| i128::from(rows) >= needed) {
+        return Ok(true);
+    }
+    if needed <= SAMPLE.into() {
+        return Ok(scope.walk(tx, Some(keys), needed as u64 - 1, false).await?.is_some());
+    }
+    // An estimate is old after a bulk load, or missing; the ends tell more cheaply than a count.
+    for (end, from_end) in [(least, false), (greatest, true)] {
+        let reached = scope.walk(tx, Some(keys), SAMPLE, from_end).await?.and_then(|key| key.integer());
+        if reached.is_none_or(|id| (id - end).abs() > 10 * i128::from(SAMPLE)) {
+            return Ok(false);
+        }
+    }
+    let middle = keys.after((least + (greatest - least) / 2).into());
+    let reached = scope.walk(tx, Some(&middle), SAMPLE, false).await?.and_then(|key| key.integer());
+    Ok(reached.zip(middle.start.integer()).is_some_and(|(id, from)| id - from <= 10 * i128::from(SAMPLE)))
+}
+
+pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Scope)> {
+    let (job, session) = (&run.job, Session::reading(run));
+    let mut tx = db.begin(session).await?;
+    let (layout, tables) = Layout::of(&mut tx, job, table).await?;
+    let scope = Scope::new(&mut tx, run, Some(&layout)).await?;
+    let within = run.key.as_deref().map(|text| one_key(text, &layout)).transpose()?;
+    let mut filtered = None;
+    if job.filter.is_some() {
+        tx.commit().await?;
+        let mut quick = db.begin(Session { timeout: FILTERED_ENDS, ..session }).await?;
+        filtered = match ends(&mut quick, &scope, within.as_ref()).await {
+            Err(error) if error.kind == Kind::Timeout => None,
+            found => Some(found?),
+        };
+        quick.rollback().await;
+        tx = db.begin(session).await?;
+    }
+    let scope = scope.unfiltered();
+    let keys = match filtered {
+        Some(keys) => keys,
+        None => ends(&mut tx, &scope, within.as_ref()).await?,
+    };
+    let integer = matches!(layout.key.as_slice(), [Column { class: Class::Integer, .. }]);
+    let estimated_rows = tables.iter().map(|table| table.estimated_rows).sum();
+    let (by_ids, reason) = match (job.split, &keys) {
+        (Split::Ids, _) if !integer => {
+            return Err(Error::usage(
+                "`split = \"ids\"` needs a key of one integer column",
+                "remove `split`, or write \"rows\"",
+            ));
+        }
+        (Split::Ids | Split::Rows, _) => (job.split == Split::Ids, "the job says so"),
+        _ if !layout.shared.is_empty() => (false, "other tables share the key"),
+        _ if !integer => (false, "the key is not one integer"),
+        _ if !layout.unique => (false, "the key may repeat"),
+        (_, Some(keys)) if !is_dense(&mut tx, &scope, keys, estimated_rows).await? => {
+            (false, "rows fill less than a tenth of the span of ids")
+        }
+        _ => (true, "the key is a unique integer, and rows fill at least a tenth of its span"),
+    };
+    let nulls = within.is_none() && scope.has_nulls(&mut tx).await?;
+    tx.commit().await?;
+    Ok((Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows }, scope))
+}

@@ -1,0 +1,112 @@
+//! Holds a run while its window is shut, its replicas lag, or its `pause_when` query says so.
+
+use super::Lead;
+use std::time::Duration;
+use stride_common::job::PauseWhen;
+use stride_common::node::Node;
+use stride_common::run::Run;
+use stride_common::sql::{Db, Engine, Scope, Session, Value};
+use stride_common::time::{self, Period};
+use stride_common::{Kind, Result};
+
+const EVERY: Duration = Duration::from_millis(500);
+/// A question that takes longer counts as unanswered.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A replica that has replayed all there is reports its last lag for a while, though it has none.
+const POSTGRES_LAG: &str = "SELECT COUNT(*), COUNT(state), MAX(CASE WHEN replay_lsn >= pg_current_wal_flush_lsn() THEN 0 \
+    ELSE COALESCE(EXTRACT(EPOCH FROM replay_lag), 0) END)::float8 FROM pg_stat_replication";
+
+fn number(value: Option<&Value>) -> Option<f64> {
+    match value? {
+        Value::Bool(flag) => Some(u8::from(*flag).into()),
+        other => other.text()?.parse().ok().filter(|number: &f64| !number.is_nan()),
+    }
+}
+
+fn session(run: &Run) -> Session {
+    Session { timeout: PATIENCE, ..Session::reading(run) }
+}
+
+/// How far the furthest replica is behind, in seconds.
+pub async fn replica_lag(node: &Node, run: &Run) -> Result<f64> {
+    let unknown = |why: &str| Kind::Failed.error(why);
+    let source = node.source_of(&run.job)?;
+    if source.engine() == Engine::Postgres {
+        let row = source.begin(session(run)).await?.script(POSTGRES_LAG.into()).await?.values.concat();
+        return match [0, 1, 2].map(|at| number(row.get(at))) {
+            [Some(0.0), ..] => Err(unknown("no replica is connected")),
+            [_, Some(0.0), _] => Err(unknown("the account may not see it; GRANT pg_monitor")),
+            [.., lag] => Ok(lag.unwrap_or(0.0)),
+        };
+    }
+    let mut furthest = None;
+    for address in node.config.replica_addresses(run.job.source.as_deref().unwrap_or_default())? {
+        let stopped = unknown(&format!("{address} is not replicating"));
+        let status = Db::new(address, 1)?.begin(session(run)).await?.script("SHOW REPLICA STATUS".into()).await?;
+        let at = status
+            .columns
+            .iter()
+            .position(|name| name.starts_with("Seconds_Behind_"))
+            .ok_or_else(|| stopped.clone())?;
+        for channel in &status.values {
+            furthest = Some(number(channel.get(at)).ok_or_else(|| stopped.clone())?.max(furthest.unwrap_or(0.0)));
+        }
+    }
+    furthest.ok_or_else(|| unknown("the source lists no `replicas`"))
+}
+
+pub async fn ask(node: &Node, run: &Run, condition: &PauseWhen) -> Result<f64> {
+    let source = condition.source.as_deref().map_or_else(|| node.source_of(&run.job), |name| node.source(name))?;
+    let mut tx = source.begin(session(run)).await?;
+    let scope = Scope::new(&mut tx, run, None).await?;
+    let reader = scope.reader(&mut tx, &condition.sql).await?;
+    let rows = scope.read(&mut tx, &reader, (&stride_common::keys::Span::Whole).into(), 1 << 20).await?;
+    number(rows.values.first().and_then(|row| row.first()))
+        .ok_or_else(|| Kind::Failed.error("it returned NULL, or no number"))
+}
+
+/// Why the run must wait now, if it must.
+pub async fn reason(node: &Node, run: &Run) -> Option<String> {
+    let job = &run.job;
+    if let Some(window) = job.window.filter(|window| !window.contains(time::local(time::now(), job.timezone.0).time()))
+    {
+        return Some(format!("its window, {} in {}", String::from(window), job.timezone.0));
+    }
+    if let Some(limit) = job.max_replica_lag {
+        match replica_lag(node, run).await {
+            Ok(lag) if lag <= limit.0.as_secs_f64() => {}
+            Ok(lag) => {
+                return Some(format!(
+                    "replica lag of {}, above `max_replica_lag` = {limit}",
+                    Period::from_millis((lag * 1_000.0) as u64)
+                ));
+            }
+            Err(error) => return Some(format!("replica lag, which is unknown: {error}")),
+        }
+    }
+    let condition = job.pause_when.as_ref()?;
+    match ask(node, run, condition).await {
+        Ok(answer) => (answer > condition.above)
+            .then(|| format!("`pause_when`, whose query gives {answer}, above {}", condition.above)),
+        Err(error) => Some(format!("`pause_when`, whose query is unanswered: {error}")),
+    }
+}
+
+pub(super) async fn watch(lead: Lead, mut run: Run) {
+    loop {
+        let held = reason(&lead.node, &run).await;
+        if held != run.held {
+            let revision = run.revision;
+            let hold = |current: &mut Run| {
+                if current.revision == revision {
+                    current.held.clone_from(&held);
+                }
+            };
+            if lead.node.store.amend(&run, hold).await.is_ok() {
+                run.held = held;
+            }
+        }
+        tokio::time::sleep(EVERY).await;
+    }
+}

@@ -1,0 +1,59 @@
+//! Gives each run that needs a step a task of its own, so that a slow source delays no other job.
+
+use super::{Lead, advance, hold};
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+use stride_common::run::{RunId, State};
+use stride_common::service::Trouble;
+use stride_common::wake::{POLL, Topic};
+use tokio::task::{AbortHandle, JoinSet};
+
+/// Queued runs start when the run before them ends. This catches those that an edit has set free.
+const START_EVERY: Duration = Duration::from_secs(2);
+
+/// A task is for one epoch of a run; one that watches conditions is for one revision of them too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Task {
+    Advance(RunId, i64),
+    Hold(RunId, i64, i64),
+}
+
+pub async fn run(lead: Lead) {
+    let (mut changed, mut trouble) = (lead.node.wake.listen(Topic::Runs), Trouble::of("watching the runs"));
+    let (mut tasks, mut active) = (JoinSet::new(), HashMap::<Task, AbortHandle>::new());
+    let mut next_start = Instant::now();
+    loop {
+        // Before the runs are read, so that no task starts from what its predecessor has since changed.
+        while tasks.try_join_next().is_some() {}
+        active.retain(|_, task| !task.is_finished());
+        if Instant::now() >= next_start {
+            next_start = Instant::now() + START_EVERY;
+            trouble.note(lead.node.store.start_queued().await);
+        }
+        if let Some(runs) = trouble.note(lead.node.store.progress(lead.only).await) {
+            let mut wanted = HashSet::new();
+            for progress in runs {
+                let run = &progress.run;
+                let (step, watch) = (Task::Advance(run.id, run.epoch), Task::Hold(run.id, run.epoch, run.revision));
+                wanted.extend([step, watch]);
+                if run.state == State::Running && run.opened == run.epoch && run.job.has_conditions() {
+                    active.entry(watch).or_insert_with(|| tasks.spawn(hold::watch(lead.clone(), run.clone())));
+                }
+                if advance::is_due(&progress) {
+                    active.entry(step).or_insert_with(|| tasks.spawn(advance::run(lead.clone(), progress)));
+                }
+            }
+            // A task whose run is gone has just brought it to rest, or will find that it has moved on.
+            let superseded = |task: &Task| {
+                let (Task::Advance(id, _) | Task::Hold(id, ..)) = *task;
+                matches!(task, Task::Hold(..))
+                    || wanted.iter().any(|other| matches!(other, Task::Advance(run, _) if *run == id))
+            };
+            active
+                .iter()
+                .filter(|(task, _)| !wanted.contains(task) && superseded(task))
+                .for_each(|(_, task)| task.abort());
+        }
+        tokio::select! { () = changed.wait(POLL) => {}, Some(_) = tasks.join_next() => {} }
+    }
+}
