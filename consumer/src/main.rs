@@ -1,0 +1,5 @@
+//! `stride-consumer`.
+
+fn main() -> std::process::ExitCode {
+    stride_consumer::main(stride_consumer::Handlers::new())
+}

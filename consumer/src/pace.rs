@@ -1,0 +1,62 @@
+//! `max_rows_per_second` across the cluster, and `target_duration`.
+
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use stride_common::Result;
+use stride_common::run::Run;
+use stride_common::store::Store;
+
+/// The rows of a first piece, when nothing is known of how long they take.
+const FIRST_WIDTH: u64 = 100;
+
+/// What this consumer has learnt of one run's pieces.
+#[derive(Default)]
+pub struct Pace {
+    /// Only one piece at a time asks the store.
+    turn: tokio::sync::Mutex<()>,
+    /// Rows done beyond what was paid for; negative if fewer.
+    owed: AtomicI64,
+    /// The last piece's rows, plus 1; 0 before the first.
+    last: AtomicU64,
+    width: AtomicU64,
+}
+
+impl Pace {
+    /// Waits until the job's rate allows another piece. Returns the rows paid for, which are a guess.
+    pub async fn wait(&self, store: &Store, run: &Run) -> Result<i64> {
+        let Some(rate) = run.job.max_rows_per_second else { return Ok(0) };
+        let micros = |rows: i64| (rows as f64 * 1e6 / rate as f64) as i64;
+        let _turn = self.turn.lock().await;
+        loop {
+            let first = || self.width(run).unwrap_or(u64::MAX).min(run.job.chunk_size());
+            let guess = self.last.load(Relaxed).checked_sub(1).unwrap_or_else(first) as i64;
+            match store.pace(&run.name, micros(self.owed.swap(0, Relaxed)), micros(guess)).await? {
+                None => return Ok(guess),
+                // In short waits, since a piece under way may turn out to have paid too much.
+                Some(wait) => tokio::time::sleep(wait.min(Duration::from_millis(250))).await,
+            }
+        }
+    }
+
+    pub fn count(&self, run: &Run, paid: i64, rows: i64) {
+        if run.job.max_rows_per_second.is_some() {
+            self.owed.fetch_add(rows - paid, Relaxed);
+            self.last.store(rows.unsigned_abs() + 1, Relaxed);
+        }
+    }
+
+    /// How many rows a piece should have to take `target_duration`.
+    pub fn width(&self, run: &Run) -> Option<u64> {
+        run.job
+            .target_duration
+            .map(|_| Some(self.width.load(Relaxed)).filter(|width| *width > 0).unwrap_or(FIRST_WIDTH))
+    }
+
+    /// Learns from a piece of `width` rows. It grows slowly, since one quick piece proves little.
+    pub fn time(&self, run: &Run, width: u64, took: Duration) {
+        if let Some(target) = run.job.target_duration {
+            let factor = (target.0.as_secs_f64() / took.as_secs_f64().max(1e-6)).min(2.0);
+            self.width.store(((width as f64 * factor) as u64).clamp(1, 2 * run.job.chunk_size()), Relaxed);
+        }
+    }
+}

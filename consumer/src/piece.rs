@@ -1,0 +1,228 @@
+//! One transaction's work: the job's SQL, or its read, its call and its write. It never commits.
+
+use crate::context::Context;
+use crate::handler::Handlers;
+use crate::handlers::Caller;
+use crate::task::Task;
+use sha2::{Digest, Sha256};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use stride_common::keys::{Key, Span};
+use stride_common::node::Node;
+use stride_common::rows::{MAX_CHUNK_BYTES, Rows};
+use stride_common::run::Run;
+use stride_common::sql::{self, Scope, Session, Tx, Value};
+use stride_common::{Error, Kind, Result};
+
+/// What is known before the write. It is kept while a commit is tried again, so that nothing is called twice.
+#[derive(Clone, Default)]
+pub struct Prepared {
+    pub read: Option<Arc<Rows>>,
+    pub returned: Arc<Rows>,
+    pub skipped: Vec<(Key, String)>,
+    again: bool,
+}
+
+/// What a piece did, for the ledger.
+#[derive(Default)]
+pub struct Effect {
+    pub rows: i64,
+    pub skipped: Vec<(Key, String)>,
+    /// Whether the handler has more to do.
+    pub again: bool,
+}
+
+pub struct Piece<'a> {
+    node: &'a Node,
+    handlers: &'a Handlers,
+    pub run: &'a Run,
+    task: &'a Task,
+    pub span: &'a Span,
+    pub scope: Option<Scope>,
+    context: Context,
+    pushed: Option<Arc<Rows>>,
+}
+
+impl<'a> Piece<'a> {
+    pub fn new(
+        node: &'a Node,
+        handlers: &'a Handlers,
+        run: &'a Run,
+        task: &'a Task,
+        span: &'a Span,
+        context: Context,
+        pushed: Option<Arc<Rows>>,
+    ) -> Self {
+        let scope = task.source.as_ref().map(|(_, scope)| scope.for_shard(run, run.job.shards.map(|_| context.shard)));
+        Self { node, handlers, run, task, span, scope, context, pushed }
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        self.run.plan.iter().filter(|_| !self.task.is_step).flat_map(|plan| plan.layout.key_names().cloned()).collect()
+    }
+
+    fn locks_rows(&self) -> bool {
+        self.run.job.lock_rows && !self.task.is_step
+    }
+
+    /// Whether a handler may work while the effect's transaction is open.
+    pub fn calls_out_inside(&self) -> bool {
+        self.task.action.calls_out()
+            && (self.locks_rows() || self.task.target.as_ref().is_some_and(|target| !target.watched.is_empty()))
+    }
+
+    async fn read_in(&self, tx: &mut Tx, locked: Option<&[Key]>) -> Result<Option<Arc<Rows>>> {
+        let (Some(scope), Some(reader)) = (&self.scope, &self.task.reader) else { return Ok(None) };
+        Ok(Some(scope.read(tx, reader, sql::Piece { span: self.span, locked }, MAX_CHUNK_BYTES).await?.into()))
+    }
+
+    async fn read_locked(&self, tx: &mut Tx) -> Result<Option<Arc<Rows>>> {
+        let Some(scope) = &self.scope else { return Ok(None) };
+        let (_, locked) = scope.lock(tx, self.span).await?;
+        self.read_in(tx, locked.as_deref()).await
+    }
+
+    pub async fn read(&self) -> Result<Option<Arc<Rows>>> {
+        let (Some((db, _)), Some(_)) = (&self.task.source, &self.task.reader) else { return Ok(self.pushed.clone()) };
+        let mut tx = db.begin(Session::reading(self.run)).await?;
+        let rows = self.read_in(&mut tx, None).await?;
+        tx.commit().await.map(|()| rows)
+    }
+
+    /// Checks that a key that a handler wants skipped is one of this piece's, lest `retry` do it a second time.
+    fn check_skipped(&self, skipped: &[(Key, String)], read: Option<&Rows>) -> Result<()> {
+        let names = self.key_names();
+        let keys = read.filter(|_| !skipped.is_empty()).and_then(|rows| rows.keys(&names)).map(HashSet::<_>::from_iter);
+        for (key, error) in skipped {
+            let ids = self.span.bounds().filter(|_| self.run.job.shards.is_none()).and_then(|bounds| bounds.ids());
+            let inside = match (&keys, ids.zip(key.integer())) {
+                (Some(keys), _) => keys.contains(&Some(key.clone())) && self.span.bounds().is_some(),
+                (None, Some(((first, last), id))) => read.is_none() && (first..=last).contains(&id),
+                _ => false,
+            };
+            if !inside {
+                let message = format!("cannot skip the key {key} ({error}): it is not among the chunk's keys");
+                return Err(Kind::Failed.error(message).help("let `read` return the key, and give it back as it came"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn process(&self, read: Option<Arc<Rows>>, context: &Context) -> Result<Prepared> {
+        let action = &self.task.action;
+        if !action.calls_out() || read.as_ref().is_some_and(|rows| rows.values.is_empty()) {
+            return Ok(Prepared { returned: read.clone().unwrap_or_default(), read, ..Prepared::default() });
+        }
+        let (handlers, directory, timeout) = (self.handlers, self.node.config.directory(), self.run.job.timeout());
+        let caller = Caller { action, handlers, directory, timeout, writes: self.task.target.is_some() };
+        let (returned, mut requests) = caller.call(context, read.as_deref()).await?;
+        let names = self.key_names();
+        for (row, error) in returned.refused {
+            let key = row.keys(&names).filter(|_| !names.is_empty()).and_then(|mut keys| keys.pop()?);
+            let keyless = || {
+                Kind::Failed
+                    .error(format!("a row came back with no key, and the error: {error}"))
+                    .help("return its key beside `_error`")
+            };
+            requests.skipped.push((key.ok_or_else(keyless)?, error));
+        }
+        let mut seen = HashSet::new();
+        requests.skipped.retain(|(key, _)| seen.insert(key.clone()));
+        self.check_skipped(&requests.skipped, read.as_deref())?;
+        if requests.again && *self.span != Span::Whole {
+            return Err(Kind::Permanent.error("`call_again` is for jobs with no table"));
+        }
+        Ok(Prepared { read, returned: returned.rows.into(), skipped: requests.skipped, again: requests.again })
+    }
+
+    /// Does what needs no open transaction: the read and the call.
+    pub async fn prepare(&self) -> Result<Option<Prepared>> {
+        if self.locks_rows() || !self.task.action.sql.is_empty() {
+            return Ok(None);
+        }
+        self.process(self.read().await?, &self.context).await.map(Some)
+    }
+
+    /// Does the piece's effect in `tx`.
+    pub async fn apply(&self, tx: &mut Tx, prepared: Option<&Prepared>) -> Result<Effect> {
+        let mut prepared = match (prepared, &self.scope) {
+            (Some(prepared), _) => prepared.clone(),
+            (None, Some(scope)) if !self.locks_rows() => {
+                return Ok(Effect { rows: self.run_sql(tx, scope).await? as i64, ..Effect::default() });
+            }
+            _ => self.process(self.read_locked(tx).await?, &self.context).await?,
+        };
+        if let Some(target) = &self.task.target {
+            if !target.watched.is_empty() && !self.locks_rows() {
+                prepared = self.refresh(tx, prepared, &target.on, &target.watched).await?;
+            }
+            target.write(tx, self, &mut prepared).await?;
+        }
+        Ok(self.effect(prepared))
+    }
+
+    pub fn effect(&self, Prepared { read, returned, skipped, again }: Prepared) -> Effect {
+        let rows = read.unwrap_or(returned);
+        let keys = (!skipped.is_empty()).then(|| rows.keys(&self.key_names())).flatten().unwrap_or_default();
+        let left: HashSet<_> = skipped.iter().map(|(key, _)| key).collect();
+        let rows = rows.values.len() - keys.iter().flatten().filter(|key| left.contains(key)).count();
+        Effect { rows: rows as i64, skipped, again }
+    }
+
+    async fn run_sql(&self, tx: &mut Tx, scope: &Scope) -> Result<u64> {
+        let (mut matched, mut in_piece, mut locked) = (0, None, None);
+        if self.task.sql.len() > 1 {
+            let (count, keys) = scope.lock(tx, self.span).await?;
+            (in_piece, locked) = (Some(count), keys);
+        }
+        for (at, sql) in self.task.action.sql.iter().enumerate() {
+            let typed;
+            let template = match self.task.sql.get(at) {
+                Some(template) => template,
+                None => {
+                    typed = scope.template(tx, sql).await?;
+                    &typed
+                }
+            };
+            let statement = scope.render(tx, template, sql::Piece { span: self.span, locked: locked.as_deref() })?;
+            matched += tx.run(statement, template.verb() == "SELECT").await?;
+        }
+        Ok(in_piece.unwrap_or(matched))
+    }
+
+    /// `if_unchanged`: locks the rows, and does again those that differ from what was read.
+    async fn refresh(&self, tx: &mut Tx, first: Prepared, on: &[String], watched: &[String]) -> Result<Prepared> {
+        let (Some(old), Some(now)) = (&first.read, self.read_locked(tx).await?) else { return Ok(first) };
+        let unread = || Error::usage("`if_unchanged` needs its columns, and those of `on`, in `read`", "select them");
+        let state = |rows: &Rows| -> Result<HashMap<Option<Key>, Vec<Value>>> {
+            let (Some(keys), Some(watched)) = (rows.keys(on), rows.positions(watched)) else {
+                return if rows.values.is_empty() { Ok(HashMap::new()) } else { Err(unread()) };
+            };
+            Ok(keys
+                .into_iter()
+                .zip(&rows.values)
+                .map(|(key, row)| (key, watched.iter().map(|at| row[*at].clone()).collect()))
+                .collect())
+        };
+        let (before, after) = (state(old)?, state(&now)?);
+        if before == after {
+            return Ok(first);
+        }
+        let unchanged = |key: &Option<Key>| before.get(key).is_some_and(|values| after.get(key) == Some(values));
+        let changed = now.filtered(on, |key| !unchanged(key));
+        let mut context = self.context.clone();
+        context.idempotency_key += &format!("/{}", hex::encode(&Sha256::digest(changed.to_lines()?)[..8]));
+        let second = self.process(Some(changed.into()), &context).await?;
+        let mut returned = first.returned.filtered(on, unchanged);
+        returned.append(&second.returned)?;
+        let mut skipped = first.skipped;
+        skipped.extend(
+            second
+                .skipped
+                .into_iter()
+                .filter(|(key, _)| !skipped.iter().any(|(known, _)| known == key))
+                .collect::<Vec<_>>(),
+        );
+        Ok(Prepared { read: Some(now), returned: returned.into(), skipped, again: false })
+    }
+}
