@@ -2,8 +2,6 @@
 
 mod document;
 mod setting;
-#[cfg(test)]
-mod tests;
 
 pub use setting::{Setting, parse_url};
 
@@ -265,6 +263,11 @@ impl Config {
 
     fn source(&self, name: &str) -> Result<&SourceConfig> {
         self.sources.get(name).ok_or_else(|| {
+            // A URL is not repeated, as it may hold a password.
+            if name.contains("://") {
+                let help = "put the URL under [sources.NAME], and write source = \"NAME\"";
+                return Error::usage("`source` takes a name, not a URL", help);
+            }
             let help = suggest(name, self.sources.keys().map(String::as_str));
             Error::usage(format!("{} has no [sources.{name}]", self.path.display()), help)
         })

@@ -161,10 +161,11 @@ impl Job {
                 "{chunk} and {bounds:…} mean nothing here",
                 "they belong in the `sql` or `read` of a job that has a `table`",
             )?;
+            let verb = template.verb();
             if key == "where" {
+                require(verb != "WHERE", key, "`where` takes the condition alone", "remove the word WHERE")?;
                 continue;
             }
-            let verb = template.verb();
             require(
                 !template.ends_transaction(),
                 key,

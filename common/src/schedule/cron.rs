@@ -59,7 +59,7 @@ impl Field {
     fn value(self, text: &str, crontab: bool) -> Option<u32> {
         match text.parse::<u32>() {
             Ok(day) if crontab && self == Self::DayOfWeek => (day <= 7).then(|| day + 1),
-            _ if text.bytes().all(|b| b.is_ascii_alphanumeric()) => self.plain(text)?.pop_first(),
+            _ if !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric()) => self.plain(text)?.pop_first(),
             _ => None,
         }
     }
@@ -190,11 +190,22 @@ impl Cron {
             "@WEEKLY" => "0 0 * * 0",
             "@DAILY" | "@MIDNIGHT" => "0 0 * * *",
             "@HOURLY" => "0 * * * *",
+            text if text.starts_with('@') => {
+                let help = "use @hourly, @daily, @weekly, @monthly or @yearly; for a period, the job has `every`";
+                return Err(Error::usage("there is no such shorthand", help));
+            }
             text => text,
         };
         let mut fields: Vec<_> = text.split_whitespace().collect();
         let crontab = fields.len() == 5;
         if crontab {
+            if let Some(error) = [(Field::DayOfMonth, fields[2]), (Field::DayOfWeek, fields[4])]
+                .into_iter()
+                .find(|(_, text)| text.contains(['?', '#', 'L']) || text.ends_with('W'))
+                .map(|(field, text)| field.wrong(text))
+            {
+                return Err(error.help("five fields are crontab's; for Quartz's ?, L, W and #, put the seconds first"));
+            }
             fields.insert(0, "0");
         }
         let (&[second, minute, hour, day, month, weekday], year @ ([] | [_])) =

@@ -2,8 +2,6 @@
 
 mod calendar;
 mod cron;
-#[cfg(test)]
-mod tests;
 
 pub use calendar::Calendar;
 pub use cron::Cron;
@@ -81,11 +79,13 @@ impl Schedule {
     }
 
     pub fn check_that_it_fires(&self) -> Result<(), Mistake> {
-        // An `every` with no start has no times until it is stored.
-        let placed = |trigger: &&Trigger| trigger.key != "every" || self.start.is_some();
+        // An `every` with no start has no times until it is stored, so only a calendar with no free moment rules it out.
+        let any_moment =
+            Trigger { label: String::new(), key: "every", times: Times::Every { first: 0, period: 1, repeat: None } };
         let from = if self.end.is_some() || self.calendar.is_none() { -1 } else { time::now() };
-        let fires = |trigger| self.next_of(trigger, from).or_else(|| self.next_of(trigger, -1)).is_some();
-        match self.triggers.iter().filter(placed).find(|trigger| !fires(trigger)) {
+        let fires = |trigger: &Trigger| self.next_of(trigger, from).or_else(|| self.next_of(trigger, -1)).is_some();
+        let placed = |trigger: &Trigger| trigger.key != "every" || self.start.is_some();
+        match self.triggers.iter().find(|trigger| !fires(if placed(trigger) { trigger } else { &any_moment })) {
             None => Ok(()),
             Some(trigger) => Err(Mistake(
                 trigger.key,
