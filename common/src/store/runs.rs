@@ -237,6 +237,11 @@ impl Store {
         .await
     }
 
+    pub async fn has_open_run(&self, job: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM @runs WHERE job = ? AND state IN ('queued', 'running', 'stopping', 'paused') LIMIT 1";
+        Ok(!self.query(sql, args![job]).await?.is_empty())
+    }
+
     /// Queues a run for each time that has none, and tells each one's run and whether it is new.
     pub async fn backfill(&self, job: &str, times: &[Millis]) -> Result<Vec<(RunId, bool)>> {
         let mut runs = Vec::new();
@@ -244,7 +249,14 @@ impl Store {
             let batch = despite_contention(|| async {
                 let mut tx = self.write().await?;
                 let (stored, mut runs) = (tx.lock_job(job).await?, Vec::new());
+                let sql = "SELECT scheduled_at, id FROM @runs WHERE job = ? AND origin = 'manual' AND one_key IS NULL";
+                let manual: std::collections::BTreeMap<_, _> =
+                    tx.query(sql, args![job]).await?.into_iter().map(|mut row| (row.int(), RunId(row.int()))).collect();
                 for at in times {
+                    if let Some(id) = manual.get(at) {
+                        runs.push((*id, false));
+                        continue;
+                    }
                     // A firing that was skipped did no work, so its time is free again.
                     tx.execute(
                         "UPDATE @runs SET slot = NULL WHERE job = ? AND slot = ? AND state = 'skipped'",
