@@ -38,6 +38,8 @@ fn read_url(setting: &Setting, scheme: &str) -> Result<(url::Url, ConnectionInfo
 
 impl Redis {
     pub fn new(config: &RedisConfig, namespace: &str) -> Result<Self> {
+        // The provider that sqlx and reqwest use too; a second would double the TLS code.
+        #[allow(deprecated)]
         rustls::crypto::ring::default_provider().install_default().ok();
         let (url, server) =
             read_url(config.url.as_ref().ok_or_else(|| Kind::Usage.error("there is no `url`"))?, "redis")?;

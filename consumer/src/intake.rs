@@ -29,6 +29,7 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 /// A consumer that has joined its group but has no partition is spare, and counts as ready after this long.
 const SPARE_AFTER: Duration = Duration::from_secs(10);
 
+#[doc(hidden)]
 pub struct Consumer {
     pub node: Arc<Node>,
     pub handlers: Handlers,

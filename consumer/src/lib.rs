@@ -34,6 +34,7 @@ mod metrics;
 mod pace;
 mod piece;
 mod range;
+mod service;
 mod task;
 pub mod testing;
 mod write;
@@ -45,44 +46,15 @@ pub use handler::{Failure, Handler, Handlers};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::intake::Consumer;
+    pub use crate::service::serve;
     pub use crate::task::{Trial, rehearse};
-}
 
-use clap::Parser;
-use stride_common::Error;
-use stride_common::config::Config;
-use stride_common::node::Node;
-use stride_common::queue::Kafka;
-use stride_common::service::{self, Flags, Listen, Readiness};
-
-/// Claims Stride's ranges from Kafka, and runs them. Start more to go faster.
-#[derive(Parser)]
-#[command(name = "stride-consumer", version)]
-struct Arguments {
-    #[command(flatten)]
-    flags: Flags,
-    #[command(flatten)]
-    listen: Listen,
+    pub fn has(handlers: &crate::Handlers, name: &str) -> bool {
+        handlers.0.contains_key(name)
+    }
 }
 
 /// The whole of `stride-consumer`, with your handlers built in. Call it from a plain `fn main`.
 pub fn main(handlers: Handlers) -> std::process::ExitCode {
-    let Arguments { flags, listen } = Arguments::parse();
-    service::main(&flags, "info", async {
-        let (stop, config) = (service::stop_signal()?, Config::load(&flags.config)?);
-        let kafka = Kafka::new(&config)?;
-        let kafka = kafka.ok_or_else(|| Error::usage("the file has no [kafka]", "add it, or run `stride serve`"))?;
-        let node = Node::open(config).await?;
-        node.check_clock().await?;
-        let ((listener, address), ready) = (listen.bind().await?, Readiness::default());
-        let routes =
-            axum::Router::new().route("/metrics", axum::routing::get(|| async { service::metrics_page(Vec::new()) }));
-        let _server = service::serve(listener, routes, vec![ready.clone()]);
-        let (inbox, allow_commands) =
-            (kafka.subscribe(&node.config.consumer.pool)?, node.config.consumer.allow_commands);
-        intake::Consumer { node, handlers, allow_commands, address: Some(address.to_string()), ready }
-            .run(inbox, stop)
-            .await?;
-        Ok(0)
-    })
+    service::main(handlers)
 }

@@ -27,7 +27,9 @@ pub static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
 
 pub fn init() {
     BUSY.set(0);
-    ["unreadable", "stale"].map(|reason| DROPPED.with_label_values(&[reason]));
+    for reason in ["unreadable", "stale"] {
+        DROPPED.with_label_values(&[reason]);
+    }
 }
 
 /// Counts a thread as busy for as long as it lives.

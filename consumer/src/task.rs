@@ -63,7 +63,8 @@ impl Task {
 }
 
 /// What a chunk did before it was rolled back.
-#[derive(Debug)]
+#[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Trial {
     pub rows: i64,
     pub took: Duration,

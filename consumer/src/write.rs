@@ -106,12 +106,12 @@ impl Target {
 
     /// The job's key that each returned row came from, if that can be told.
     fn owners(&self, key: &[String], read: Option<&Rows>, rows: &Rows) -> Option<Vec<Key>> {
-        let through = |link: &[String]| {
+        let through = |link: &[String]| -> Option<Vec<Key>> {
             let read = read.filter(|_| !link.is_empty() && !key.is_empty())?;
             let known: HashMap<_, _> = read.keys(link)?.into_iter().zip(read.keys(key)?).collect();
             rows.keys(link)?.iter().map(|link| known.get(link)?.clone()).collect()
         };
-        let direct = || {
+        let direct = || -> Option<Vec<Key>> {
             rows.keys(key).filter(|_| self.is_own && self.mode == Mode::Update && read.is_none())?.into_iter().collect()
         };
         through(key).or_else(|| through(&self.on)).or_else(direct)

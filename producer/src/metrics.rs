@@ -58,7 +58,9 @@ pub async fn cluster(node: &Node) -> Result<Vec<MetricFamily>> {
     let next = gauge("stride_next_fire_timestamp_seconds", "When the job is next due", job)?;
     let show_pool = |pool: &str| {
         consumers.with_label_values(&[pool]);
-        ["pending", "sent", "running"].map(|state| ranges.with_label_values(&[pool, state]));
+        for state in ["pending", "sent", "running"] {
+            ranges.with_label_values(&[pool, state]);
+        }
     };
     node.config.jobs.values().for_each(|job| show_pool(job.pool()));
     for view in node.store.node_views().await?.into_iter().filter(|view| view.role == Role::Consumer) {

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub(super) enum Connection {
     Postgres(sqlx::PgConnection),
     MySql(sqlx::MySqlConnection),
-    Sqlite(sqlx::SqliteConnection, Interrupt),
+    Sqlite(sqlx::SqliteConnection, #[expect(dead_code, reason = "held for its drop")] Interrupt),
 }
 
 /// Stops SQLite's statement under way when its connection is dropped.
@@ -98,6 +98,7 @@ macro_rules! bound {
                 $($pattern => query.bind($value),)*
                 Argument::One(Value::Bool(flag)) => query.bind(flag),
                 Argument::One(Value::Int(number)) => query.bind(number),
+                #[allow(unreachable_patterns)]
                 Argument::One(Value::Text(text) | Value::Number(text)) => query.bind(text),
                 Argument::One(Value::Bytes(bytes)) => query.bind(bytes),
                 #[allow(unreachable_patterns)]

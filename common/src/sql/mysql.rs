@@ -141,7 +141,10 @@ impl Dialect for MySql {
         match param {
             Param::Bool(flag) => to.bind(i64::from(*flag)),
             Param::Integer(number) => to.bind(*number),
-            Param::Decimal { decimal } => return bind_decimal(to, decimal),
+            Param::Decimal { decimal } => {
+                bind_decimal(to, decimal);
+                to
+            }
             Param::Moment(at) => {
                 let clock = clock_text(to.zone.clock(time::utc(*at)));
                 to.push("CAST(").bind(clock).push(if at % 1_000 == 0 { " AS DATETIME)" } else { " AS DATETIME(3))" })

@@ -1,0 +1,191 @@
+//! The command line.
+
+use stride_common::service::{Flags, Listen};
+
+/// Runs a job over every row of a big table, on a schedule, exactly once. Start with `stride demo`.
+#[derive(clap::Parser)]
+#[command(name = "stride", version)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub flags: Flags,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// The job's name
+    pub job: String,
+    /// Set a parameter; may be repeated
+    #[arg(long = "param", value_name = "K=V", value_parser = pair)]
+    pub params: Vec<(String, String)>,
+    /// The value of :run.scheduled_at [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub scheduled_at: Option<String>,
+    /// Do this key alone; a composite key is a JSON array
+    #[arg(long, allow_hyphen_values = true)]
+    pub key: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub format: Format,
+    /// Return once the run is stored
+    #[arg(long)]
+    pub detach: bool,
+    /// Pause after this many chunks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// Run one chunk and roll it back; call nothing outside
+    #[arg(long, conflicts_with_all = ["detach", "limit", "new"])]
+    pub dry_run: bool,
+    /// Do every row, even those that an earlier run committed
+    #[arg(long)]
+    pub new: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make an orders table, settle it and check every row; needs no service
+    Demo {
+        /// How many orders
+        #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(..=100_000_000))]
+        rows: u32,
+    },
+    /// Write a commented stride.toml
+    Init,
+    /// Check the file, connections, tables, keys, indexes, rights and SQL; change nothing
+    Check,
+    /// Show the ranges that a run would have; change nothing
+    Plan {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Start a run of a job, or continue its unfinished one, and follow it
+    Run(RunArguments),
+    /// Run the scheduler, a consumer and the dashboard in one process
+    Serve {
+        #[command(flatten)]
+        listen: Listen,
+    },
+    /// Run a consumer alone, as stride-consumer does, with this program's handlers
+    Consume {
+        #[command(flatten)]
+        listen: Listen,
+    },
+    /// Store the file's jobs
+    Apply {
+        /// Retire the stored jobs that the file lacks
+        #[arg(long)]
+        prune: bool,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the stored jobs and their triggers
+    Jobs(Format),
+    /// List runs, newest first
+    Runs {
+        /// Only this job's
+        job: Option<String>,
+        /// How many [default: 20; with --json, 10000]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a run
+    Status {
+        /// The run's number
+        run: i64,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show who did which range of a run, when, and how it ended
+    Events {
+        /// The run's number
+        run: i64,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the producers and consumers that are up
+    Nodes(Format),
+    /// Pause a job's schedule, or a run
+    Pause {
+        /// A job's name or a run's number
+        target: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Resume a job's schedule, or a run
+    Resume {
+        /// A job's name or a run's number
+        target: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// End a run; what it committed stays
+    Cancel {
+        /// The run's number
+        run: i64,
+        /// End it even if its database is gone for good
+        #[arg(long)]
+        abandon: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Redo only what a run did not commit, and follow it
+    Retry {
+        /// The run's number
+        run: i64,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Queue a run for each schedule time in a period, ends included
+    Backfill {
+        /// The job's name
+        job: String,
+        /// The period's start, in the job's zone unless it has an offset
+        #[arg(long, value_name = "TIME")]
+        from: String,
+        /// The period's end
+        #[arg(long, value_name = "TIME")]
+        to: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a cron expression's next times; needs no file
+    Next {
+        /// Five fields (crontab), or six or seven (Quartz), in quotes
+        cron: String,
+        /// An IANA zone
+        #[arg(long, value_name = "ZONE", default_value = "UTC")]
+        timezone: String,
+        /// Start after this time [default: now]
+        #[arg(long, value_name = "TIME")]
+        after: Option<String>,
+        /// How many times
+        #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+        count: u32,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write NAME=VALUE")
+}

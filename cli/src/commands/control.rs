@@ -1,0 +1,43 @@
+//! `apply`, `pause`, `resume` and `cancel`.
+
+use super::show;
+use crate::arguments::Format;
+use crate::output::{self, line};
+use stride_common::Result;
+use stride_common::config::Config;
+use stride_common::node::Node;
+use stride_common::run::RunId;
+use stride_producer::{apply, control};
+
+pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format) -> Result<()> {
+    let node = if dry_run { Node::new(config)? } else { Node::open(config).await? };
+    let changes = apply::all(&node, prune, dry_run).await?;
+    if format.json {
+        let changes = changes.iter().map(|(job, change)| serde_json::json!({ "job": job, "change": change }));
+        return output::json(&changes.collect::<Vec<_>>());
+    }
+    output::table(["JOB", "CHANGE"], changes.into_iter().map(|(job, change)| [job, change.to_string()]));
+    if dry_run {
+        line("dry run: nothing was stored");
+    }
+    Ok(())
+}
+
+/// Pauses or resumes a run or, given a name, a job's schedule.
+pub async fn switch(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
+    if let Ok(id) = target.parse().map(RunId) {
+        if paused { control::pause(node, id).await } else { control::resume(node, id, None).await }?;
+        return show::status(node, id, format).await;
+    }
+    node.store.switch_job(target, |job| job.paused = paused).await?;
+    if format.json {
+        return output::json(&node.store.job_views().await?.iter().find(|job| job.name == target));
+    }
+    line(format!("the schedule of {target} is {}", if paused { "paused; a run under way goes on" } else { "resumed" }));
+    Ok(())
+}
+
+pub async fn cancel(node: &Node, id: RunId, abandon: bool, format: Format) -> Result<()> {
+    control::cancel(node, id, abandon).await?;
+    show::status(node, id, format).await
+}

@@ -1,0 +1,14 @@
+//! `init`.
+
+use crate::output::line;
+use std::io::Write;
+use std::path::Path;
+use stride_common::{Error, Result};
+
+pub fn init(file: &Path) -> Result<()> {
+    let written = std::fs::File::create_new(file).and_then(|mut to| to.write_all(include_bytes!("init.toml")));
+    let help = "edit the file that is there, or name another with --config";
+    written.map_err(|error| Error::usage(format!("cannot create {}: {error}", file.display()), help))?;
+    line(format!("wrote {}; set its source and its job, and then run `stride check`", file.display()));
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The commands. Each returns its exit status.
+
+mod check;
+mod control;
+mod demo;
+mod init;
+mod plan;
+mod run;
+mod schedule;
+mod serve;
+mod show;
+
+use crate::arguments::{Arguments, Command};
+use clap::CommandFactory;
+use std::path::Path;
+use stride_common::Result;
+use stride_common::config::Config;
+use stride_common::node::Node;
+use stride_common::run::RunId;
+use stride_consumer::Handlers;
+
+pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Result<u8> {
+    let config = || Config::load(file);
+    let node = async || Node::open(config()?).await;
+    match command {
+        Command::Demo { rows } => return demo::demo(rows).await,
+        Command::Check => return check::check(&*Node::new(config()?)?).await,
+        Command::Run(arguments) if arguments.dry_run => plan::dry_run(config()?, &arguments).await?,
+        Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
+        Command::Retry { run, format } => return run::retry(node().await?, RunId(run), format, handlers).await,
+        Command::Init => init::init(file)?,
+        Command::Plan { selection, format } => plan::plan(config()?, &selection, format).await?,
+        Command::Serve { listen } => serve::serve(config()?, &listen, handlers).await?,
+        Command::Consume { listen } => stride_consumer::internal::serve(config()?, &listen, handlers).await?,
+        Command::Apply { prune, dry_run, format } => control::apply(config()?, prune, dry_run, format).await?,
+        Command::Jobs(format) => show::jobs(&*node().await?, format).await?,
+        Command::Runs { job, limit, format } => show::runs(&*node().await?, job, limit, format).await?,
+        Command::Status { run, format } => show::status(&*node().await?, RunId(run), format).await?,
+        Command::Events { run, format } => show::events(&*node().await?, RunId(run), format).await?,
+        Command::Nodes(format) => show::nodes(&*node().await?, format).await?,
+        Command::Pause { target, format } => control::switch(&*node().await?, &target, true, format).await?,
+        Command::Resume { target, format } => control::switch(&*node().await?, &target, false, format).await?,
+        Command::Cancel { run, abandon, format } => {
+            control::cancel(&*node().await?, RunId(run), abandon, format).await?
+        }
+        Command::Backfill { job, from, to, format } => {
+            schedule::backfill(&*node().await?, &job, &from, &to, format).await?
+        }
+        Command::Next { cron, timezone, after, count } => schedule::next(&cron, &timezone, after, count)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "stride", &mut script);
+            crate::output::line(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(0)
+}

@@ -1,0 +1,83 @@
+//! `jobs`, `runs`, `status`, `events` and `nodes`.
+
+use crate::arguments::Format;
+use crate::output::{self, count, or_dash, table};
+use stride_common::Result;
+use stride_common::node::Node;
+use stride_common::run::RunId;
+use stride_common::store::MAX_RUNS_LISTED;
+
+pub async fn jobs(node: &Node, format: Format) -> Result<()> {
+    let jobs = node.store.job_views().await?;
+    if format.json {
+        return output::json(&jobs);
+    }
+    if jobs.is_empty() {
+        eprintln!("no job is stored; `stride apply` stores the file's");
+    }
+    let mut rows = Vec::new();
+    for job in jobs {
+        let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
+        if job.triggers.is_empty() {
+            rows.push([&job.name, "-", "-", job.state, "-", "-", &last].map(String::from));
+        }
+        for trigger in job.triggers {
+            let (previous, next) = (or_dash(trigger.previous), or_dash(trigger.next));
+            rows.push(
+                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last].map(String::from),
+            );
+        }
+    }
+    table(["JOB", "TRIGGER", "ZONE", "STATE", "PREVIOUS", "NEXT", "LAST RUN"], rows);
+    Ok(())
+}
+
+pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: Format) -> Result<()> {
+    if let Some(name) = job.as_ref().filter(|name| !node.config.jobs.contains_key(*name)) {
+        node.store.job(name).await?;
+    }
+    let limit = limit.unwrap_or(if format.json { MAX_RUNS_LISTED } else { 20 });
+    let runs = node.store.run_views(job.as_deref(), limit).await?;
+    if format.json {
+        return output::json(&runs);
+    }
+    let rows = runs.into_iter().map(|run| {
+        let (took, ranges) = (or_dash(output::took(&run)), format!("{}/{}", run.ranges.done, run.ranges.total));
+        let note = run.error.or(run.waiting_on).unwrap_or_default().chars().take(80).collect();
+        [run.id.to_string(), run.job, run.state.to_string(), run.scheduled_at, took, ranges, count(run.rows), note]
+    });
+    table(["RUN", "JOB", "STATE", "SCHEDULED", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
+    Ok(())
+}
+
+pub async fn status(node: &Node, id: RunId, format: Format) -> Result<()> {
+    output::run(&node.store.run_view(id).await?, format.json)
+}
+
+pub async fn events(node: &Node, id: RunId, format: Format) -> Result<()> {
+    let events = node.store.events(id).await?;
+    if format.json {
+        return output::json(&events);
+    }
+    let rows = events.into_iter().map(|event| {
+        let detail = event.detail.unwrap_or_default();
+        [event.at, event.event, or_dash(event.range), or_dash(event.attempt), or_dash(event.node), detail]
+    });
+    table(["TIME", "EVENT", "RANGE", "ATTEMPT", "NODE", "DETAIL"], rows);
+    Ok(())
+}
+
+pub async fn nodes(node: &Node, format: Format) -> Result<()> {
+    let nodes = node.store.node_views().await?;
+    if format.json {
+        return output::json(&nodes);
+    }
+    let rows = nodes.into_iter().map(|node| {
+        let role = if node.leader { "leader".into() } else { node.role.to_string() };
+        let load = |number: i64| or_dash(node.pool.as_ref().map(|_| number));
+        let (threads, ranges) = (load(node.threads), load(node.ranges));
+        [node.node, role, or_dash(node.pool), threads, ranges, or_dash(node.address), node.version, node.started_at]
+    });
+    table(["NODE", "ROLE", "POOL", "THREADS", "RANGES", "ADDRESS", "VERSION", "STARTED"], rows);
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! `stride`.
+
+fn main() -> std::process::ExitCode {
+    stride::main(stride::Handlers::new())
+}

@@ -1,0 +1,80 @@
+//! How results are printed.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::time::Duration;
+use stride_common::Result;
+use stride_common::run::State;
+use stride_common::store::RunView;
+
+/// The most failures and skipped keys that are listed outside JSON.
+const MOST_LISTED: usize = 20;
+
+/// Prints a result. A reader that has gone, as `head` does, is no error.
+pub fn line(text: impl Display) {
+    writeln!(std::io::stdout().lock(), "{text}").ok();
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
+    line(serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+/// Text from a database or a handler must not steer the terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut out = tabwriter::TabWriter::new(std::io::stdout().lock());
+    for row in [header.map(String::from)].into_iter().chain(rows) {
+        writeln!(out, "{}", row.map(|cell| plain(&cell)).join("\t")).ok();
+    }
+    out.flush().ok();
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+pub fn count(number: impl TryInto<u64>) -> String {
+    indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
+}
+
+pub fn duration(took: Duration) -> String {
+    match took.as_secs_f64() {
+        seconds if seconds < 1.0 => format!("{} ms", took.as_millis()),
+        seconds if seconds < 60.0 => format!("{seconds:.1} s"),
+        _ => humantime::format_duration(Duration::from_secs(took.as_secs())).to_string(),
+    }
+}
+
+pub fn took(view: &RunView) -> Option<String> {
+    let millis = view.run.finished_at? - view.run.started_at?;
+    Some(duration(Duration::from_millis(millis.try_into().ok()?)))
+}
+
+pub fn run(view: &RunView, as_json: bool) -> Result<()> {
+    if as_json {
+        return json(view);
+    }
+    let RunView { id, job, state, ranges, .. } = view;
+    let took = took(view).map(|took| format!(", in {took}")).unwrap_or_default();
+    let rows = count(view.rows);
+    line(format!("run {id} of {job}: {state}; {rows} rows, {} of {} ranges{took}", ranges.done, ranges.total));
+    view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
+    view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
+    let failures = view.failures.iter().skip(1).map(|failure| format!("range {}: {}", failure.range, failure.error));
+    let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped.key, skipped.error));
+    let details: Vec<_> = failures.chain(skipped).collect();
+    details.iter().take(MOST_LISTED).for_each(|detail| line(format!("  {}", plain(detail))));
+    if details.len() > MOST_LISTED {
+        line(format!("  and {} more: `stride status {id} --json` lists them", details.len() - MOST_LISTED));
+    }
+    match state {
+        State::Paused => line(format!("  `stride run {job}` continues it")),
+        State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! What the tests and the benchmark stand on: servers, fresh databases, and Stride's processes.
+#![allow(dead_code, unused_imports)]
+
+mod database;
+mod process;
+mod services;
+mod site;
+
+pub use database::{Database, Engine, Session};
+pub use process::{Output, Process, program};
+pub use services::Services;
+pub use site::Site;
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+/// Generous, as the machine may be busy. A test that passes never waits this long.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// Waits for `probe` to give a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < DEADLINE, "gave up waiting until {what}");
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// The status and the body, unless nothing answers.
+pub fn get(url: &str) -> Option<(u16, String)> {
+    static CLIENT: LazyLock<reqwest::Client> =
+        LazyLock::new(|| reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build().unwrap());
+    RUNTIME.block_on(async {
+        let answer = CLIENT.get(url).send().await.ok()?;
+        Some((answer.status().as_u16(), answer.text().await.ok()?))
+    })
+}
+
+/// Serves `routes` on loopback for as long as the tests run, and returns the base URL.
+pub fn mock(routes: axum::Router) -> String {
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(async { axum::serve(listener, routes).await });
+    url
+}
+
+fn unique_name() -> String {
+    format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
+}

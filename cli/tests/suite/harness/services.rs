@@ -1,0 +1,61 @@
+//! A set of servers run by `deploy/local/services`.
+
+use super::{Engine, Output};
+use std::path::PathBuf;
+use std::process::Command;
+
+#[derive(Clone)]
+pub struct Services {
+    port: u16,
+    pub directory: PathBuf,
+}
+
+impl Services {
+    /// The set that all tests share, and none may disturb.
+    pub fn shared() -> Self {
+        let default = || std::env::temp_dir().join(format!("stride-local-{}", rustix::process::geteuid().as_raw()));
+        Self {
+            port: std::env::var("STRIDE_LOCAL_PORT").map_or(19400, |port| port.parse().unwrap()),
+            directory: std::env::var_os("STRIDE_LOCAL_DIR").map_or_else(default, PathBuf::from),
+        }
+    }
+
+    /// Another set, which is not started yet. Each user has its own `number`, from 1 up.
+    pub fn private(number: u16) -> Self {
+        let port = Self::shared().port + 20 * number;
+        Self { port, directory: std::env::temp_dir().join(format!("stride-private-{port}")) }
+    }
+
+    pub fn command(&self, arguments: &str) {
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local/services"));
+        script.args(arguments.split(' ')).env("STRIDE_LOCAL_DIR", &self.directory);
+        Output::from(script.env("STRIDE_LOCAL_PORT", self.port.to_string()).output().unwrap()).ok();
+    }
+
+    /// The address at one of the offsets that `services --help` lists.
+    pub fn address(&self, offset: u16) -> String {
+        format!("127.0.0.1:{}", self.port + offset)
+    }
+
+    pub fn redis(&self) -> String {
+        format!("redis://{}", self.address(1))
+    }
+
+    pub fn kafka(&self) -> String {
+        self.address(2)
+    }
+
+    pub fn ca(&self) -> String {
+        self.directory.join("tls/ca.pem").display().to_string()
+    }
+
+    pub fn url(&self, engine: Engine, database: &str) -> String {
+        let (scheme, offset) = match engine {
+            Engine::Postgres => ("postgres", 0),
+            Engine::MariaDb => ("mysql", 4),
+            Engine::MySql => ("mysql", 5),
+            Engine::Sqlite => panic!("SQLite has no server"),
+        };
+        format!("{scheme}://stride:stride-local@{}/{database}", self.address(offset))
+    }
+}

@@ -1,0 +1,153 @@
+//! A user's directory: a `stride.toml`, its databases, and the commands run there.
+
+use super::{Database, Engine, Output, Process, RUNTIME, Services, program, unique_name, wait_for};
+use rdkafka::admin::{AdminClient, AdminOptions};
+use serde_json::Value;
+use std::path::Path;
+use std::process::Command;
+
+pub struct Site {
+    /// The source, named `main`. It is the store too, in a cluster.
+    pub db: Database,
+    pub namespace: String,
+    /// The file up to its jobs. It ends inside `[sources.main]`.
+    pub head: String,
+    services: Services,
+    directory: tempfile::TempDir,
+}
+
+impl Site {
+    /// With no service but the source.
+    pub fn embedded(engine: Engine) -> Self {
+        Self::around(&Services::shared(), Database::new(engine))
+    }
+
+    pub fn cluster(engine: Engine) -> Self {
+        Self::cluster_on(&Services::shared(), engine)
+    }
+
+    pub fn cluster_on(services: &Services, engine: Engine) -> Self {
+        let site = Self::around(services, Database::on(services, engine));
+        let sections = format!(
+            "[store]\nurl = '{}'\n[redis]\nurl = '{}'\n[kafka]\nbrokers = '{}'\npartitions = 6\n",
+            site.db.url,
+            services.redis(),
+            services.kafka()
+        );
+        site.with(&sections)
+    }
+
+    fn around(services: &Services, db: Database) -> Self {
+        let namespace = unique_name();
+        let head = format!("namespace = '{namespace}'\n[sources.main]\nurl = '{}'\n", db.url);
+        Self { db, namespace, head, services: services.clone(), directory: tempfile::tempdir().unwrap() }
+    }
+
+    /// Adds sections before the source's.
+    pub fn with(mut self, sections: &str) -> Self {
+        self.head = self.head.replacen("[sources.main]", &format!("{sections}\n[sources.main]"), 1);
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path().join(name), text).unwrap();
+    }
+
+    /// Writes `stride.toml` anew, with these jobs.
+    pub fn jobs(&self, jobs: &str) {
+        self.write("stride.toml", &format!("{}{jobs}\n", self.head));
+    }
+
+    /// Makes the table `t`, and the job `count`, which adds 1 to each row's `n` and has the `keys` too.
+    pub fn counting(&self, rows: i64, keys: &str) {
+        self.db.counters("t", rows);
+        self.jobs(&format!("[jobs.count]\ntable = 't'\nsql = 'UPDATE t SET n = n + 1 WHERE {{chunk}}'\n{keys}"));
+    }
+
+    /// `arguments` are split at spaces.
+    pub fn command(&self, name: &str, arguments: &str) -> Command {
+        let mut command = Command::new(program(name));
+        command.args(arguments.split_whitespace()).current_dir(self.path()).env_remove("STRIDE_CONFIG");
+        command
+    }
+
+    pub fn spawn(&self, name: &str, arguments: &str) -> Process {
+        Process::spawn(&mut self.command(name, arguments))
+    }
+
+    #[track_caller]
+    pub fn stride(&self, arguments: &str) -> Output {
+        self.spawn("stride", arguments).wait()
+    }
+
+    /// What a command that must succeed prints with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        self.stride(&format!("{arguments} --json")).ok().json()
+    }
+
+    #[track_caller]
+    pub fn list(&self, arguments: &str) -> Vec<Value> {
+        self.json(arguments).as_array().unwrap().clone()
+    }
+
+    pub fn producer(&self) -> Process {
+        self.spawn("stride-producer", "--listen 127.0.0.1:0").ready()
+    }
+
+    pub fn consumer(&self) -> Process {
+        self.spawn("stride-consumer", "--listen 127.0.0.1:0").ready()
+    }
+
+    pub fn serve(&self) -> Process {
+        self.spawn("stride", "serve --listen 127.0.0.1:0").ready()
+    }
+
+    /// Waits until the run exists and its JSON passes the test.
+    #[track_caller]
+    pub fn run_when(&self, run: i64, holds: impl Fn(&Value) -> bool) -> Value {
+        let status = || serde_json::from_str(&self.stride(&format!("status {run} --json")).stdout).ok();
+        wait_for(&format!("run {run} is as expected"), || status().filter(&holds))
+    }
+
+    #[track_caller]
+    pub fn ended(&self, run: i64) -> Value {
+        self.run_when(run, |run| !["queued", "running", "stopping"].contains(&run["state"].as_str().unwrap()))
+    }
+
+    pub fn topic(&self) -> String {
+        format!("{}.default", self.namespace)
+    }
+
+    pub fn kafka(&self) -> rdkafka::ClientConfig {
+        let mut client = rdkafka::ClientConfig::new();
+        client.set("bootstrap.servers", self.services.kafka()).set("message.timeout.ms", "5000");
+        client
+    }
+
+    pub fn delete_topic(&self) -> bool {
+        let admin: AdminClient<_> = self.kafka().create().unwrap();
+        let options = AdminOptions::new().request_timeout(Some(std::time::Duration::from_secs(5)));
+        RUNTIME.block_on(admin.delete_topics(&[&self.topic()], &options)).is_ok_and(|answers| answers[0].is_ok())
+    }
+
+    /// Whether the broker took the message.
+    pub fn publish(&self, payloads: &[&[u8]]) -> bool {
+        let producer: rdkafka::producer::FutureProducer = self.kafka().create().unwrap();
+        let topic = self.topic();
+        let send =
+            |payload| producer.send(rdkafka::producer::FutureRecord::<(), [u8]>::to(&topic).payload(payload), None);
+        RUNTIME.block_on(futures_util::future::try_join_all(payloads.iter().copied().map(send))).is_ok()
+    }
+
+    /// Each message on the topic as kcat prints it: its headers, a space, and its body.
+    pub fn messages(&self) -> Vec<String> {
+        let mut kcat = Command::new("kcat");
+        kcat.args(["-b", &self.services.kafka(), "-t", &self.topic(), "-C", "-e", "-q", "-f", "%h %s\n"]);
+        Process::spawn(&mut kcat).wait().stdout.lines().map(String::from).collect()
+    }
+}
