@@ -1,0 +1,438 @@
+// The dashboard: polls the API and shows its answers. Whatever the API says goes into text nodes, never markup.
+
+const POLL_MS = 1000;
+const RATE_WINDOW_MS = 30_000;
+const MAX_JOBS = 100;
+const MAX_RUNS = 15;
+const MAX_ERRORS = 50;
+const MAP_HEIGHT = 180;
+const LARGEST_CELL = 22;
+// In the order of painting, so that what matters most ends on top.
+const RANGE_STATES = ["pending", "done", "parked", "sent", "running", "failed"];
+const CONTROLS = {
+  queued: ["pause", "cancel"],
+  running: ["pause", "cancel"],
+  stopping: ["cancel"],
+  paused: ["resume", "cancel"],
+  partial: ["retry"],
+  failed: ["retry"],
+  cancelled: ["retry"],
+};
+
+const $ = (id) => document.getElementById(id);
+const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+const isMoving = (run) => ["queued", "running", "stopping"].includes(run.state);
+const jobPath = (name) => `jobs/${encodeURIComponent(name)}`;
+
+let shown = { jobs: [], runs: [], nodes: [], run: null, stretches: [] };
+let samples = [];
+let grid = null;
+let timer = null;
+let round = 0;
+// The paths of the commands that have not been answered yet.
+const underWay = new Set();
+
+// The API
+
+async function api(path, options = {}) {
+  const token = sessionStorage.getItem("token");
+  // A header holds bytes, and the producer compares them with the token's UTF-8.
+  const headers = token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {};
+  const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.timeout(45_000), ...options });
+  if (response.ok) return response.json();
+  const { error, help } = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
+  throw Object.assign(new Error(help ? `${error}\n${help}` : error), { status: response.status });
+}
+
+async function load() {
+  const query = new URLSearchParams({ limit: MAX_RUNS, ...(chosen("job") && { job: chosen("job") }) });
+  const [jobs, runs, nodes] = await Promise.all([api("jobs"), api(`runs?${query}`), api("nodes")]);
+  const id = chosen("run") ?? (runs.find((run) => run.state === "running") ?? runs[0])?.id;
+  if (id === undefined) return { jobs, runs, nodes, run: null, stretches: [] };
+  try {
+    const path = `runs/${encodeURIComponent(id)}`;
+    const run = runs.find((run) => String(run.id) === String(id)) ?? (await api(path));
+    const unchanged = !isMoving(run) && JSON.stringify(run) === JSON.stringify(shown.run);
+    return { jobs, runs, nodes, run, stretches: unchanged ? shown.stretches : await api(`${path}/ranges`) };
+  } catch (error) {
+    if (error.status !== 400 && error.status !== 404) throw error;
+    return { jobs, runs, nodes, run: null, stretches: [], missing: error.message };
+  }
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const [mine, began] = [++round, performance.now()];
+  const loaded = await load().catch((error) => error);
+  if (mine !== round) return;
+  if (loaded.status === 401) return askForToken();
+  // A slow store is asked less often, and a hidden tab does not ask.
+  timer = setTimeout(() => document.hidden || refresh(), Math.max(POLL_MS, 2 * (performance.now() - began)));
+  if (loaded instanceof Error) return say("trouble", `Not up to date, and trying again: ${loaded.message}`);
+  say("trouble", loaded.missing);
+  sample(loaded.run);
+  shown = loaded;
+  reveal(true);
+  render();
+}
+
+async function command(path, note, body) {
+  underWay.add(path);
+  say(note, null);
+  render();
+  try {
+    return await api(path, { method: "POST", body: body && JSON.stringify(body) });
+  } catch (error) {
+    say(note, error.message);
+    return null;
+  } finally {
+    await refresh();
+    underWay.delete(path);
+    render();
+  }
+}
+
+function reveal(admitted) {
+  document.querySelector("main").hidden = !admitted;
+  $("sign-in").hidden = admitted;
+  $("sign-out").hidden = !admitted || !sessionStorage.getItem("token");
+}
+
+function askForToken() {
+  $("token-refused").hidden = !sessionStorage.getItem("token");
+  sessionStorage.removeItem("token");
+  say("trouble", null);
+  reveal(false);
+  $("token").focus();
+}
+
+// Rate and time left
+
+function sample(run) {
+  if (run?.state !== "running" || run.id !== shown.run?.id) samples = [];
+  if (run?.state !== "running") return;
+  const at = performance.now();
+  samples.push({ at, rows: run.rows, ranges: run.ranges.done });
+  while (samples.length > 2 && at - samples[1].at > RATE_WINDOW_MS) samples.shift();
+}
+
+function elapsed(run) {
+  const end = run.finished_at ? Date.parse(run.finished_at) : Date.now();
+  return Math.max(end - Date.parse(run.started_at), 1) / 1000;
+}
+
+/** Rows and ranges a second: lately, once the page has watched for long enough, and else since the start. */
+function pace(run) {
+  const mean = { rows: run.rows / elapsed(run), ranges: run.ranges.done / elapsed(run) };
+  const [first, last] = [samples[0], samples.at(-1)];
+  const seconds = first ? (last.at - first.at) / 1000 : 0;
+  if (seconds < 5) return mean;
+  // Ranges may each take longer than the window.
+  return { rows: (last.rows - first.rows) / seconds, ranges: (last.ranges - first.ranges) / seconds || mean.ranges };
+}
+
+// Words
+
+const count = (number) => Math.round(number).toLocaleString("en");
+const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+function duration(seconds) {
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
+  if (whole < 86_400) return `${Math.floor(whole / 3600)}h ${Math.floor(whole / 60) % 60}m`;
+  return `${Math.floor(whole / 86_400)}d ${Math.floor(whole / 3600) % 24}h`;
+}
+
+// Elements
+
+function h(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false) element.setAttribute(name, value);
+  }
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+/** Replaces only what differs, so that a refresh loses no focus, selection or click. */
+function patch(parent, ...children) {
+  const wanted = children.filter(Boolean);
+  wanted.forEach((fresh, index) => {
+    const old = parent.childNodes[index];
+    if (!old) parent.append(fresh);
+    else if (!old.cloneNode().isEqualNode(fresh.cloneNode())) old.replaceWith(fresh);
+    else if (!old.isEqualNode(fresh)) patch(old, ...fresh.childNodes);
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+}
+
+function say(id, text) {
+  $(id).hidden = !text;
+  if ($(id).textContent !== text) $(id).textContent = text ?? "";
+}
+
+const quiet = (text) => h("span", { class: "quiet" }, text);
+const badge = (state) => h("span", { class: `state ${state}` }, state);
+const named = (name) => h("span", { class: "name", title: name }, name);
+const link = (choice, ...children) => h("a", { href: `#${new URLSearchParams(choice)}` }, ...children);
+const bar = (value, max) =>
+  h("span", {}, `${count(value)} / ${count(max)}`, h("progress", { value, max: Math.max(max, 1) }));
+
+function moment(time) {
+  const ahead = (Date.parse(time) - Date.now()) / 1000;
+  const span = duration(Math.abs(ahead));
+  return h("time", { datetime: time, title: time }, ahead > 0 ? `in ${span}` : `${span} ago`);
+}
+
+function button(label, action, path, subject = "") {
+  const attributes = { "data-action": action, "data-path": path, "data-subject": subject };
+  return h("button", { ...attributes, class: action === "cancel" && "danger", disabled: underWay.has(path) }, label);
+}
+
+function table(headings, rows, attributes = {}) {
+  const row = (tag, cells) => h("tr", {}, ...cells.map((cell) => h(tag, {}, cell)));
+  const body = h("tbody", {}, ...rows.map((cells) => row("td", cells)));
+  return h("table", attributes, h("thead", {}, row("th", headings)), body);
+}
+
+const more = (all, limit) => all.length > limit && h("p", { class: "quiet" }, `and ${count(all.length - limit)} more`);
+
+// The map
+
+function drawMap() {
+  const canvas = $("map");
+  const total = shown.stretches.reduce((sum, stretch) => sum + stretch.count, 0);
+  canvas.hidden = total === 0;
+  const scale = devicePixelRatio;
+  const width = Math.floor(canvas.clientWidth * scale);
+  if (width === 0) return;
+
+  let cell = Math.min(Math.round(LARGEST_CELL * scale), width);
+  while (cell > 1 && Math.ceil(total / Math.floor(width / cell)) * cell > MAP_HEIGHT * scale) cell--;
+  const columns = Math.floor(width / cell);
+  const gap = cell < 5 ? 0 : Math.ceil(cell / 12);
+  grid = { cell, columns };
+  canvas.width = width;
+  canvas.height = Math.ceil(total / columns) * cell;
+
+  const pen = canvas.getContext("2d");
+  for (const state of RANGE_STATES) {
+    pen.fillStyle = getComputedStyle(canvas).getPropertyValue(`--${state}`);
+    // One failed range among 100,000 must still be seen.
+    const size = Math.max(cell - gap, state === "failed" || state === "running" ? Math.round(4 * scale) : 1);
+    let end = 0;
+    for (const stretch of shown.stretches) {
+      end += stretch.count;
+      if (stretch.state !== state) continue;
+      // Cells with no gap between them are painted a row at a time.
+      for (let at = end - stretch.count, length; at < end; at += length) {
+        length = gap ? 1 : Math.min(end - at, columns - (at % columns));
+        pen.fillRect((at % columns) * cell, Math.floor(at / columns) * cell, (length - 1) * cell + size, size);
+      }
+    }
+  }
+}
+
+function point({ offsetX, offsetY }) {
+  const [column, row] = [offsetX, offsetY].map((offset) => Math.floor((offset * devicePixelRatio) / grid.cell));
+  const range = row * grid.columns + column;
+  let end = 0;
+  const stretch = column < grid.columns && shown.stretches.find((stretch) => (end += stretch.count) > range);
+  $("pointed").textContent = stretch ? `range ${range}: ${stretch.state}` : "";
+}
+
+// The sections
+
+function figures(run) {
+  const { total, done, failed } = run.ranges;
+  const running = run.state === "running";
+  const rate = run.started_at && (running || run.finished_at) ? pace(run) : null;
+  const known = running && !run.waiting_on && rate?.ranges > 0;
+  return [
+    ["Ranges done", `${count(done)} / ${count(total)}`],
+    ["Rows", count(run.rows)],
+    ["Rows a second", rate && count(rate.rows)],
+    run.finished_at
+      ? ["Took", run.started_at && duration(elapsed(run))]
+      : ["Time left", known && duration((total - done - failed) / rate.ranges)],
+    ["Failed ranges", count(failed)],
+    ["Skipped keys", count(run.skipped.length)],
+    ["Started", run.started_at && moment(run.started_at)],
+  ].map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value || "–")));
+}
+
+function errors(heading, all, subject) {
+  if (all.length === 0) return null;
+  const cells = (entry) => [h("code", {}, subject(entry)), h("code", {}, entry.error)];
+  const listed = table([heading, "Error"], all.slice(0, MAX_ERRORS).map(cells), { class: "errors" });
+  return h("div", {}, listed, more(all, MAX_ERRORS));
+}
+
+function renderRun({ run, stretches }) {
+  $("run").hidden = !run;
+  if (!run) return;
+  const control = (verb) => button(verb[0].toUpperCase() + verb.slice(1), verb, `runs/${run.id}/${verb}`, run.id);
+  patch(
+    $("run-title"),
+    h("h2", {}, `${run.job}, run ${run.id}`),
+    badge(run.state),
+    h("div", { class: "buttons" }, ...(CONTROLS[run.state] ?? []).map(control)),
+  );
+  patch($("run-figures"), ...figures(run));
+
+  const counts = {};
+  for (const stretch of stretches) counts[stretch.state] = (counts[stretch.state] ?? 0) + stretch.count;
+  const entry = (state) => {
+    const item = h("li", {}, `${count(counts[state])} ${state}`);
+    item.style.setProperty("--swatch", `var(--${state})`);
+    return item;
+  };
+  patch($("legend"), ...RANGE_STATES.filter((state) => counts[state]).map(entry));
+  drawMap();
+
+  patch(
+    $("run-problems"),
+    run.waiting_on && h("p", { class: "note warn" }, h("strong", {}, "Waiting on: "), run.waiting_on),
+    run.error && h("p", { class: "note bad" }, run.error),
+    errors("Failed range", run.failures, ({ range }) => (range < 0 ? "step" : String(range))),
+    errors("Skipped key", run.skipped, ({ key }) => [key].flat().join(", ")),
+  );
+}
+
+function renderJobs({ jobs }) {
+  const wanted = $("filter").value.toLowerCase();
+  const matching = jobs.filter((job) => job.name.toLowerCase().includes(wanted));
+  const cells = ({ name, state, table, pool, timezone, triggers, next, last_run: last }) => {
+    const [verb, label] = state === "paused" ? ["resume", "Resume schedule"] : ["pause", "Pause schedule"];
+    const switches = state === "paused" || (state === "active" && triggers.length > 0);
+    return [
+      link({ job: name }, named(name)),
+      table ? named(table) : quiet("–"),
+      pool,
+      triggers.length > 0
+        ? h("span", {}, named(triggers.map(({ trigger }) => trigger).join("; ")), " ", quiet(timezone))
+        : quiet("on demand"),
+      state !== "active" ? badge(state) : next ? moment(next) : quiet("–"),
+      last ? link({ run: last.id }, badge(last.state), " ", moment(last.scheduled_at)) : quiet("never"),
+      h(
+        "div",
+        { class: "buttons" },
+        switches && button(label, "switch", `${jobPath(name)}/${verb}`),
+        button("Run", "start", `${jobPath(name)}/runs`, name),
+      ),
+    ];
+  };
+  const headings = ["Job", "Table", "Pool", "Schedule", "Next run", "Last run", ""];
+  const none = quiet(jobs.length > 0 ? "No job has such a name." : "None yet. Add one to stride.toml, and apply it.");
+  patch(
+    $("jobs"),
+    matching.length > 0 ? table(headings, matching.slice(0, MAX_JOBS).map(cells)) : none,
+    more(matching, MAX_JOBS),
+  );
+}
+
+function renderRuns({ runs }) {
+  const job = chosen("job");
+  patch($("runs-title"), h("h2", {}, job ? `Runs of ${job}` : "Runs"), job && link({}, "All jobs"));
+  const cells = (run) => [
+    link({ ...(job && { job }), run: run.id }, `${run.id} `, named(run.job)),
+    badge(run.state),
+    moment(run.scheduled_at),
+    bar(run.ranges.done, run.ranges.total),
+  ];
+  const headings = ["Run", "State", "Scheduled", "Ranges"];
+  patch($("runs"), runs.length > 0 ? table(headings, runs.map(cells)) : quiet("None yet."));
+}
+
+function renderNodes({ nodes }) {
+  const cells = ({ node, role, leader, pool, ranges, threads }) => [
+    named(node),
+    badge(leader ? "leader" : role === "producer" ? "standby" : role),
+    pool,
+    role === "consumer" && bar(ranges, threads),
+  ];
+  const headings = ["Node", "Role", "Pool", "Ranges / threads"];
+  patch($("nodes"), nodes.length > 0 ? table(headings, nodes.map(cells)) : quiet("None is running."));
+  const consumers = nodes.filter((node) => node.role === "consumer").length;
+  const leaderless = nodes.some((node) => node.leader) ? "" : ", no leader";
+  say("cluster", `${plural(nodes.length - consumers, "producer")}, ${plural(consumers, "consumer")}${leaderless}`);
+}
+
+function render() {
+  for (const section of [renderRun, renderJobs, renderRuns, renderNodes]) section(shown);
+}
+
+// What people do
+
+function onSubmit(form, submit) {
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const submitter = form.querySelector("button:not([type])");
+    submitter.disabled = true;
+    await submit();
+    submitter.disabled = false;
+  };
+}
+
+function askToStart(path, job) {
+  const form = $("start").firstElementChild;
+  form.reset();
+  say("start-title", `Run ${job}`);
+  say("start-refusal", null);
+  onSubmit(form, async () => {
+    const lines = $("params").value.split("\n").filter((line) => line.trim());
+    const wrong = lines.find((line) => !line.includes("="));
+    if (wrong) return say("start-refusal", `"${wrong}" is not name=value`);
+    const params = Object.fromEntries(lines.map((line) => line.split(/=(.*)/, 2).map((part) => part.trim())));
+    const run = await command(path, "start-refusal", { params, new: $("anew").checked });
+    if (!run) return;
+    $("start").close();
+    location.hash = new URLSearchParams({ run: run.id });
+  });
+  $("start").showModal();
+}
+
+function askToCancel(path, run) {
+  say("cancel-title", `Cancel run ${run}?`);
+  onSubmit($("cancel").firstElementChild, () => {
+    $("cancel").close();
+    command(path, "refusal");
+  });
+  $("cancel").showModal();
+}
+
+document.addEventListener("click", ({ target }) => {
+  const { action, path, subject } = target.dataset;
+  if (!action) return;
+  // The page would otherwise move on to another run as soon as this one stops.
+  if (target.closest("#run") && !chosen("run")) {
+    location.hash = new URLSearchParams({ ...(chosen("job") && { job: chosen("job") }), run: subject });
+  }
+  if (action === "close") target.closest("dialog").close();
+  else if (action === "start") askToStart(path, subject);
+  else if (action === "cancel") askToCancel(path, subject);
+  else command(path, "refusal");
+});
+
+onSubmit($("sign-in"), () => {
+  sessionStorage.setItem("token", $("token").value.trim());
+  $("sign-in").reset();
+  return refresh();
+});
+$("sign-out").onclick = () => {
+  sessionStorage.removeItem("token");
+  location.reload();
+};
+$("filter").oninput = () => renderJobs(shown);
+$("map").onmousemove = point;
+$("map").onmouseleave = () => ($("pointed").textContent = "");
+addEventListener("hashchange", () => {
+  say("refusal", null);
+  scrollTo(0, 0);
+  refresh();
+});
+addEventListener("resize", drawMap);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawMap);
+document.addEventListener("visibilitychange", () => document.hidden || !$("sign-in").hidden || refresh());
+refresh();

@@ -37,7 +37,7 @@ impl Guard {
     }
 
     pub fn admit(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
-        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let text = |name| headers.get(name).map(|value| str::from_utf8(value.as_bytes()).unwrap_or_default());
         match self {
             Self::Closed => Err((
                 StatusCode::FORBIDDEN,

@@ -73,16 +73,17 @@ fn plain(text: &str) -> Result<&str> {
 }
 
 async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Answer {
-    let malformed = |error| {
+    let malformed = |error: serde_json::Error| {
         Error::usage(
             format!("cannot read the request: {error}"),
             "send nothing, or a JSON object as openapi.json describes",
         )
     };
-    let given: Start = if body.trim_ascii().is_empty() {
-        Start::default()
-    } else {
-        serde_json::from_slice(&body).map_err(malformed)?
+    let given = match body.trim_ascii().first() {
+        None => Start::default(),
+        Some(b'{') => serde_json::from_slice(&body).map_err(malformed)?,
+        // Serde would read an array as the fields in order.
+        Some(_) => return Err(malformed(serde::de::Error::custom("it is not a JSON object")).into()),
     };
     let mut params = Vec::new();
     for (name, raw) in given.params {
@@ -124,7 +125,11 @@ async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
 }
 
 async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
-    node.store.switch_job(plain(&job)?, |job| job.paused = paused).await?;
+    if node.store.job(plain(&job)?).await?.retired {
+        let retired = Kind::Refused.error(format!("the job {job:?} is retired"));
+        return Err(retired.help("put it back in the file, and apply that").into());
+    }
+    node.store.switch_job(&job, |job| job.paused = paused).await?;
     ok(node.store.job_views().await?.into_iter().find(|view| view.name == job))
 }
 
