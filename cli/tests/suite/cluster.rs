@@ -14,7 +14,7 @@ pub fn balanced(site: &Site, consumers: usize) {
     });
 }
 
-fn prometheus(site: &Site, targets: &[Process]) -> (Process, String) {
+pub fn prometheus(site: &Site, targets: &[Process]) -> (Process, String) {
     let targets: Vec<_> = targets.iter().map(|target| target.url().replace("http://", "")).collect();
     let scrape = json!({ "job_name": "stride", "scrape_interval": "1s", "static_configs": [{ "targets": targets }] });
     site.write("prometheus.yml", &json!({ "scrape_configs": [scrape] }).to_string());
@@ -74,7 +74,7 @@ fn a_consumer_started_in_mid_run_takes_work_and_a_new_job_needs_no_restart() {
     site.db.counters("t", 100_000);
     site.jobs("");
     let (_producer, _first) = (site.producer(), site.consumer());
-    let sql = "['UPDATE t AS o SET n = n + :step WHERE {chunk}', 'SELECT pg_sleep(0.1)']";
+    let sql = format!("['UPDATE t AS o SET n = n + :step WHERE {{chunk}}', '{}']", Engine::Postgres.nap("t o", 0.1));
     site.jobs(&format!("[jobs.slow]\ntable = 't'\nalias = 'o'\nsql = {sql}\nrange_size = 100\nwhere = 'o.id % 2 = 0'"));
     site.stride("run slow --detach").exits(2).says(":step");
     assert_eq!(site.json("run slow --param step=3 --detach")["id"], 1);

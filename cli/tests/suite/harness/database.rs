@@ -37,6 +37,11 @@ impl Engine {
         }
     }
 
+    /// A statement for a job's SQL list that waits once for each piece.
+    pub fn nap(self, table: &str, seconds: f64) -> String {
+        format!("{} FROM (SELECT COUNT(*) FROM {table} WHERE {{chunk}}) AS c", self.sleep(seconds))
+    }
+
     /// SQL that waits.
     pub fn sleep(self, seconds: f64) -> String {
         format!("SELECT {}({seconds})", if self.is_mysql() { "SLEEP" } else { "pg_sleep" })
@@ -54,9 +59,9 @@ impl Session {
     pub fn open(url: &str) -> sqlx::Result<Self> {
         RUNTIME.block_on(async {
             Ok(match url.split(':').next() {
-                Some("postgres") => Self::Postgres(Connection::connect(url).await?),
-                Some("mysql") => Self::MySql(Connection::connect(url).await?),
-                _ => Self::Sqlite(Connection::connect(url).await?),
+                Some("postgres") => Self::Postgres(sqlx::PgConnection::connect(url).await?),
+                Some("mysql") => Self::MySql(sqlx::MySqlConnection::connect(url).await?),
+                _ => Self::Sqlite(sqlx::SqliteConnection::connect(url).await?),
             })
         })
     }

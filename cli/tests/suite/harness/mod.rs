@@ -3,11 +3,13 @@
 
 mod database;
 mod process;
+mod proxy;
 mod services;
 mod site;
 
 pub use database::{Database, Engine, Session};
 pub use process::{Output, Process, program};
+pub use proxy::{Fate, Point, Proxy};
 pub use services::Services;
 pub use site::Site;
 

@@ -8,8 +8,10 @@ use std::process::{Child, Command, Stdio};
 use tempfile::NamedTempFile;
 
 /// One of the workspace's programs, such as `stride-consumer` or `examples/settle`.
+/// `STRIDE_PROGRAMS` names a directory with another build of them.
 pub fn program(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_stride")).with_file_name(name)
+    let built = || Path::new(env!("CARGO_BIN_EXE_stride")).with_file_name(name);
+    std::env::var_os("STRIDE_PROGRAMS").map_or_else(built, |directory| Path::new(&directory).join(name))
 }
 
 #[derive(Debug)]

@@ -1,0 +1,64 @@
+//! The benchmarks, on real servers. `scripts/bench [NAME…]` runs them; `STRIDE_ROWS` sets the size of their table.
+
+#[path = "../../tests/suite/harness/mod.rs"]
+mod harness;
+
+mod gentleness;
+mod recovery;
+mod scheduling;
+mod throughput;
+
+use harness::{Engine, Process, Site};
+use serde_json::Value;
+
+const BENCHMARKS: [(&str, fn()); 9] = [
+    ("postgres", || throughput::sql(Engine::Postgres)),
+    ("mysql", || throughput::sql(Engine::MySql)),
+    ("handler", throughput::handler),
+    ("uuid", throughput::uuid),
+    ("recovery", recovery::times),
+    ("triggers", scheduling::triggers),
+    ("history", scheduling::history),
+    ("rate", gentleness::rate),
+    ("neighbour", gentleness::neighbour),
+];
+
+fn rows(default: i64) -> i64 {
+    std::env::var("STRIDE_ROWS").map_or(default, |rows| rows.parse().expect("STRIDE_ROWS is a whole number"))
+}
+
+fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+/// The median, the least and the greatest.
+fn spread(values: &[f64], digits: usize) -> String {
+    let [median, least, most] = [0.5, 0.0, 1.0].map(|share| quantile(values.to_vec(), share));
+    format!("{median:.digits$} ({least:.digits$} to {most:.digits$})")
+}
+
+fn seconds(time: &Value) -> f64 {
+    chrono::DateTime::parse_from_rfc3339(time.as_str().unwrap()).unwrap().timestamp_millis() as f64 / 1e3
+}
+
+/// The most memory that the process has had resident, in MB.
+fn peak_memory(process: &Process) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1.024e-3)
+}
+
+/// A store's table by its full name.
+fn table(site: &Site, name: &str) -> String {
+    format!("stride_{}_{name}", site.namespace)
+}
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let names = BENCHMARKS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "choose among {names:?}");
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
+        println!("{name}:");
+        run();
+    }
+}

@@ -1,0 +1,159 @@
+//! The kinds of fault, and how each is dealt and undone.
+
+use crate::harness::{Fate, Point, Proxy, Services};
+use crate::world::{Member, World};
+use fastrand::Rng;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use std::sync::Mutex;
+use std::time::Duration;
+
+macro_rules! faults {
+    ($($name:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Fault { $($name),* }
+
+        impl Fault {
+            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+        }
+    };
+}
+
+faults! {
+    KillConsumer, KillConsumerAtCommit, TerminateConsumer, FreezeConsumer, FreezeConsumerAtCommit,
+    KillLeader, KillLeaderAtCommit, TerminateLeader, FreezeLeader, FreezeLeaderAtCommit,
+    FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource,
+    CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
+    ReplayMessages, ForgeMessages, WrongClock, WrongSource
+}
+
+/// How long a trap waits for its statement.
+const TRAP: Duration = Duration::from_secs(2);
+
+/// A fault's own length: up to past the longest lease.
+fn linger(random: &mut Rng, most_seconds: u64) {
+    std::thread::sleep(Duration::from_millis(random.u64(200..most_seconds * 1_000)));
+}
+
+fn signal(world: &World, member: &mut Member, signal: Signal, random: &mut Rng) -> Option<()> {
+    (!member.process.has_ended()).then(|| member.process.signal(signal))?;
+    if signal == Signal::STOP {
+        linger(random, 14);
+        member.process.signal(Signal::CONT);
+    } else {
+        let output = member.process.wait();
+        assert!(!output.has("panicked"), "{}", output.stderr);
+        member.restart(&world.site, None);
+    }
+    Some(())
+}
+
+fn outage(turn: &Mutex<()>, services: &Services, how: &str, server: &str, random: &mut Rng) -> Option<()> {
+    let _turn = turn.try_lock().ok()?;
+    services.command(&format!("{how} {server}"));
+    linger(random, if how == "stop" { 8 } else { 1 });
+    services.command(&format!("start {server}"));
+    Some(())
+}
+
+fn cut_at(proxy: &Proxy, point: Point, fate: Fate) -> Option<()> {
+    proxy.catch(point, TRAP)?.send(fate).ok()
+}
+
+/// Sends some of the topic's messages again, new and old ones, each after a `change`.
+fn resend(world: &World, random: &mut Rng, change: impl Fn(&mut Value, &mut Rng)) -> Option<()> {
+    let _turn = world.turns[1].try_lock().ok()?;
+    let read = |line: &String| serde_json::from_str::<Value>(line.split_once(' ')?.1).ok();
+    let mut messages: Vec<_> = world.site.messages().iter().filter_map(read).collect();
+    messages.sort_by_key(|message| (message["run"].as_i64(), message["range"].as_i64()));
+    let newest = messages.split_off(messages.len().saturating_sub(20));
+    let chosen = random.choose_multiple(messages, 10).into_iter().chain(newest).map(|mut message| {
+        change(&mut message, random);
+        message.to_string()
+    });
+    let chosen: Vec<_> = chosen.collect();
+    (!chosen.is_empty() && world.site.publish(&chosen.iter().map(String::as_bytes).collect::<Vec<_>>())).then_some(())
+}
+
+fn forge(message: &mut Value, random: &mut Rng) {
+    (message["start"], message["end"]) = (json!("1"), json!("4000"));
+    match random.u8(..4) {
+        0 => message["attempt"] = json!(random.u8(..6)),
+        1 => message["range"] = json!(random.u8(..25)),
+        2 => message["run_uuid"] = json!(uuid::Uuid::new_v4()),
+        _ => message["rows"] = json!([{ "id": 1, "n": 1_000 }]),
+    }
+}
+
+impl Fault {
+    pub fn is_brief(self) -> bool {
+        use Fault::*;
+        matches!(
+            self,
+            KillConsumerAtCommit
+                | TerminateConsumer
+                | TerminateLeader
+                | FlushRedis
+                | CutConnections
+                | LoseCommit
+                | LoseCommitsAnswer
+                | LoseStoreCommitsAnswer
+        )
+    }
+
+    /// Returns once the fault is over, or with `None` if it found no target.
+    pub fn strike(self, world: &World, random: &mut Rng) -> Option<()> {
+        use Fault::*;
+        let ([redis, kafka, store, source], main) = (&world.turns, &world.main_servers.0);
+        let sent = match self {
+            KillConsumer | KillConsumerAtCommit | KillLeader | KillLeaderAtCommit => Signal::KILL,
+            TerminateConsumer | TerminateLeader => Signal::TERM,
+            _ => Signal::STOP,
+        };
+        let anyone = |random: &mut Rng| if random.bool() { world.leader() } else { world.consumer(random) };
+        match self {
+            KillConsumer | TerminateConsumer | FreezeConsumer => {
+                signal(world, &mut *world.consumer(random)?, sent, random)
+            }
+            KillLeader | TerminateLeader | FreezeLeader => signal(world, &mut *world.leader()?, sent, random),
+            // The COMMIT reaches the server only after the process has died, or woken.
+            KillConsumerAtCommit | FreezeConsumerAtCommit => {
+                let mut member = world.consumer(random)?;
+                let _commit = member.source.catch(Point::PieceCommit, TRAP)?;
+                signal(world, &mut member, sent, random)
+            }
+            KillLeaderAtCommit | FreezeLeaderAtCommit => {
+                let mut member = world.leader()?;
+                let _commit = member.store.catch(Point::AnyCommit, TRAP)?;
+                signal(world, &mut member, sent, random)
+            }
+            FlushRedis => redis::cmd("FLUSHALL").exec(&mut redis::Client::open(main.redis()).ok()?).ok(),
+            StopRedis => outage(redis, main, "stop", "redis", random),
+            CrashRedis => outage(redis, main, "kill", "redis", random),
+            CrashKafka => outage(kafka, main, "kill", "kafka", random),
+            DeleteTopic => kafka.try_lock().ok().and_then(|_turn| world.site.delete_topic().then_some(())),
+            CrashKafkaThenDeleteTopic => {
+                outage(kafka, main, "kill", "kafka", random)?;
+                world.site.delete_topic().then_some(())
+            }
+            CrashStore => outage(store, main, "kill", world.server, random),
+            CrashSource => outage(source, &world.source_servers.0, "kill", world.server, random),
+            CutConnections => {
+                anyone(random).map(|member| [&member.store, &member.source].into_iter().for_each(Proxy::cut_all))
+            }
+            LoseCommit => cut_at(&world.consumer(random)?.source, Point::PieceCommit, Fate::Lost),
+            LoseCommitsAnswer => cut_at(&world.consumer(random)?.source, Point::PieceCommit, Fate::Unanswered),
+            LoseStoreCommitsAnswer => cut_at(&anyone(random)?.store, Point::AnyCommit, Fate::Unanswered),
+            ReplayMessages => resend(world, random, |_, _| {}),
+            ForgeMessages => resend(world, random, forge),
+            WrongClock => {
+                anyone(random).map(|mut member| member.restart(&world.site, Some(random.i64(-86_400..86_400))))
+            }
+            WrongSource => {
+                let _stranger = world.stranger();
+                std::thread::sleep(Duration::from_secs(10));
+                Some(())
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
+
+use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+/// SQL, a Rust handler and a command. Each counts in a table of its name.
+pub const JOBS: [&str; 3] = ["by_sql", "by_rust", "by_command"];
+pub const ROWS: i64 = 4_000;
+
+pub struct Member {
+    program: (&'static str, &'static str),
+    pub process: Process,
+    pub store: Proxy,
+    pub source: Proxy,
+}
+
+/// Deletes a set of servers and its data when it is dropped.
+pub struct Servers(pub Services);
+
+impl Servers {
+    fn start(number: u16, names: &str) -> Self {
+        let servers = Self(Services::private(number));
+        servers.0.command("wipe");
+        servers.0.command(&format!("start {names}"));
+        servers
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        self.0.command("wipe");
+    }
+}
+
+pub struct World {
+    pub producers: [Mutex<Member>; 2],
+    pub consumers: [Mutex<Member>; 3],
+    /// Its database is the store.
+    pub site: Site,
+    pub source: Database,
+    /// Another database with the same tables, which must stay untouched.
+    pub decoy: Database,
+    /// The name of the database server, for `deploy/local/services`.
+    pub server: &'static str,
+    /// One lock for each server, so that two faults do not stop and start the same one.
+    pub turns: [Mutex<()>; 4],
+    pub main_servers: Servers,
+    pub source_servers: Servers,
+    watcher: Mutex<Option<Session>>,
+}
+
+fn file(engine: Engine) -> String {
+    let (sleep, nap) = (engine.sleep(0.3), engine.nap("by_sql", 0.3));
+    let read = |columns, table| format!("read = 'SELECT {columns} FROM {table}, ({sleep}) AS s WHERE {{chunk}}'");
+    format!(
+        "[consumer]\nthreads = 4\nallow_commands = true
+        [defaults]\nrange_size = 200\nchunk_size = 50
+        [jobs.by_sql]\ntable = 'by_sql'\nsql = ['UPDATE by_sql SET n = n + 1 WHERE {{chunk}}', '{nap}']
+        [jobs.by_rust]\ntable = 'by_rust'\nsplit = 'rows'\nhandler = 'count'\nwrite = {{}}\n{}
+        [jobs.by_command]\ntable = 'by_command'\ncommand = ['cat']\nwrite = {{}}\n{}",
+        read("id, n", "by_rust"),
+        read("id, n + 1 AS n", "by_command"),
+    )
+}
+
+/// What makes a process see a wrong time of day.
+static FAKETIME: LazyLock<String> = LazyLock::new(|| {
+    let asked = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+    String::from_utf8(asked.expect("faketime is installed: use scripts/test").stdout).unwrap().trim().into()
+});
+
+const PRODUCER: (&str, &str) = ("stride-producer", "--listen 127.0.0.1:0");
+const CONSUMER: (&str, &str) = ("examples/counter", "consume --listen 127.0.0.1:0");
+
+fn command(site: &Site, (name, arguments): (&str, &str), store: &str, source: &str) -> Command {
+    let mut command = site.command(name, arguments);
+    command.env("STORE", store).env("SOURCE", source);
+    command
+}
+
+impl Member {
+    /// Kills the process if it is still there, and starts another, whose clock may be off by so many seconds.
+    pub fn restart(&mut self, site: &Site, clock: Option<i64>) {
+        let mut command = command(site, self.program, &self.store.url, &self.source.url);
+        if let Some(seconds) = clock {
+            command.env("LD_PRELOAD", &*FAKETIME).env("FAKETIME", format!("{seconds:+}"));
+            command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
+        }
+        self.process = Process::spawn(&mut command);
+    }
+}
+
+impl World {
+    pub fn new(engine: Engine) -> Self {
+        let server = if engine == Engine::Postgres { "postgres" } else { "mysql" };
+        let first = if engine == Engine::Postgres { 3 } else { 5 };
+        let main_servers = Servers::start(first, &format!("{server} redis kafka"));
+        let source_servers = Servers::start(first + 1, server);
+        let [source, decoy] = [(); 2].map(|()| Database::on(&source_servers.0, engine));
+        JOBS.iter().for_each(|table| [&source, &decoy].iter().for_each(|db| db.counters(table, ROWS)));
+        let mut site = Site::cluster_on(&main_servers.0, engine);
+        let head = site.head.replacen(&site.db.url, "${STORE}", 1).replacen(&site.db.url, "${SOURCE}", 1);
+        site.head = format!("max_clock_skew = 'off'\n{head}");
+        site.jobs(&file(engine));
+        let member = |program| {
+            let (store, source) = (Proxy::before(&site.db.url), Proxy::before(&source.url));
+            let process = Process::spawn(&mut command(&site, program, &store.url, &source.url)).ready();
+            Mutex::new(Member { program, process, store, source })
+        };
+        let (producers, consumers) = ([PRODUCER; 2].map(member), [CONSUMER; 3].map(member));
+        let (turns, watcher) = Default::default();
+        Self { producers, consumers, site, source, decoy, server, turns, main_servers, source_servers, watcher }
+    }
+
+    /// A command as the operator runs it, with no proxy in the way.
+    pub fn stride(&self, arguments: &str) -> Process {
+        Process::spawn(&mut command(&self.site, ("stride", arguments), &self.site.db.url, &self.source.url))
+    }
+
+    /// A consumer whose source URL names the decoy.
+    pub fn stranger(&self) -> Process {
+        Process::spawn(&mut command(&self.site, CONSUMER, &self.site.db.url, &self.decoy.url))
+    }
+
+    /// A number that rises with each chunk that commits, unless the source is down. Like a supervisor, this also
+    /// restarts the processes that could not start while the store was away.
+    pub fn commits(&self) -> Option<String> {
+        for mut member in self.producers.iter().chain(&self.consumers).filter_map(|member| member.try_lock().ok()) {
+            if member.process.has_ended() {
+                let output = member.process.wait().exits(1).says("the store");
+                assert!(!output.has("panicked"), "{}", output.stderr);
+                member.restart(&self.site, None);
+            }
+        }
+        let mut watcher = self.watcher.lock().unwrap();
+        let mut session = watcher.take().or_else(|| Session::open(&self.source.url).ok())?;
+        let sums = JOBS.map(|table| format!("(SELECT SUM(n) FROM {table})")).join(" + ");
+        let commits = session.try_rows(&format!("SELECT {sums}")).ok()?.concat().pop();
+        *watcher = Some(session);
+        commits
+    }
+
+    pub fn leader(&self) -> Option<MutexGuard<'_, Member>> {
+        let sql = format!("SELECT node FROM stride_{}_leader", self.site.namespace);
+        let node = Session::open(&self.site.db.url).ok()?.try_rows(&sql).ok()?.concat().pop()?.into();
+        self.producers.iter().filter_map(|member| member.try_lock().ok()).find(|member| member.process.is(&node))
+    }
+
+    pub fn consumer(&self, random: &mut fastrand::Rng) -> Option<MutexGuard<'_, Member>> {
+        self.consumers.iter().cycle().skip(random.usize(..3)).take(3).find_map(|member| member.try_lock().ok())
+    }
+
+    pub fn check_decoy(&self) {
+        JOBS.iter().for_each(|table| assert_eq!(self.decoy.tally(table), [(0, ROWS)]));
+    }
+}

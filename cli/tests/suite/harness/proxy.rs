@@ -1,0 +1,114 @@
+//! A TCP proxy before a database, which can cut connections and hold back a statement.
+
+use super::RUNTIME;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Point {
+    /// A piece has begun its transaction, and is about to take its ledger entry.
+    PieceStart,
+    /// A piece has done its work and passed the gate.
+    PieceCommit,
+    AnyCommit,
+}
+
+/// What becomes of a statement that was held back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Passes,
+    /// The connection is cut, and the server never sees it.
+    Lost,
+    /// The server runs it, and the connection is cut before the answer.
+    Unanswered,
+}
+
+type Trap = (Point, mpsc::Sender<oneshot::Sender<Fate>>);
+
+#[derive(Default)]
+struct Shared {
+    traps: Mutex<Vec<Trap>>,
+    cut: Notify,
+}
+
+pub struct Proxy {
+    /// The database's URL through the proxy, without TLS.
+    pub url: String,
+    shared: Arc<Shared>,
+    _listener: AbortOnDropHandle<()>,
+}
+
+async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(server).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let (mut up, mut down, mut in_piece) = (Vec::with_capacity(65_536), Vec::with_capacity(65_536), false);
+    loop {
+        let read =
+            tokio::select! { read = client.read_buf(&mut up) => read?, read = server.read_buf(&mut down) => read? };
+        if read == 0 {
+            return Ok(());
+        }
+        let text = String::from_utf8_lossy(&up).replace("COMMITTED", "");
+        let (starts, commits) = (text.contains("INTO stride_ledger"), text.contains("COMMIT"));
+        let reached = |(point, _): &Trap| match point {
+            Point::PieceStart => starts,
+            Point::PieceCommit => commits && in_piece,
+            Point::AnyCommit => commits,
+        };
+        let trap = shared.traps.lock().unwrap().pop_if(|trap| reached(trap));
+        in_piece = (in_piece || starts) && !commits && !text.contains("ROLLBACK");
+        let (decide, decided) = oneshot::channel();
+        trap.map(|(_, caught)| caught.send(decide));
+        let fate = decided.await.unwrap_or(Fate::Passes);
+        if fate == Fate::Lost {
+            return Ok(());
+        }
+        server.write_all(&up).await?;
+        if fate == Fate::Unanswered {
+            return server.read_buf(&mut down).await.map(drop);
+        }
+        client.write_all(&down).await?;
+        up.clear();
+        down.clear();
+    }
+}
+
+impl Proxy {
+    pub fn before(database: &str) -> Self {
+        let mut url = url::Url::parse(database).unwrap();
+        let server = format!("127.0.0.1:{}", url.port().unwrap());
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        url.set_query(Some(if url.scheme() == "mysql" { "ssl-mode=DISABLED" } else { "sslmode=disable" }));
+        let shared = Arc::<Shared>::default();
+        let state = shared.clone();
+        let accept = RUNTIME.spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                let (server, state) = (server.clone(), state.clone());
+                tokio::spawn(async move {
+                    tokio::select! { _ = relay(client, server, &state) => {}, () = state.cut.notified() => {} }
+                });
+            }
+        });
+        Self { url: url.into(), shared, _listener: AbortOnDropHandle::new(accept) }
+    }
+
+    pub fn cut_all(&self) {
+        self.shared.cut.notify_waiters();
+    }
+
+    /// Sets a trap for the next statement at `point`. The statement waits until its fate is sent, or dropped.
+    pub fn trap(&self, point: Point) -> mpsc::Receiver<oneshot::Sender<Fate>> {
+        let (caught, trap) = mpsc::channel();
+        self.shared.traps.lock().unwrap().push((point, caught));
+        trap
+    }
+
+    pub fn catch(&self, point: Point, within: Duration) -> Option<oneshot::Sender<Fate>> {
+        self.trap(point).recv_timeout(within).ok()
+    }
+}
