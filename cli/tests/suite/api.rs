@@ -1,0 +1,362 @@
+//! The HTTP API. Every answer that a test gets is checked against the OpenAPI file.
+
+use crate::harness::{Engine, Process, RUNTIME, Site, get, mock, wait_for};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use serde_json::{Value, json};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::sync::LazyLock;
+
+static SPEC: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("../../../producer/src/api/openapi.json")).unwrap());
+
+fn resolved(node: &Value) -> &Value {
+    node["$ref"].as_str().map_or(node, |to| SPEC.pointer(&to[1..]).unwrap())
+}
+
+/// Knows only the keywords that answers use. It is stricter than JSON Schema: every key must be described.
+fn validate(value: &Value, schema: &Value, at: &str) {
+    let kind = match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    };
+    for (keyword, rule) in resolved(schema).as_object().unwrap_or_else(|| panic!("{at} is not described")) {
+        let mut listed = rule.as_array().into_iter().flatten();
+        let holds = match keyword.as_str() {
+            "description" => true,
+            "type" => rule == kind || listed.any(|allowed| allowed == kind),
+            "enum" => listed.any(|allowed| allowed == value),
+            "format" => value.as_str().is_none_or(|text| chrono::DateTime::parse_from_rfc3339(text).is_ok()),
+            "required" => !value.is_object() || listed.all(|key| value.get(key.as_str().unwrap()).is_some()),
+            "items" => {
+                value.as_array().into_iter().flatten().for_each(|item| validate(item, rule, &format!("{at}[]")));
+                true
+            }
+            "properties" => {
+                for (key, member) in value.as_object().into_iter().flatten() {
+                    validate(member, &rule[key], &format!("{at}.{key}"));
+                }
+                true
+            }
+            _ => panic!("the keyword {keyword} is not checked"),
+        };
+        assert!(holds, "{at}: {value} breaks {keyword} {rule}");
+    }
+}
+
+/// Each operation of the file, such as `GET /runs/{id}`.
+fn operations() -> BTreeSet<String> {
+    let paths = SPEC["paths"].as_object().unwrap().iter();
+    paths
+        .flat_map(|(path, item)| {
+            item.as_object().unwrap().keys().map(move |verb| format!("{} {path}", verb.to_uppercase()))
+        })
+        .collect()
+}
+
+struct Api {
+    url: String,
+    client: reqwest::Client,
+    /// The operations that have succeeded.
+    seen: RefCell<BTreeSet<String>>,
+}
+
+impl Api {
+    fn of(server: &Process) -> Self {
+        let client = reqwest::Client::builder().no_proxy().timeout(crate::harness::DEADLINE).build().unwrap();
+        Self { url: server.url().replace("0.0.0.0", "127.0.0.1"), client, seen: RefCell::default() }
+    }
+
+    /// Sends a request such as `GET /runs/1`, and asserts its status.
+    #[track_caller]
+    fn send(&self, status: u16, request: &str, headers: &[(&str, &str)], body: &str) -> Value {
+        let (verb, path) = request.split_once(' ').unwrap();
+        let call = self.client.request(verb.parse().unwrap(), format!("{}/api/v1{path}", self.url));
+        let call = headers.iter().fold(call, |call, (name, value)| call.header(*name, *value)).body(body.to_owned());
+        let (got, said, text) = RUNTIME.block_on(async {
+            let answer = call.send().await.unwrap();
+            (answer.status().as_u16(), answer.headers().clone(), answer.text().await.unwrap())
+        });
+        assert_eq!(got, status, "{request:.200} {headers:?} {body:.200}: {text}");
+        assert_eq!(said["content-type"], "application/json", "{request:.200}");
+        assert!(!said.contains_key("access-control-allow-origin"));
+        assert_eq!(said.contains_key("www-authenticate"), status == 401);
+
+        let answer = serde_json::from_str(&text).unwrap();
+        let given: Vec<_> = request.split('?').next().unwrap().split('/').collect();
+        let fits = |operation: &String| {
+            let parts: Vec<_> = operation.split('/').collect();
+            parts.len() == given.len() && parts.iter().zip(&given).all(|(a, b)| a == b || a.starts_with('{'))
+        };
+        let Some(operation) = operations().into_iter().find(fits) else {
+            assert!(status >= 400, "{request} is not in the file");
+            validate(&answer, &SPEC["components"]["schemas"]["Error"], request);
+            return answer;
+        };
+        let responses = &SPEC["paths"][&operation[verb.len() + 1..]][verb.to_lowercase()]["responses"];
+        let schema = &resolved(&responses[status.to_string()])["content"]["application/json"]["schema"];
+        validate(&answer, schema, &format!("{operation} {status}"));
+        if status < 300 {
+            self.seen.borrow_mut().insert(operation);
+        }
+        answer
+    }
+
+    #[track_caller]
+    fn ask(&self, status: u16, request: &str) -> Value {
+        self.send(status, request, &[], "")
+    }
+
+    #[track_caller]
+    fn reaches(&self, run: i64, state: &str) -> Value {
+        wait_for(state, || Some(self.ask(200, &format!("GET /runs/{run}"))).filter(|run| run["state"] == state))
+    }
+}
+
+#[test]
+fn the_openapi_file_has_every_route_and_no_other() {
+    let source = include_str!("../../../producer/src/api/routes.rs");
+    let routes = source.split(".route(").skip(1).map(|call| call.split('"').nth(1).unwrap());
+    let described: BTreeSet<_> = SPEC["paths"].as_object().unwrap().keys().map(String::as_str).collect();
+    assert_eq!(routes.chain(["/openapi.json"]).collect::<BTreeSet<_>>(), described);
+}
+
+fn every_operation_answers_as_described(engine: Engine) {
+    let site = Site::embedded(engine);
+    let store = if engine == Engine::Sqlite { String::new() } else { format!("[store]\nurl = '{}'", site.db.url) };
+    let site = site.with(&store);
+    site.db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, CHECK (id <> 45 OR n < 2))");
+    site.db.run(&format!("INSERT INTO t SELECT i, 0 FROM {}", engine.series(100)));
+    let job = "table = 't'\nsql = 'UPDATE t SET n = n + :step WHERE {chunk}'\nparams = { step = 1 }
+        range_size = 10\nretries = 0";
+    let jobs = format!("[jobs.count]\n{job}\ncron = '0 0 0 1 1 ? 2099'\n[jobs.lenient]\n{job}\nmax_skipped = 1");
+    site.jobs(&jobs);
+    let server = site.serve();
+    let api = Api::of(&server);
+    assert_eq!(api.ask(200, "GET /openapi.json"), *SPEC);
+    assert_eq!(api.ask(200, "GET /runs"), json!([]));
+    assert_eq!(api.ask(200, "POST /jobs/count/pause")["state"], "paused");
+    assert_eq!(api.ask(200, "POST /jobs/count/resume")["next"], "2099-01-01T00:00:00Z");
+
+    assert_eq!(api.send(201, "POST /jobs/count/runs", &[], r#"{"limit": 2}"#)["id"], 1);
+    assert_eq!(api.reaches(1, "paused")["rows"], 20);
+    assert_eq!(api.ask(200, "POST /runs/1/pause")["state"], "paused");
+    api.ask(409, "POST /runs/1/retry");
+    api.send(409, "POST /jobs/count/runs", &[], r#"{"params": {"step": 2}}"#);
+    assert_eq!(api.send(200, "POST /jobs/count/runs", &[], r#"{"limit": 1}"#)["id"], 1);
+    assert_eq!(api.reaches(1, "paused")["rows"], 30);
+    assert_eq!(api.ask(200, "POST /runs/1/cancel")["state"], "cancelled");
+    api.ask(409, "POST /runs/1/resume");
+    api.ask(409, "POST /jobs/count/runs");
+    api.ask(200, "POST /runs/1/retry");
+    api.reaches(1, "succeeded");
+    assert_eq!(site.db.tally("t"), [(1, 100)]);
+
+    api.send(201, "POST /jobs/count/runs", &[], r#"{"limit": 1, "scheduled_at": "2020-02-03"}"#);
+    assert_eq!(api.reaches(2, "paused")["scheduled_at"], "2020-02-03T00:00:00Z");
+    api.ask(200, "POST /runs/2/resume");
+    assert_eq!(api.reaches(2, "failed")["failures"][0]["range"], 4);
+    let map = api.ask(200, "GET /runs/2/ranges");
+    let stretches = map.as_array().unwrap().iter();
+    let states: Vec<_> = stretches.flat_map(|of| vec![&of["state"]; of["count"].as_u64().unwrap() as usize]).collect();
+    assert_eq!((states.len(), states[0], states[4]), (10, &json!("done"), &json!("failed")));
+    assert_eq!(api.ask(200, "GET /runs/1/ranges"), json!([{ "state": "done", "count": 10 }]));
+    api.ask(201, "POST /jobs/lenient/runs");
+    assert_eq!(api.reaches(3, "partial")["skipped"][0]["key"], "45");
+
+    assert_eq!(api.ask(200, "GET /runs?job=count&limit=1"), json!([site.json("status 2")]));
+    for (path, command) in [("jobs", "jobs"), ("runs", "runs"), ("runs/2/events", "events 2"), ("nodes", "nodes")] {
+        assert_eq!(api.ask(200, &format!("GET /{path}")), site.json(command));
+    }
+    assert_eq!(api.ask(200, "GET /dump")["runs"], site.json("runs"));
+    assert_eq!(*api.seen.borrow(), operations());
+
+    site.jobs(&format!("[jobs.count]\n{job}"));
+    site.stride("apply --prune").ok();
+    api.ask(409, "POST /jobs/lenient/pause");
+}
+
+#[test]
+fn every_operation_answers_as_described_on_postgres() {
+    every_operation_answers_as_described(Engine::Postgres);
+}
+
+#[test]
+fn every_operation_answers_as_described_on_mysql() {
+    every_operation_answers_as_described(Engine::MySql);
+}
+
+#[test]
+fn every_operation_answers_as_described_on_mariadb() {
+    every_operation_answers_as_described(Engine::MariaDb);
+}
+
+#[test]
+fn every_operation_answers_as_described_on_sqlite() {
+    every_operation_answers_as_described(Engine::Sqlite);
+}
+
+/// A request for each operation, about the job `count` and the run 1.
+fn requests() -> impl Iterator<Item = String> {
+    operations().into_iter().map(|operation| operation.replace("{job}", "count").replace("{id}", "1"))
+}
+
+#[test]
+fn with_a_token_set_every_operation_needs_it() {
+    let site = Site::embedded(Engine::Sqlite).with("[api]\ntoken = 'sesame'");
+    site.counting(10, "");
+    let server = site.serve();
+    let api = Api::of(&server);
+    for request in requests() {
+        api.ask(401, &request);
+        for wrong in ["Bearer", "Bearer sesam", "Bearer sesame1", "Basic sesame", "sesame"] {
+            api.send(401, &request, &[("Authorization", wrong)], "");
+        }
+    }
+    let behind_a_proxy = [("Authorization", "bearer sesame"), ("Host", "stride.example")];
+    assert_eq!(api.send(200, "GET /runs", &behind_a_proxy, ""), json!([]));
+    for (path, status) in [("", 401), ("dashboard.js", 200), ("metrics", 200), ("healthz", 200)] {
+        assert_eq!(get(&format!("{}/{path}", api.url)).unwrap().0, status, "/{path}");
+    }
+}
+
+#[test]
+fn off_loopback_the_api_is_closed_without_a_token_and_an_empty_token_is_refused() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.counting(10, "");
+    let server = site.spawn("stride", "serve --listen 0.0.0.0:0");
+    let api = Api::of(&server);
+    for request in requests() {
+        assert!(api.ask(403, &request)["error"].as_str().unwrap().contains("[api] token"));
+    }
+    for (path, status) in [("", 403), ("metrics", 200), ("healthz", 200)] {
+        assert_eq!(get(&format!("{}/{path}", api.url)).unwrap().0, status, "/{path}");
+    }
+    drop(server);
+    site.jobs("[api]\ntoken = ' '");
+    site.stride("serve --listen 127.0.0.1:0").exits(2).says("token is empty");
+}
+
+#[test]
+fn on_loopback_another_sites_page_cannot_read_or_drive_the_api() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.counting(10, "");
+    let server = site.serve();
+    let api = Api::of(&server);
+    let foreign: [&[_]; 7] = [
+        &[("Origin", "https://other.example")],
+        &[("Origin", "http://127.0.0.1:1")],
+        &[("Origin", "null"), ("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Mode", "navigate")],
+        &[("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Mode", "no-cors")],
+        &[("Host", "other.example"), ("Origin", "http://other.example")],
+        &[("Host", "localhost.other.example:9470")],
+        &[("Host", "127.0.0.1.other.example")],
+    ];
+    for request in requests() {
+        for headers in foreign {
+            api.send(403, &request, headers, "");
+        }
+    }
+    for host in ["localhost", "localhost:9470", "127.0.0.1:9470", "[::1]", "[::1]:9470"] {
+        let own = [("Host", host), ("Origin", &format!("http://{host}")), ("Sec-Fetch-Site", "same-origin")];
+        assert_eq!(api.send(200, "GET /runs", &own, ""), json!([]));
+    }
+    let page = RUNTIME.block_on(async { api.client.get(&api.url).send().await }).unwrap();
+    assert!(page.headers()["content-security-policy"].to_str().unwrap().contains("frame-ancestors 'none'"));
+}
+
+#[test]
+fn oversized_and_malformed_requests_get_a_4xx_and_start_nothing() {
+    let site = Site::embedded(Engine::Postgres);
+    let store = format!("[store]\nurl = '{}'", site.db.url);
+    let site = site.with(&store);
+    site.counting(10, "params = { step = 1 }");
+    let server = site.serve();
+    let api = Api::of(&server);
+    for body in [
+        "{",
+        "[]",
+        "null",
+        "{} {}",
+        r#"{"sql": "DELETE FROM t"}"#,
+        r#"{"limit": 0}"#,
+        r#"{"limit": 1e99}"#,
+        r#"{"scheduled_at": "soon"}"#,
+        r#"{"key": "\u0000"}"#,
+        r#"{"params": {"step": "many"}}"#,
+        r#"{"params": {"step": null}}"#,
+        r#"{"params": {"run.id": 1}}"#,
+        r#"{"params": {"a\r\nb": 1}}"#,
+        &format!(r#"{{"params": {{"step": {}"#, "[".repeat(60_000)),
+    ] {
+        api.send(400, "POST /jobs/count/runs", &[], body);
+    }
+    api.send(413, "POST /jobs/count/runs", &[], &" ".repeat(65 << 10));
+    for (status, request) in [
+        (400, "GET /runs/seven"),
+        (400, "GET /runs/99999999999999999999/events"),
+        (400, "GET /runs?limit=-1"),
+        (400, "GET /runs?job=%00"),
+        (400, "POST /jobs/%00/runs"),
+        (400, "POST /jobs/%FF/pause"),
+        (404, "GET /runs/-1"),
+        (404, "GET /runs/7/ranges"),
+        (404, "POST /runs/7/cancel"),
+        (404, "POST /jobs/a%0D%0Ab/runs"),
+        (404, &format!("POST /jobs/{}/runs", "x".repeat(10_000))),
+        (404, "GET /nothing"),
+        (405, "POST /jobs"),
+        (405, "GET /jobs/count/runs"),
+    ] {
+        api.ask(status, request);
+    }
+    for bytes in ["\0 rubbish\r\n\r\n".into(), format!("GET / HTTP/1.1\r\n{}\r\n", "A: b\r\n".repeat(500))] {
+        let mut stream = std::net::TcpStream::connect(api.url.replace("http://", "")).unwrap();
+        stream.set_read_timeout(Some(crate::harness::DEADLINE)).unwrap();
+        stream.write_all(bytes.as_bytes()).unwrap();
+        let mut start = [0; 10];
+        stream.read_exact(&mut start).unwrap();
+        assert_eq!(&start, b"HTTP/1.1 4");
+    }
+    assert_eq!(api.ask(200, "GET /runs"), json!([]));
+}
+
+#[test]
+fn no_secret_shows_in_the_api_the_dump_the_page_the_metrics_or_the_logs() {
+    let echo = mock(axum::Router::new().fallback(async |uri: Uri, headers: HeaderMap| {
+        (StatusCode::FORBIDDEN, format!("refused {uri} with {:?}", headers["x-key"]))
+    }));
+    let site = Site::cluster(Engine::Postgres).with("[api]\ntoken = '${TOKEN}'\n[consumer]\nallow_commands = true");
+    let wrong_password = site.db.url.replace("stride-local", "hush-password");
+    site.jobs(&format!(
+        "[sources.locked]\nurl = '{wrong_password}'
+        [jobs.sql]\nsource = 'locked'\nsql = 'SELECT 1'
+        [jobs.url]\nurl = '{echo}/${{HOOK}}'\nheaders = {{ X-Key = '${{KEY}}' }}
+        [jobs.command]\ncommand = ['sh', '-c', 'echo refused $K >&2; exit 65']\nenv = {{ K = '${{KEY}}' }}"
+    ));
+    let mut serve = site.command("stride", "serve --listen 127.0.0.1:0");
+    serve.envs([("TOKEN", "hush-token"), ("HOOK", "hush-hook"), ("KEY", "hush-key"), ("RUST_LOG", "debug")]);
+    let server = Process::spawn(&mut serve).ready();
+    let api = Api::of(&server);
+    let ask = |status, request: &str| api.send(status, request, &[("Authorization", "Bearer hush-token")], "");
+
+    let mut shown = Vec::new();
+    for (job, error) in [("url", "refused"), ("command", "refused"), ("sql", "password")] {
+        let run = format!("GET /runs/{}", ask(201, &format!("POST /jobs/{job}/runs"))["id"]);
+        shown.push(wait_for(error, || Some(ask(200, &run).to_string()).filter(|run| run.contains(error))));
+        shown.push(ask(200, &format!("{run}/events")).to_string());
+    }
+    shown.extend(["jobs", "runs", "nodes", "dump"].map(|path| ask(200, &format!("GET /{path}")).to_string()));
+    shown.extend(["", "metrics"].map(|path| get(&format!("{}/{path}", api.url)).unwrap().1));
+    shown.push(api.send(401, "GET /jobs", &[("Authorization", "Bearer hush-other")], "").to_string());
+    shown.push(server.log());
+    for line in shown.iter().flat_map(|text| text.lines()) {
+        assert!(!line.contains("hush") && !line.contains("stride-local"), "{line}");
+    }
+}
