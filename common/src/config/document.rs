@@ -92,7 +92,7 @@ fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
 impl<'a> Document<'a> {
     pub fn parse(name: &'a str, text: &'a str) -> Result<Self> {
         let mut document = Self { name, text, root: Spanned::new(0..0, DeTable::new()) };
-        document.root = DeTable::parse(text).map_err(|error| document.explain(&error))?;
+        document.root = DeTable::parse(text).map_err(|error| document.explain_syntax(&error))?;
         document.prepare()?;
         Ok(document)
     }
@@ -129,6 +129,22 @@ impl<'a> Document<'a> {
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(toml::de::Deserializer::from(self.root.clone())).map_err(|error| self.explain(&error))
+    }
+
+    /// Names what text pasted from a web page brings along, and an editor does not show.
+    fn explain_syntax(&self, error: &toml::de::Error) -> Error {
+        let before = self.text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let line = self.text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+        let help = if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            "the line has a no-break or wide space: type a plain one"
+        } else if line.contains(['“', '”', '‘', '’']) {
+            "the line has curly quotes: type straight ones"
+        } else if line.starts_with("```") {
+            "remove the Markdown fence"
+        } else {
+            return self.explain(error);
+        };
+        self.explain(error).help(help)
     }
 
     /// Words a TOML error without quoting the file, whose line may hold a password.

@@ -89,8 +89,9 @@ fn a_wrong_url_gets_its_mend() {
 
 #[test]
 fn a_variable_is_read_only_by_the_process_that_uses_it() {
-    let config = parse(&FILE.replace("/shop", "/${CARGO_PKG_NAME}")).unwrap();
-    assert!(config.source_address("shop").unwrap().to_string().ends_with("/stride-common"));
+    let config = parse(&FILE.replace(URL, "sqlite:///${PATH}.db")).unwrap();
+    let file = format!("/{}.db", std::env::var("PATH").unwrap());
+    assert_eq!(config.source_address("shop").unwrap().file(), Some(file.as_ref()));
     assert_eq!(parse(&FILE.replace(URL, "${STRIDE_NEVER_SET}")).unwrap().jobs.len(), 1);
 }
 
@@ -122,6 +123,9 @@ fn a_mistake_in_a_job_shows_its_line_and_the_mend() {
         ("chunk_size = '500'", "without quotes"),
         ("chunk_size = 0", "from 1"),
         ("enabled = 'no'", "true or false"),
+        ("retries\u{a0}= 3", "no-break"),
+        ("cron = “@daily”", "curly quotes"),
+        ("```", "Markdown"),
         ("timeout = 30", "\"10s\""),
         ("where = 'WHERE fee = 0'", "remove the word WHERE"),
         ("after = { command = 'sync' }", "write a list"),
