@@ -23,6 +23,8 @@ const $ = (id) => document.getElementById(id);
 const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
 const isMoving = (run) => ["queued", "running", "stopping"].includes(run.state);
 const jobPath = (name) => `jobs/${encodeURIComponent(name)}`;
+const tally = (stretches, state) =>
+  stretches.reduce((sum, stretch) => sum + (!state || stretch.state === state ? stretch.count : 0), 0);
 
 let shown = { jobs: [], runs: [], nodes: [], run: null, stretches: [] };
 let samples = [];
@@ -53,7 +55,13 @@ async function load() {
     const path = `runs/${encodeURIComponent(id)}`;
     const run = runs.find((run) => String(run.id) === String(id)) ?? (await api(path));
     const unchanged = !isMoving(run) && JSON.stringify(run) === JSON.stringify(shown.run);
-    return { jobs, runs, nodes, run, stretches: unchanged ? shown.stretches : await api(`${path}/ranges`) };
+    const stretches = unchanged ? shown.stretches : await api(`${path}/ranges`);
+    if (isMoving(run)) {
+      // The map is the later answer, and the figures must agree with it.
+      const [done, failed] = ["done", "failed"].map((state) => tally(stretches, state));
+      run.ranges = { total: tally(stretches), done, failed };
+    }
+    return { jobs, runs, nodes, run, stretches };
   } catch (error) {
     if (error.status !== 400 && error.status !== 404) throw error;
     return { jobs, runs, nodes, run: null, stretches: [], missing: error.message };
@@ -202,7 +210,7 @@ const more = (all, limit) => all.length > limit && h("p", { class: "quiet" }, `a
 
 function drawMap() {
   const canvas = $("map");
-  const total = shown.stretches.reduce((sum, stretch) => sum + stretch.count, 0);
+  const total = tally(shown.stretches);
   canvas.hidden = total === 0;
   const scale = devicePixelRatio;
   const width = Math.floor(canvas.clientWidth * scale);
@@ -257,7 +265,8 @@ function figures(run) {
       ? ["Took", run.started_at && duration(elapsed(run))]
       : ["Time left", known && duration((total - done - failed) / rate.ranges)],
     ["Failed ranges", count(failed)],
-    ["Skipped keys", count(run.skipped.length)],
+    // The store learns of them from the ledger when the run comes to rest.
+    ["Skipped keys", !isMoving(run) && count(run.skipped.length)],
     ["Started", run.started_at && moment(run.started_at)],
   ].map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value || "–")));
 }
@@ -281,14 +290,12 @@ function renderRun({ run, stretches }) {
   );
   patch($("run-figures"), ...figures(run));
 
-  const counts = {};
-  for (const stretch of stretches) counts[stretch.state] = (counts[stretch.state] ?? 0) + stretch.count;
   const entry = (state) => {
-    const item = h("li", {}, `${count(counts[state])} ${state}`);
+    const item = h("li", {}, `${count(tally(stretches, state))} ${state}`);
     item.style.setProperty("--swatch", `var(--${state})`);
     return item;
   };
-  patch($("legend"), ...RANGE_STATES.filter((state) => counts[state]).map(entry));
+  patch($("legend"), ...RANGE_STATES.filter((state) => tally(stretches, state)).map(entry));
   drawMap();
 
   patch(
