@@ -1,35 +1,68 @@
 //! Looks at a job in its databases for what would hurt later. It changes nothing.
 
-use stride_common::job::Job;
+use crate::rights;
+use stride_common::job::{Action, Job};
 use stride_common::keys::{Bounds, Span};
 use stride_common::node::Node;
 use stride_common::run::Run;
-use stride_common::sql::{Db, Engine, Layout, Scope, Session, Table, Template, Tx};
-use stride_common::{Error, Kind, Result, args, ledger};
+use stride_common::sql::{Change, Column, Db, Engine, Layout, Scope, Session, Table, Template, Tx, parse_name};
+use stride_common::{Error, Kind, Result};
+use stride_producer::cut::Cutter;
 
 /// What does not stop a run from starting.
 pub type Hazards = Vec<Error>;
 
-async fn account(db: &Db) -> Result<String> {
-    let mut tx = db.begin(Session::OWN_READ).await?;
-    Ok(tx.first(tx.dialect().words().account, args![]).await?.map(|mut row| row.text()).unwrap_or_default())
+fn without_transactions(table: &Table, engine: Engine, harm: &str) -> Error {
+    let (what, mend) = match engine {
+        Engine::MySql => ("has no transactions (is it MyISAM?)", "ENGINE = InnoDB"),
+        _ => ("is unlogged or foreign", "SET LOGGED"),
+    };
+    Error::usage(format!("the table {:?} {what}, so {harm}", table.name), format!("ALTER TABLE {} {mend};", table.sql))
 }
 
-async fn grant(db: &Db, rights: &str, table: &str) -> String {
-    format!("GRANT {rights} ON {table} TO {};", account(db).await.unwrap_or("the account".into()))
-}
-
-fn check_transactions(job: &Job, table: &Table) -> Result<()> {
-    if table.transactional || job.ledger_source().is_none() {
-        return Ok(());
+/// The first of the tables that the job changes whose rows could part from a transaction's.
+async fn untransactional(node: &Node, job: &Job) -> Result<Option<(Table, Engine)>> {
+    let (mut changed, sql) = (Vec::new(), job.action().sql);
+    if let Some(source) = job.source.as_deref().filter(|_| !sql.is_empty()) {
+        let engine = node.source(source)?.engine();
+        let named = sql.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| change.table);
+        changed.extend(job.table.iter().cloned().chain(named).map(|name| (source, name)));
     }
-    let message = format!("{:?} has no transactions (is it MyISAM?), so a row could be done twice", table.name);
-    Err(Error::usage(message, format!("ALTER TABLE {} ENGINE = InnoDB; or set `ledger = false`", table.sql)))
+    changed.extend(job.write_source().zip(written(job).cloned()));
+    for (source, name) in changed {
+        let Ok(parts) = parse_name(&name) else { continue };
+        let mut tx = node.source(source)?.begin(Session::OWN_READ).await?;
+        if let Some(table) = Table::find(&mut tx, &parts).await?.filter(|table| !table.transactional) {
+            return Ok(Some((table, tx.engine())));
+        }
+    }
+    Ok(None)
+}
+
+/// Refuses a dry run that would change rows for good.
+pub async fn rollback(node: &Node, run: &Run) -> Result<()> {
+    match untransactional(node, &run.job).await? {
+        Some((table, Engine::MySql)) => Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back")),
+        _ => Ok(()),
+    }
+}
+
+fn written(job: &Job) -> Option<&String> {
+    job.write.as_ref()?.table.as_ref().or(job.table.as_ref())
+}
+
+fn unindexed(table: &Table, key: &[Column], engine: Engine) -> Error {
+    let (dialect, names) = (engine.dialect(), key.iter().map(|column| column.name.as_str()));
+    let columns = names.clone().map(|name| dialect.quote(name)).collect::<Vec<_>>().join(", ");
+    let index: String = format!("{}_by_{}", table.name, names.collect::<Vec<_>>().join("_")).chars().take(60).collect();
+    let on = if engine == Engine::Sqlite { dialect.quote(&table.name) } else { table.sql.clone() };
+    let message = format!("no index of {:?} starts with {columns}, so each chunk scans the table", table.name);
+    Error::usage(message, format!("CREATE INDEX {} ON {on} ({columns});", dialect.quote(&index)))
 }
 
 /// The tables that the statement would read whole for each chunk. Explaining it also checks its names and rights.
 async fn scans(tx: &mut Tx, scope: &Scope, template: &Template, span: &Span) -> Result<Vec<String>> {
-    if !matches!(&*template.verb().to_lowercase(), "select" | "with" | "insert" | "update" | "delete" | "merge") {
+    if !["SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE", "MERGE"].contains(&template.verb()) {
         return Ok(Vec::new());
     }
     let plan = scope.render(tx, template, span.into())?.prefixed(tx.dialect().words().explain);
@@ -37,118 +70,151 @@ async fn scans(tx: &mut Tx, scope: &Scope, template: &Template, span: &Span) -> 
     Ok(tx.dialect().scans(&plan))
 }
 
-async fn table(db: &Db, run: &Run, name: &str, hazards: &mut Hazards) -> Result<()> {
-    let job = &run.job;
-    let mut tx = db.begin(Session { writes: db.engine() != Engine::Sqlite, ..Session::reading(run) }).await?;
-    let (layout, tables) = Layout::of(&mut tx, job, name).await?;
-    let sql = job.action().sql;
-    if !sql.is_empty() {
-        tables.iter().try_for_each(|table| check_transactions(job, table))?;
+/// Whether the statement is known to leave the job's own table alone.
+fn changes_another(sql: &str, job: &Job, layout: &Layout, engine: Engine) -> bool {
+    let Some(name) = Change::of(sql, engine).and_then(|change| parse_name(&change.table).ok()?.pop()) else {
+        return false;
+    };
+    // MySQL's UPDATE can change any table that it joins.
+    let joins = engine == Engine::MySql && sql.to_lowercase().contains(&layout.name.to_lowercase());
+    !joins && !job.alias.iter().chain([&layout.name]).any(|own| own.eq_ignore_ascii_case(&name))
+}
+
+/// Whether the server does not know the name that `{chunk}` gives the job's table.
+fn is_misnamed(job: &Job, error: &Error) -> bool {
+    let name = job.alias.as_ref().or(job.table.as_ref()).and_then(|name| parse_name(name).ok()?.pop());
+    let ways =
+        |name: String| [format!("entry for table {name:?}"), format!("column '{name}."), format!("column: {name}.")];
+    let in_sql = |way: &String| job.action().sql.iter().chain(&job.read).any(|sql| sql.contains(way));
+    name.filter(|name| !in_sql(&format!("{name}.")))
+        .is_some_and(|name| ways(name).iter().any(|way| error.message.contains(way)))
+}
+
+struct Inspection<'a> {
+    node: &'a Node,
+    run: &'a Run,
+    /// The job's key that is being looked at, whose line a finding points to.
+    key: &'static str,
+    hazards: Hazards,
+}
+
+impl Inspection<'_> {
+    fn locate(&self, error: Error) -> Error {
+        self.node.config.locate(error, &["jobs", &self.run.name, self.key])
     }
-    let shared = layout.shared.iter().map(|(_, column)| std::slice::from_ref(column));
-    let keys = tables.iter().zip([layout.key.as_slice()].into_iter().chain(shared));
-    let unindexed: Vec<_> = keys.filter(|(table, key)| !table.is_indexed(key)).collect();
-    for (table, key) in &unindexed {
-        let names = key.iter().map(|column| tx.dialect().quote(&column.name)).collect::<Vec<_>>().join(", ");
-        let message = format!("no index of {:?} starts with {names}, so each chunk scans the table", table.name);
-        hazards.push(Error::usage(message, format!("CREATE INDEX stride_key ON {} ({names});", table.sql)));
+
+    fn warn(&mut self, hazard: Error) {
+        self.hazards.push(self.locate(hazard));
     }
-    let scope = Scope::new(&mut tx, run, Some(&layout)).await?;
-    let first = if unindexed.is_empty() { scope.unfiltered().walk(&mut tx, None, 0, false).await? } else { None };
-    let span = first.map_or(Span::Whole, |key| Span::Keys(Bounds::only(key)));
-    if tx.engine() == Engine::Postgres {
-        // A small table is scanned by choice. With this, only one that has no index to use is.
-        tx.script("SET LOCAL enable_seqscan = off".into()).await?;
-    }
-    for sql in sql.iter().chain(&job.read) {
-        let template = scope.template(&mut tx, sql).await?;
-        for column in layout.key_names().filter(|column| template.assigns(column)) {
-            let message = format!("the SQL changes the key {column:?}, so a row could move into another chunk");
-            hazards.push(Error::usage(message, "choose a `key` that the job leaves alone"));
+
+    async fn table(&mut self, db: &Db, name: &str) -> Result<()> {
+        let (job, engine) = (&*self.run.job, db.engine());
+        let mut tx = db.begin(Session::reading(self.run)).await?;
+        Table::load(&mut tx, name).await?;
+        self.key = if job.key.is_empty() { "table" } else { "key" };
+        let (layout, tables) = Layout::of(&mut tx, job, name).await?;
+        let shared = layout.shared.iter().map(|(_, column)| std::slice::from_ref(column));
+        let keys = tables.iter().zip([layout.key.as_slice()].into_iter().chain(shared));
+        keys.filter(|(table, key)| !table.is_indexed(key))
+            .for_each(|(table, key)| self.warn(unindexed(table, key, engine)));
+
+        self.key = if job.filter.is_some() { "where" } else { "table" };
+        let scope = Scope::new(&mut tx, self.run, Some(&layout)).await?;
+        let lock = if job.action().sql.len() > 1 || job.lock_rows { tx.dialect().words().for_update } else { "" };
+        scope.select(&mut tx, &[], &Span::Whole, &format!(" LIMIT 0{lock}")).await?;
+        let first =
+            if self.hazards.is_empty() { scope.unfiltered().walk(&mut tx, None, 0, false).await? } else { None };
+        let span = first.map_or(Span::Whole, |key| Span::Keys(Bounds::only(key)));
+        if engine == Engine::Postgres {
+            // A small table is scanned by choice. With this, only one that has no index to use is.
+            tx.script("SET LOCAL enable_seqscan = off; SET LOCAL jit = off".into()).await?;
         }
-        for scanned in scans(&mut tx, &scope, &template, &span).await?.into_iter().filter(|_| span != Span::Whole) {
-            let help = "index the column that it is joined on, or bound it with {bounds:…}";
-            hazards.push(Error::usage(format!("the SQL scans all of {scanned} for each chunk"), help));
+
+        self.key = if job.read.is_some() { "read" } else { "sql" };
+        for sql in job.action().sql.iter().chain(&job.read) {
+            let template = scope.template(&mut tx, sql).await?;
+            let moves = |column: &&String| template.assigns(column) && !changes_another(sql, job, &layout, engine);
+            for column in layout.key_names().filter(moves) {
+                let message = format!("the SQL changes the key {column:?}, so a row could move into another chunk");
+                self.warn(Error::usage(message, "choose a `key` that the job leaves alone"));
+            }
+            for scanned in scans(&mut tx, &scope, &template, &span).await?.into_iter().filter(|_| span != Span::Whole) {
+                let help = "index the column that it is joined on, or bound it with {bounds:…}";
+                self.warn(Error::usage(format!("the SQL scans all of {scanned} for each chunk"), help));
+            }
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Explains SQL that runs once, up to a statement that may make what the next one needs.
+    async fn once(&self, action: &Action) -> Result<()> {
+        let db = self.node.source_of(&self.run.job)?;
+        let mut tx = db.begin(Session::reading(self.run)).await?;
+        let scope = Scope::new(&mut tx, self.run, None).await?;
+        for sql in action.sql.iter().take_while(|sql| Change::of(sql, db.engine()).is_some()) {
+            let template = scope.template(&mut tx, sql).await?;
+            scans(&mut tx, &scope, &template, &Span::Whole).await?;
+        }
+        Ok(())
+    }
+
+    async fn with_mend(&self, error: Error) -> Error {
+        let (job, Ok(db)) = (&self.run.job, self.node.source_of(&self.run.job)) else { return error };
+        let error = match &job.table {
+            Some(name) => rights::unless_hidden(&db, name, error).await,
+            None => error,
+        };
+        if error.kind == Kind::Missing && self.key != "where" && is_misnamed(job, &error) {
+            return error.help("if the SQL calls its table by another name, say so with `alias`");
+        }
+        if error.kind == Kind::Denied { rights::grants_for(&db, job, error).await } else { error }
+    }
+
+    async fn all(&mut self) -> Result<()> {
+        let (node, job) = (self.node, &*self.run.job);
+        if let Some(name) = &job.table
+            && let Err(error) = self.table(&node.source_of(job)?, name).await
+        {
+            return Err(self.with_mend(error).await);
+        }
+        if let (Some(write), Some(source), Some(name)) = (&job.write, job.write_source(), written(job)) {
+            self.key = "write";
+            let table = rights::writable(&node.source(source)?, name, write.mode).await?;
+            table.columns_named(&write.on)?;
+            table.columns_named(&write.if_unchanged)?;
+        }
+        self.key = if job.write.is_some() { "write" } else { "sql" };
+        if job.ledger_source().is_some()
+            && let Some((table, engine)) = untransactional(node, job).await?
+        {
+            return Err(without_transactions(&table, engine, "only `ledger = false` can run on it, at least once"));
+        }
+        let whole = job.table.is_none().then(|| job.action());
+        for (key, action) in [("before", &job.before), ("sql", &whole), ("after", &job.after)] {
+            let Some(action) = action.as_ref().filter(|action| !action.sql.is_empty()) else { continue };
+            self.key = key;
+            match self.once(action).await {
+                Err(error) if error.kind == Kind::Unreachable => return Err(error),
+                Err(error) if error.kind == Kind::Missing && key != "before" && job.before.is_some() => {}
+                Err(error) => self.warn(self.with_mend(error).await),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Fails for what would fail every chunk, or break the promise.
 pub async fn job(node: &Node, run: &Run) -> Result<Hazards> {
-    let (job, mut hazards) = (&run.job, Vec::new());
-    let at = |error, key| node.config.locate(error, &["jobs", &run.name, key]);
-    if let Some(name) = &job.table {
-        let db = node.source_of(job)?;
-        match table(&db, run, name, &mut hazards).await {
-            Err(error) if error.kind == Kind::Denied => {
-                let grant = grant(&db, "SELECT, INSERT, UPDATE, DELETE", name).await;
-                return Err(at(error.help(format!("grant what the SQL needs, such as: {grant}")), "table"));
-            }
-            Err(error) if error.kind == Kind::Unreachable => return Err(error),
-            found => found.map_err(|error| at(error, "table"))?,
-        }
+    let mut inspection = Inspection { node, run, key: "table", hazards: Vec::new() };
+    match inspection.all().await {
+        Err(error) if error.kind == Kind::Unreachable || error.location.is_some() => return Err(error),
+        found => found.map_err(|error| inspection.locate(error))?,
     }
-    if let (Some(write), Some(source)) = (&job.write, job.write_source())
-        && let Some(name) = write.table.as_ref().or(job.table.as_ref())
-    {
-        let found = Table::load(&mut node.source(source)?.begin(Session::OWN_READ).await?, name).await;
-        let checked = found.and_then(|table| {
-            table.columns_named(&write.on)?;
-            table.columns_named(&write.if_unchanged)?;
-            check_transactions(job, &table)
-        });
-        checked.map_err(|error| at(error, "write"))?;
+    if run.key.is_some() {
+        // A key that the database cannot read is a mistake on the command line.
+        let unread = |error: Error| Error::usage(format!("--key: {}", error.message), "give a value of the job's key");
+        Cutter::new(node, run).await.map_err(|error| if error.kind == Kind::Data { unread(error) } else { error })?;
     }
-    Ok(hazards.into_iter().map(|hazard| at(hazard, "table")).collect())
-}
-
-async fn may_create(db: &Db) -> Result<bool> {
-    let mut tx = db.begin(Session::OWN).await?;
-    let asked = match db.engine() {
-        Engine::Postgres => {
-            let sql = "SELECT COUNT(*) WHERE has_schema_privilege(current_schema(), 'CREATE')";
-            tx.number(sql, args![]).await.map(|count| count == 1)
-        }
-        // Preparing it checks the right, and makes nothing.
-        Engine::MySql => tx.script("PREPARE s FROM 'CREATE TABLE stride_ledger (n INT)'".into()).await.map(|_| true),
-        Engine::Sqlite => Ok(true),
-    };
-    asked.or_else(|error| if error.kind == Kind::Denied { Ok(false) } else { Err(error) })
-}
-
-async fn may_write(db: &Db) -> Result<bool> {
-    let mut tx = db.begin(Session::OWN).await?;
-    for table in ledger::TABLES {
-        let statements = [
-            format!("INSERT INTO {table} SELECT * FROM {table}"),
-            format!("UPDATE {table} SET skipped = skipped"),
-            format!("DELETE FROM {table}"),
-        ];
-        for sql in statements {
-            match tx.script(format!("{}{sql}", tx.dialect().words().explain)).await {
-                Err(error) if error.kind == Kind::Denied => return Ok(false),
-                explained => explained?,
-            };
-        }
-    }
-    Ok(true)
-}
-
-/// Says how the source's ledger stands, or which SQL an administrator must run for it.
-pub async fn ledger(node: &Node, source: &str) -> Result<&'static str> {
-    let ledger = node.ledger(Some(source))?;
-    let (db, found) = (&ledger.db, ledger.exists().await?);
-    match found {
-        [true, true] if may_write(db).await? => return Ok("ready"),
-        [false, _] | [_, false] if may_create(db).await? => return Ok("the first run makes its two tables"),
-        _ => {}
-    }
-    let absent = ledger::ddl(db.engine()).into_iter().zip(found).filter(|(_, found)| !found);
-    let mut mend: Vec<_> = absent.map(|(sql, _)| sql + ";").collect();
-    for table in ledger::TABLES {
-        mend.push(grant(db, "SELECT, INSERT, UPDATE, DELETE", table).await);
-    }
-    let help = format!("set `ledger = false`, or have an administrator run:\n{}", mend.join("\n"));
-    Err(Error::usage(format!("the account may not make or write the ledger in the source {source:?}"), help))
+    Ok(inspection.hazards)
 }

@@ -31,6 +31,7 @@ mod commands;
 mod follow;
 mod inspect;
 mod output;
+mod rights;
 
 pub use stride_consumer::{Context, Failure, Handler, Handlers, testing};
 

@@ -41,6 +41,12 @@ pub fn count(number: impl TryInto<u64>) -> String {
     indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
 }
 
+/// A count with its noun: `1 row`, `2,000 rows`.
+pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = count(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 pub fn duration(took: Duration) -> String {
     match took.as_secs_f64() {
         seconds if seconds < 1.0 => format!("{} ms", took.as_millis()),
@@ -60,8 +66,8 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     }
     let RunView { id, job, state, ranges, .. } = view;
     let took = took(view).map(|took| format!(", in {took}")).unwrap_or_default();
-    let rows = count(view.rows);
-    line(format!("run {id} of {job}: {state}; {rows} rows, {} of {} ranges{took}", ranges.done, ranges.total));
+    let (rows, total) = (counted(view.rows, "row"), counted(ranges.total, "range"));
+    line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
     view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
     view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
     let failures = view.failures.iter().skip(1).map(|failure| format!("range {}: {}", failure.range, failure.error));

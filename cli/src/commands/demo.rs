@@ -32,7 +32,10 @@ pub async fn demo(rows: u32) -> Result<u8> {
     tx.execute(ORDERS, args![i64::from(rows)]).await?;
     tx.commit().await?;
 
-    line(format!("Settling them with this stride.toml:\n\n    {}\n", FILE.trim().replace('\n', "\n    ")));
+    line(format!(
+        "Settling them with this stride.toml:\n\n    {}\n",
+        FILE.trim().replace('\n', "\n    ").replace("    \n", "\n")
+    ));
     apply::one(&node, &job).await?;
     let (run, _) = control::start(&node, &job, &control::Request::default()).await?;
     let view = follow::to_rest(&node, run.id, Handlers::new()).await?;

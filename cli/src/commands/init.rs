@@ -7,7 +7,10 @@ use stride_common::{Error, Result};
 
 pub fn init(file: &Path) -> Result<()> {
     let written = std::fs::File::create_new(file).and_then(|mut to| to.write_all(include_bytes!("init.toml")));
-    let help = "edit the file that is there, or name another with --config";
+    let help = match file.exists() {
+        true => "edit the file that is there, or name another with --config",
+        false => "check that its directory exists, and that you may write there",
+    };
     written.map_err(|error| Error::usage(format!("cannot create {}: {error}", file.display()), help))?;
     line(format!("wrote {}; set its source and its job, and then run `stride check`", file.display()));
     Ok(())

@@ -1,7 +1,8 @@
 //! `plan` and `run --dry-run`: what a run would do.
 
 use crate::arguments::{Format, RunArguments, Selection};
-use crate::output::{self, count, line, or_dash};
+use crate::inspect;
+use crate::output::{self, count, counted, line, or_dash};
 use stride_common::config::Config;
 use stride_common::keys::ShownBounds;
 use stride_common::node::Node;
@@ -14,12 +15,14 @@ use stride_producer::cut::Cutter;
 /// How many ranges the table shows at each end of a long plan.
 const SHOWN_AT_EACH_END: usize = 50;
 
-async fn cut(node: &Node, selection: &Selection) -> Result<(Run, Vec<Extent>)> {
-    let (config, name) = (&node.config, &selection.job);
-    let mut run = selection.request().draft(config, name, config.job(name)?, time::now())?;
+fn draft(config: &Config, selection: &Selection) -> Result<Run> {
+    selection.request().draft(config, &selection.job, config.job(&selection.job)?, time::now())
+}
+
+async fn cut(node: &Node, mut run: Run) -> Result<(Run, Vec<Extent>)> {
     let cutter = Cutter::new(node, &run).await;
     let (mut cutter, mut extents) =
-        (cutter.map_err(|error| config.locate(error, &["jobs", name, "table"]))?, Vec::new());
+        (cutter.map_err(|error| node.config.locate(error, &["jobs", &run.name, "table"]))?, Vec::new());
     while !cutter.is_finished() {
         extents.extend(cutter.next_batch().await?);
     }
@@ -29,12 +32,13 @@ async fn cut(node: &Node, selection: &Selection) -> Result<(Run, Vec<Extent>)> {
 }
 
 pub async fn plan(config: Config, selection: &Selection, format: Format) -> Result<()> {
-    let (run, extents) = cut(&*Node::new(config)?, selection).await?;
+    let run = draft(&config, selection)?;
+    let (run, extents) = cut(&*Node::new(config)?, run).await?;
     let bounds = |extent: &Extent| ShownBounds::from(extent.bounds.as_ref());
     if format.json {
         return output::json(&extents.iter().map(bounds).collect::<Vec<_>>());
     }
-    line(format!("{}: {} ranges, {} chunks", run.name, count(extents.len()), count(run.chunks)));
+    line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(run.chunks, "chunk")));
     if let Some(plan) = &run.plan {
         let key = plan.layout.key_names().cloned().collect::<Vec<_>>().join(", ");
         line(format!("split: {} of {key}, as {}", if plan.by_ids { "ids" } else { "rows" }, plan.reason));
@@ -63,22 +67,29 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
 }
 
 pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
-    let node = Node::new(config)?;
-    let (run, extents) = cut(&node, &arguments.selection).await?;
+    let (run, node) = (draft(&config, &arguments.selection)?, Node::new(config)?);
+    inspect::rollback(&node, &run).await?;
+    inspect::job(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
+    let (run, extents) = cut(&node, run).await?;
     let trial = match extents.first().and_then(|extent| Some((extent, extent.chunks().into_iter().next()?))) {
         Some((extent, span)) => rehearse(&node, &run, extent, &span).await?,
         None => Default::default(),
     };
-    let in_all = trial.took.mul_f64(run.chunks as f64);
+    let (rows, in_all) = (trial.rows * run.chunks, trial.took.mul_f64(run.chunks as f64));
+    // The last chunk is seldom full, and ids hold a row each at most.
+    let ids =
+        run.plan.as_ref().filter(|plan| plan.layout.unique && !plan.nulls).and_then(|plan| plan.keys.as_ref()?.ids());
+    let most = ids.and_then(|(first, last)| i64::try_from(last - first + 1).ok());
+    let rows = most.filter(|_| trial.rows.unsigned_abs() <= run.job.chunk_size()).map_or(rows, |most| rows.min(most));
     if arguments.format.json {
         return output::json(&serde_json::json!({
             "job": run.name, "rows": trial.rows, "seconds": trial.took.as_secs_f64(), "chunks": run.chunks,
-            "estimated_rows": trial.rows * run.chunks, "estimated_seconds": in_all.as_secs_f64(),
+            "estimated_rows": rows, "estimated_seconds": in_all.as_secs_f64(),
         }));
     }
-    line(format!("one chunk: {} rows in {}, rolled back", count(trial.rows), output::duration(trial.took)));
-    let (chunks, rows, in_all) = (count(run.chunks), count(trial.rows * run.chunks), output::duration(in_all));
-    line(format!("estimate for {chunks} chunks: {rows} rows, in {in_all} on one thread"));
+    line(format!("one chunk: {} in {}, rolled back", counted(trial.rows, "row"), output::duration(trial.took)));
+    let (chunks, rows, in_all) = (counted(run.chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
+    line(format!("estimate for {chunks}: {rows}, in {in_all} on one thread"));
     if trial.calls_out {
         line("the job's command, URL or handler was not called, and is not in the estimate");
     }

@@ -150,7 +150,7 @@ impl Job {
         for (key, template) in self.templates(engine)? {
             let per_chunk = self.table.is_some() && matches!(key, "sql" | "read");
             require(
-                template.is_bounded() || !per_chunk,
+                template.is_bounded() || !per_chunk || template.ends_transaction() || template.is_ddl(),
                 key,
                 "the SQL has no {chunk}, so it would run whole once for every chunk",
                 "add it to the WHERE clause: WHERE {chunk}",

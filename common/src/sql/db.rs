@@ -105,7 +105,11 @@ impl Manager for Connector {
         let opened = timeout(CONNECT_TIMEOUT, Connection::open(&self.0)).await;
         opened.unwrap_or_else(|_| Err(Kind::Unreachable.error("no answer in 5 s"))).map_err(|error| {
             let kind = if error.kind == Kind::Contention { error.kind } else { Kind::Unreachable };
-            kind.error(format!("cannot reach {}: {}", self.0, error.message)).help("check its URL, and that it is up")
+            let help = match self.0.file() {
+                Some(_) => "check the path in its URL; one that is relative starts at the configuration file",
+                None => "check its URL, and that it is up",
+            };
+            kind.error(format!("cannot reach {}: {}", self.0, error.message)).help(help)
         })
     }
 

@@ -1,6 +1,7 @@
 //! One way to talk to PostgreSQL, MySQL, MariaDB and SQLite.
 
 mod address;
+mod change;
 mod db;
 mod dialect;
 mod driver;
@@ -15,6 +16,7 @@ mod template;
 mod value;
 
 pub use address::{Address, Engine};
+pub use change::Change;
 pub use db::{Db, Session, Tag, Tx};
 pub use dialect::{Bulk, Dialect};
 pub use scope::{Piece, Reader, Scope};

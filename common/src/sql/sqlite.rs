@@ -40,8 +40,13 @@ static WORDS: Words = Words {
 fn convert(_: &Statement, column: &Column, value: &Value) -> Value {
     match value {
         _ if column.class == Class::Bytes => value.clone().into_bytes(),
+        Value::Text(text) if column.class == Class::Decimal && matches!(&**text, "Infinity" | "-Infinity") => {
+            Value::Number(text.clone())
+        }
         // As text, a column that keeps text keeps every digit, and a numeric one still makes a number of it.
-        Value::Number(digits) if !column.type_name.is_empty() => Value::Text(digits.clone()),
+        Value::Number(digits) if column.class != Class::Decimal && !column.type_name.is_empty() => {
+            Value::Text(digits.clone())
+        }
         _ => value.clone(),
     }
 }
@@ -101,9 +106,17 @@ impl Dialect for Sqlite {
     }
 
     fn scans(&self, plan: &Rows) -> Vec<String> {
-        let scanned = |row: &Vec<Value>| Some(row.last()?.text()?.strip_prefix("SCAN ")?.to_owned());
-        let stored = |name: &String| !name.contains("CONSTANT ROW") && !name.starts_with('(');
-        plan.values.iter().filter_map(scanned).filter(stored).collect()
+        let steps: Vec<_> = plan.values.iter().filter_map(|row| row.last()?.text()).collect();
+        let stored = |name: &&str| {
+            let computed = ["MATERIALIZE", "CO-ROUTINE"].map(|how| format!("{how} {name}"));
+            let made_here = steps.iter().any(|step| computed.iter().any(|made| made == step));
+            !(made_here || name.contains("CONSTANT ROW") || name.contains("VIRTUAL TABLE") || name.starts_with('('))
+        };
+        // An automatic index is built anew, from the whole table, for each statement.
+        let scanned = steps.iter().filter_map(|step| {
+            step.strip_prefix("SCAN ").or_else(|| Some(step.strip_prefix("SEARCH ")?.split_once(" USING AUTOMATIC")?.0))
+        });
+        scanned.filter(stored).map(String::from).collect()
     }
 }
 

@@ -1,0 +1,190 @@
+//! What an account may do, and the SQL with which an administrator gives it the rest. It changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use stride_common::job::{Job, Mode};
+use stride_common::node::Node;
+use stride_common::sql::{Change, Db, Engine, Session, Table, parse_name};
+use stride_common::{Error, Kind, Result, args, ledger};
+
+/// Rights, by the table's name as a user wrote it.
+type Needs = Vec<(String, &'static [&'static str])>;
+
+/// The account as GRANT names it, and the schema in which it makes tables.
+async fn account(db: &Db) -> Result<(String, Option<String>)> {
+    let mut tx = db.begin(Session::OWN_READ).await?;
+    let name = tx.first(tx.dialect().words().account, args![]).await?.map(|mut row| row.text());
+    let schema = match db.engine() {
+        Engine::Postgres => "SELECT current_schema()::text",
+        Engine::MySql => "SELECT DATABASE()",
+        Engine::Sqlite => "SELECT NULL",
+    };
+    Ok((name.unwrap_or_default(), tx.first(schema, args![]).await?.and_then(|mut row| row.maybe_text())))
+}
+
+/// The table with its schema, since an administrator's session may have another. It need not be visible.
+async fn full_name(db: &Db, name: &str, schema: Option<&str>) -> Result<String> {
+    let (dialect, parts) = (db.engine().dialect(), parse_name(name)?);
+    if db.engine() == Engine::Postgres
+        && let Ok(Some(table)) = Table::find(&mut db.begin(Session::OWN_READ).await?, &parts).await
+    {
+        return Ok(table.sql);
+    }
+    let parts = schema.filter(|_| parts.len() == 1).into_iter().chain(parts.iter().map(String::as_str));
+    Ok(parts.map(|part| dialect.quote(part)).collect::<Vec<_>>().join("."))
+}
+
+/// Gives the error the statements that mend it as its help.
+async fn with_grants(db: &Db, error: Error, mut statements: Vec<String>, needs: Needs) -> Result<Error> {
+    if db.engine() == Engine::Sqlite {
+        return Ok(error.help("let this user write the file and its directory"));
+    }
+    let ((account, schema), mut tables) = (account(db).await?, BTreeMap::<_, BTreeSet<&str>>::new());
+    for (name, rights) in needs {
+        tables.entry(full_name(db, &name, schema.as_deref()).await?).or_default().extend(rights);
+    }
+    if let Some(schema) = refused("schema", &error) {
+        statements.push(format!("GRANT USAGE ON SCHEMA {} TO {account};", db.engine().dialect().quote(schema)));
+    }
+    for (table, rights) in tables {
+        statements.push(format!("GRANT {} ON {table} TO {account};", Vec::from_iter(rights).join(", ")));
+    }
+    Ok(error.help(format!("have an administrator run:\n{}", statements.join("\n"))))
+}
+
+/// The table or schema that a server's refusal names.
+fn refused<'a>(what: &str, error: &'a Error) -> Option<&'a str> {
+    let named = error.message.rsplit_once(&format!(" {what} "))?.1;
+    Some(named.rsplit_once(" (")?.0.trim_matches('\''))
+}
+
+/// Answers a refusal of the job's SQL with the GRANTs that it needs.
+pub async fn grants_for(db: &Db, job: &Job, error: Error) -> Error {
+    // Locking rows takes the right to update them.
+    let own: &[&str] = if job.action().sql.len() > 1 || job.lock_rows { &["SELECT", "UPDATE"] } else { &["SELECT"] };
+    let mut needs: Needs = job.table.iter().map(|table| (table.clone(), own)).collect();
+    for action in job.actions() {
+        let changes = action.sql.iter().filter_map(|sql| Change::of(sql, db.engine()));
+        let is_alias = |change: &Change| job.alias.as_ref() == Some(&change.table);
+        let named = |change: &Change| job.table.clone().filter(|_| is_alias(change)).unwrap_or(change.table.clone());
+        needs.extend(changes.map(|change| (named(&change), change.rights)));
+    }
+    let bare = |name: &str| parse_name(name).ok().and_then(|mut parts| parts.pop()).map(|name| name.to_lowercase());
+    if let Some(table) = refused("table", &error).or(refused("view", &error))
+        && !needs.iter().any(|(name, _)| bare(name) == bare(table))
+    {
+        needs.push((table.into(), &["SELECT"]));
+    }
+    with_grants(db, error.clone(), Vec::new(), needs).await.unwrap_or(error)
+}
+
+/// MySQL hides a table from an account with no right on it. Asking for the table tells that from its absence.
+pub async fn unless_hidden(db: &Db, name: &str, error: Error) -> Error {
+    let ask = async {
+        let table = full_name(db, name, None).await?;
+        db.begin(Session::OWN_READ).await?.script(format!("SELECT 1 FROM {table} LIMIT 0")).await
+    };
+    if error.kind != Kind::Missing || db.engine() != Engine::MySql {
+        return error;
+    }
+    ask.await.err().filter(|answer| answer.kind == Kind::Denied).unwrap_or(error)
+}
+
+/// The table that `write` names, provided that the account may write it in that mode.
+pub async fn writable(db: &Db, name: &str, mode: Mode) -> Result<Table> {
+    let rights: &[&str] = match mode {
+        Mode::Insert => &["INSERT"],
+        Mode::Update => &["SELECT", "UPDATE"],
+        Mode::Upsert => &["SELECT", "INSERT", "UPDATE"],
+    };
+    let load = async {
+        let mut tx = db.begin(Session::OWN_READ).await?;
+        let table = Table::load(&mut tx, name).await?;
+        // A right on some columns may be enough, and which are written is not known yet.
+        for right in rights {
+            let granted = match db.engine() {
+                Engine::Postgres => {
+                    let sql = "SELECT COUNT(*) WHERE has_any_column_privilege(?::text, ?::text)";
+                    tx.number(sql, args![&table.sql, *right]).await?
+                }
+                Engine::MySql => {
+                    let sql = "SELECT COUNT(*) FROM information_schema.columns WHERE table_name = ?
+                        AND table_schema = COALESCE(?, DATABASE()) AND INSTR(LOWER(privileges), LOWER(?)) > 0";
+                    let schema = parse_name(name)?.into_iter().rev().nth(1);
+                    tx.number(sql, args![&table.name, schema, *right]).await?
+                }
+                Engine::Sqlite => 1,
+            };
+            if granted == 0 {
+                return Err(Kind::Denied.error(format!("the account has no {right} right on {:?}", table.name)));
+            }
+        }
+        Ok(table)
+    };
+    let error = match load.await {
+        Ok(table) => return Ok(table),
+        Err(error) => unless_hidden(db, name, error).await,
+    };
+    if error.kind != Kind::Denied {
+        return Err(error);
+    }
+    Err(with_grants(db, error, Vec::new(), vec![(name.into(), rights)]).await?)
+}
+
+pub async fn may_create(db: &Db) -> Result<bool> {
+    let mut tx = db.begin(Session::OWN_READ).await?;
+    let asked = match db.engine() {
+        Engine::Postgres => {
+            let sql = "SELECT COUNT(*) WHERE has_schema_privilege(current_schema(), 'CREATE')";
+            tx.number(sql, args![]).await.map(|count| count == 1)
+        }
+        // Preparing it checks the right, and makes nothing.
+        Engine::MySql => tx.script("PREPARE s FROM 'CREATE TABLE stride_ledger (n INT)'".into()).await.map(|_| true),
+        Engine::Sqlite => Ok(true),
+    };
+    asked.or_else(|error| if error.kind == Kind::Denied { Ok(false) } else { Err(error) })
+}
+
+/// Whether the account may write the ledger's tables, now or once it has made them.
+async fn may_write(db: &Db) -> Result<bool> {
+    for table in ledger::TABLES {
+        let statements = [
+            format!("INSERT INTO {table} SELECT * FROM {table}"),
+            format!("UPDATE {table} SET skipped = skipped"),
+            format!("DELETE FROM {table}"),
+        ];
+        for sql in statements {
+            let mut tx = db.begin(Session::OWN_READ).await?;
+            match tx.script(format!("{}{sql}", tx.dialect().words().explain)).await {
+                Err(error) if error.kind == Kind::Denied => return Ok(false),
+                Err(error) if error.kind != Kind::Missing => return Err(error),
+                _ => tx.rollback().await,
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Says how the source's ledger stands, or which SQL an administrator must run for it.
+pub async fn ledger(node: &Node, source: &str) -> Result<&'static str> {
+    let ledger = node.ledger(Some(source))?;
+    let (db, found) = (&ledger.db, ledger.exists().await?);
+    let exists = found == [true, true];
+    if (exists || may_create(db).await?) && may_write(db).await? {
+        return Ok(if exists { "ready" } else { "the first run makes its two tables" });
+    }
+    let (schema, mut statements) = (account(db).await?.1, Vec::new());
+    for ((sql, table), _) in ledger::ddl(db.engine()).iter().zip(ledger::TABLES).zip(found).filter(|(_, found)| !found)
+    {
+        // It may be there, hidden from this account.
+        let name = format!("IF NOT EXISTS {}", full_name(db, table, schema.as_deref()).await?);
+        statements.push(sql.replacen(table, &name, 1) + ";");
+    }
+    let needs = ledger::TABLES.map(|table| (table.into(), ["SELECT", "INSERT", "UPDATE", "DELETE"].as_slice()));
+    let error = with_grants(db, Kind::Denied.error("the account may not make or write it"), statements, needs.into());
+    let error = error.await?;
+    let help = format!(
+        "set `ledger = false`, with which a crash may do rows twice; or {}",
+        error.help.as_deref().unwrap_or_default()
+    );
+    Err(error.help(help))
+}
