@@ -69,6 +69,10 @@ impl Bounds {
         Self { start, start_inclusive: false, end: self.end.clone() }
     }
 
+    pub(crate) fn start_operator(&self) -> &'static str {
+        if self.start_inclusive { ">=" } else { ">" }
+    }
+
     /// The first and the last id inside, for an integer key.
     pub fn ids(&self) -> Option<(i128, i128)> {
         Some((self.start.integer()? + i128::from(!self.start_inclusive), self.end.integer()?))

@@ -69,6 +69,10 @@ impl Rows {
 
     /// One JSON object for each row, with `separator` between them.
     fn write(&self, to: &mut Vec<u8>, separator: u8) -> Result<()> {
+        if self.columns.iter().any(|column| column == ERROR_FIELD) {
+            let message = format!("`read` returns a column named {ERROR_FIELD}, which marks a row that failed");
+            return Err(Kind::Permanent.error(message).help("rename it with AS"));
+        }
         let names: Vec<_> = self.columns.iter().map(serde_json::to_vec).collect::<Result<_, _>>()?;
         for (number, row) in self.values.iter().enumerate() {
             to.extend((number > 0).then_some(separator));

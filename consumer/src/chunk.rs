@@ -203,7 +203,8 @@ impl Chunk<'_> {
         let (held, run) = (self.held, &*self.held.run);
         let paced = !self.task.is_step && prepared.is_none();
         let admitted = async {
-            let paid = if paced { held.work.pace.wait(&held.pool.node.store, run).await? } else { 0 };
+            let paid =
+                if paced { held.work.pace.wait(&held.pool.node.store, run, self.can_be_cut()).await? } else { 0 };
             Ok::<_, Error>((paid, held.pool.threads.acquire().await))
         };
         let (paid, _thread) = held.drain.run_until_cancelled(admitted).await.ok_or_else(Held::stopped)??;
@@ -219,8 +220,10 @@ impl Chunk<'_> {
             Err(error) if error.is_transient() => return Err(error),
             Err(error) => self.narrow(&part, error).await?,
             Ok(next) => {
-                if let PartKind::Next(width) = part.kind {
-                    held.work.pace.time(run, width, started.elapsed());
+                match part.kind {
+                    PartKind::Next(width) => held.work.pace.time(run, Some(width), started.elapsed()),
+                    PartKind::Rest if self.can_be_cut() => held.work.pace.time(run, None, started.elapsed()),
+                    PartKind::Rest | PartKind::Again(_) => {}
                 }
                 Some(next)
             }

@@ -23,13 +23,13 @@ pub struct Pace {
 
 impl Pace {
     /// Waits until the job's rate allows another piece. Returns the rows paid for, which are a guess.
-    pub async fn wait(&self, store: &Store, run: &Run) -> Result<i64> {
+    pub async fn wait(&self, store: &Store, run: &Run, can_be_cut: bool) -> Result<i64> {
         let Some(rate) = run.job.max_rows_per_second else { return Ok(0) };
         let micros = |rows: i64| (rows as f64 * 1e6 / rate as f64) as i64;
         let _turn = self.turn.lock().await;
         loop {
-            let first = || self.width(run).unwrap_or(u64::MAX).min(run.job.chunk_size());
-            let guess = self.last.load(Relaxed).checked_sub(1).unwrap_or_else(first) as i64;
+            let most = self.width(run).filter(|_| can_be_cut).unwrap_or(u64::MAX);
+            let guess = self.last.load(Relaxed).checked_sub(1).unwrap_or(run.job.chunk_size()).min(most) as i64;
             match store.pace(&run.name, micros(self.owed.swap(0, Relaxed)), micros(guess)).await? {
                 None => return Ok(guess),
                 // In short waits, since a piece under way may turn out to have paid too much.
@@ -45,18 +45,21 @@ impl Pace {
         }
     }
 
-    /// How many rows a piece should have to take `target_duration`.
+    /// How many rows a piece may have: those that take `target_duration`, and a tenth of a second's worth where a whole
+    /// chunk would be a burst of over a second's, as it is when the rate is lowered during a run.
     pub fn width(&self, run: &Run) -> Option<u64> {
-        run.job
-            .target_duration
-            .map(|_| Some(self.width.load(Relaxed)).filter(|width| *width > 0).unwrap_or(FIRST_WIDTH))
+        let learnt = Some(self.width.load(Relaxed)).filter(|width| *width > 0).unwrap_or(FIRST_WIDTH);
+        let even =
+            run.job.max_rows_per_second.filter(|rate| *rate < run.job.chunk_size()).map(|rate| rate.div_ceil(10));
+        run.job.target_duration.map(|_| learnt).into_iter().chain(even).min()
     }
 
-    /// Learns from a piece of `width` rows. It grows slowly, since one quick piece proves little.
-    pub fn time(&self, run: &Run, width: u64, took: Duration) {
-        if let Some(target) = run.job.target_duration {
-            let factor = (target.0.as_secs_f64() / took.as_secs_f64().max(1e-6)).min(2.0);
-            self.width.store(((width as f64 * factor) as u64).clamp(1, 2 * run.job.chunk_size()), Relaxed);
-        }
+    /// Learns from a piece of `width` rows, or from one that took the rest of its chunk. The width grows slowly, since
+    /// one quick piece proves little; and not at all from a rest, which may have been a few rows.
+    pub fn time(&self, run: &Run, width: Option<u64>, took: Duration) {
+        let Some(target) = run.job.target_duration.filter(|target| width.is_some() || took > target.0) else { return };
+        let rows = width.or(self.width(run)).unwrap_or(u64::MAX).min(run.job.chunk_size());
+        let factor = (target.0.as_secs_f64() / took.as_secs_f64().max(1e-6)).min(2.0);
+        self.width.store(((rows as f64 * factor) as u64).max(1), Relaxed);
     }
 }

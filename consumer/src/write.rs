@@ -177,6 +177,12 @@ impl Target {
         }
         let Some(owners) = self.owners(&key, read, rows) else {
             let help = "to let `max_skipped` find the row, have `read` and the returned rows both hold the job's key";
+            // The key's other rows would be written now, and again by `retry`.
+            let is_shared = piece.run.plan.as_ref().is_some_and(|plan| !plan.layout.unique);
+            if let Some((key, error)) = prepared.skipped.first().filter(|_| is_shared) {
+                let message = format!("cannot skip the key {key} ({error}): which returned rows are its is unknown");
+                return Err(Kind::Failed.error(message).help(help));
+            }
             return self
                 .put(tx, piece, &fields, values)
                 .await

@@ -53,10 +53,8 @@ impl<'a> Table<'a> {
         let used = |shares: &dyn Fn(&Run) -> bool| {
             self.flights.values().flatten().filter(|f| shares(f.run)).map(|f| f.slots).sum::<i64>()
         };
-        let uses =
-            |run: &Run, source: &str| [run.job.source.as_deref(), run.job.write_source()].contains(&Some(source));
-        let sources = self.board.source_limits.iter().filter(|(source, _)| uses(run, source));
-        let by_source = sources.map(|(source, limit)| limit - used(&|other| uses(other, source)));
+        let sources = self.board.source_limits.iter().filter(|(source, _)| run.job.uses(source));
+        let by_source = sources.map(|(source, limit)| limit - used(&|other| other.job.uses(source)));
         let by_job = run.job.max_chunks.map(|limit| i64::from(limit) - used(&|other| other.name == run.name));
         by_source.chain(by_job).min().unwrap_or(i64::MAX)
     }
@@ -118,7 +116,8 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Runs take turns: the highest priority first, and then the one with the fewest ranges out.
+/// Runs take turns: the highest priority first, and then the one with the fewest ranges out. Of equals, the one that
+/// has done least goes first, or else an older run would take a source's every slot again each time it frees them.
 pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
     let runs: HashMap<RunId, &Run> = board.runs.iter().map(|run| (run.id, run)).collect();
     let mut table = Table { board, passed_over, flights: HashMap::new(), reserved: HashSet::new() };
@@ -133,9 +132,9 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
         waiting.entry(run.id).or_insert_with(|| (run, table.able(run), VecDeque::new())).2.push_back(range);
     }
     let mut assignments = Vec::new();
-    while let Some((run, able, ranges)) =
-        waiting.values_mut().min_by_key(|(run, ..)| (Reverse(run.job.priority), out.get(&run.id).copied(), run.id))
-    {
+    while let Some((run, able, ranges)) = waiting.values_mut().min_by_key(|(run, _, ranges)| {
+        (Reverse(run.job.priority), out.get(&run.id).copied(), ranges.front().map(|range| range.first_chunk), run.id)
+    }) {
         let (run, free) = (*run, table.free_slots(run));
         let mut next = None;
         while let Some(range) = ranges.pop_front().filter(|_| free > 0) {
@@ -158,7 +157,12 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
             alone: range.runs_alone(),
         });
         *out.entry(run.id).or_default() += 1;
-        assignments.push(Assignment { ticket: range.ticket, node: node.map(Into::into), slots });
+        assignments.push(Assignment {
+            ticket: range.ticket,
+            node: node.map(Into::into),
+            slots,
+            revision: run.revision,
+        });
     }
     assignments
 }

@@ -31,7 +31,9 @@ fn finish(world: &World, job: &str, round: i64, id: &Value, random: &mut fastran
     let (mut rests, mut seen, mut since) = (0, Value::Null, Instant::now());
     loop {
         std::thread::sleep(Duration::from_millis(random.u64(500..2_000)));
-        let verb = ["pause", "cancel"].get(random.usize(..16)).unwrap_or(&"status");
+        // Only a run that is moving has pieces under way for the gate to stop.
+        let moving = since.elapsed() < Duration::from_millis(2_500);
+        let verb = ["pause", "cancel"].get(random.usize(..12)).filter(|_| moving).unwrap_or(&"status");
         let Some(run) = ask(world, &format!("{verb} {id}")) else { continue };
         if run["rows"] != seen {
             (seen, since) = (run["rows"].clone(), Instant::now());

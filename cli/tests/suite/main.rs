@@ -1,5 +1,25 @@
 //! The programs as users drive them, on real servers. `scripts/test` starts those.
 
+mod browser;
 mod harness;
 
+mod api;
+mod check;
 mod cluster;
+mod conformance;
+mod cutting;
+mod dashboard;
+mod deploy;
+mod embedded;
+mod examples;
+mod failures;
+mod handlers;
+mod keys;
+mod limits;
+mod poison;
+mod scheduling;
+mod secured;
+mod shards;
+mod traps;
+mod values;
+mod writing;

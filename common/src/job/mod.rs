@@ -254,6 +254,11 @@ impl Job {
         self.write.as_ref().and_then(|write| write.source.as_deref().or(self.source.as_deref()))
     }
 
+    /// Whether the job's chunks count towards the source's `max_chunks`.
+    pub fn uses(&self, source: &str) -> bool {
+        [self.source.as_deref(), self.write_source()].contains(&Some(source))
+    }
+
     /// The source that holds the ledger and the gate. Without one, the store does.
     pub fn ledger_source(&self) -> Option<&str> {
         let runs_sql = self.actions().any(|action| !action.sql.is_empty());

@@ -74,6 +74,12 @@ pub trait Dialect: Sync {
         to.each(columns.iter().zip(&key.0), ", ", |to, ((_, column), text)| _ = to.bind_key(column, text)).push(")");
     }
 
+    /// Holds the columns within bounds.
+    fn between(&self, to: &mut Statement, columns: &[(String, &Column)], bounds: &Bounds) {
+        self.compare(to, columns, bounds.start_operator(), &bounds.start);
+        self.compare(to.push(" AND "), columns, "<=", &bounds.end);
+    }
+
     /// The right side of `(columns) IN`.
     fn key_list(&self, to: &mut Statement, columns: &[Column], keys: &[Key]) {
         to.recurs = false;
@@ -94,13 +100,7 @@ pub trait Dialect: Sync {
 
     /// How many of `rows` go into one statement.
     fn batch(&self, rows: &[Vec<Value>]) -> usize {
-        let (mut cells, mut bytes) = (0, 0);
-        let fits = |row: &&Vec<Value>| {
-            cells += row.len();
-            bytes += row.iter().map(Value::size).sum::<usize>();
-            cells <= 30_000 && bytes <= 2 << 20
-        };
-        rows.iter().take(1_000).take_while(fits).count().max(1)
+        within_one_statement(rows.iter())
     }
 
     fn write(&self, to: &mut Statement, bulk: &Bulk<'_>);
@@ -135,6 +135,17 @@ pub trait Dialect: Sync {
         }
         spelt
     }
+}
+
+/// How many rows fit where each value is a parameter. One always does.
+pub(super) fn within_one_statement<'a>(rows: impl Iterator<Item = &'a Vec<Value>>) -> usize {
+    let (mut cells, mut bytes) = (0, 0);
+    let fits = |row: &&Vec<Value>| {
+        cells += row.len();
+        bytes += row.iter().map(Value::size).sum::<usize>();
+        cells <= 30_000 && bytes <= 2 << 20
+    };
+    rows.take(1_000).take_while(fits).count().max(1)
 }
 
 impl Bulk<'_> {

@@ -1,6 +1,6 @@
 //! MySQL and MariaDB.
 
-use super::dialect::Words;
+use super::dialect::{Words, within_one_statement};
 use super::statement::SessionZone;
 use super::{Bulk, Class, Column, Dialect, Session, Statement, Value};
 use crate::job::{Mode, Param};
@@ -55,14 +55,27 @@ fn clock_text(clock: NaiveDateTime) -> Value {
     Value::Text(clock.format("%F %T%.6f").to_string())
 }
 
-/// A value in the form that its column takes without loss.
+/// A value in the form that its column takes without loss. Only an integer column gets an integer: a prepared
+/// statement remembers that a parameter was one, and would make 7 of a later "007".
 fn convert(to: &Statement, column: &Column, value: &Value) -> Value {
-    match (column.class, value) {
-        (Class::Bytes, _) => value.clone().into_bytes(),
-        (Class::Integer, Value::Text(text)) => text.parse().map_or_else(|_| value.clone(), Value::Int),
-        (Class::Time, Value::Text(text)) => match DateTime::parse_from_rfc3339(text) {
+    let bits = |number: u64| Value::Bytes(number.to_be_bytes().into());
+    match (column.class, &*column.type_name, value) {
+        (_, "json", Value::Bool(flag)) => flag.to_string().into(),
+        (_, _, Value::Bool(flag)) => convert(to, column, &Value::Int((*flag).into())),
+        (Class::Integer, _, Value::Text(text)) => text.parse().map_or_else(|_| value.clone(), Value::Int),
+        (Class::Integer, ..) => value.clone(),
+        (_, "bit", Value::Int(number)) => bits(number.cast_unsigned()),
+        (_, "bit", Value::Number(digits)) => digits.parse().map_or_else(|_| value.clone(), bits),
+        (_, _, Value::Int(number)) => number.to_string().into(),
+        (Class::Bytes, ..) => value.clone().into_bytes(),
+        (Class::Time, _, Value::Text(text)) => match DateTime::parse_from_rfc3339(text) {
             Ok(moment) => clock_text(to.zone.clock(moment.to_utc())),
             Err(_) => Value::Text(text.replacen('T', " ", 1)),
+        },
+        // The shortest digits of the greatest FLOAT are out of its range.
+        (_, "float", Value::Number(digits)) => match digits.parse::<f32>() {
+            Ok(number) if number.is_finite() => Value::float(f64::from(number)),
+            _ => value.clone(),
         },
         _ => value.clone(),
     }
@@ -73,7 +86,14 @@ fn lookup(at: usize, column: &Column, rows: &[Vec<Value>]) -> String {
     let integers = || rows.iter().all(|row| row[at].text().is_some_and(|text| text.parse::<i64>().is_ok()));
     match (column.class, &column.collation) {
         (Class::Integer, _) if !integers() => format!("CAST(v.c{at} AS DECIMAL(65, 0))"),
-        (Class::Decimal, _) => format!("CAST(v.c{at} AS DECIMAL(65, 20))"),
+        (Class::Decimal, _) => {
+            let scale = |digits: &str| match digits.contains(['e', 'E']) {
+                true => 30,
+                false => digits.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(30)),
+            };
+            let scale = rows.iter().filter_map(|row| Some(scale(&row[at].text()?))).max().unwrap_or(0);
+            format!("CAST(v.c{at} AS DECIMAL(65, {scale}))")
+        }
         (Class::Bytes, _) => format!("CAST(v.c{at} AS BINARY)"),
         (_, Some(collation)) => {
             let charset = collation.split('_').next().unwrap_or_default();
@@ -139,8 +159,9 @@ impl Dialect for MySql {
 
     fn bind_param(&self, to: &mut Statement, param: &Param, _: Option<&str>) {
         match param {
-            Param::Bool(flag) => to.bind(i64::from(*flag)),
-            Param::Integer(number) => to.bind(*number),
+            // The space makes it another prepared statement than where the parameter is text; see `convert`.
+            Param::Bool(flag) => to.bind(i64::from(*flag)).push(" "),
+            Param::Integer(number) => to.bind(*number).push(" "),
             Param::Decimal { decimal } => {
                 bind_decimal(to, decimal);
                 to
@@ -169,6 +190,11 @@ impl Dialect for MySql {
         to.push(")".repeat(columns.len().min(key.0.len())));
     }
 
+    /// A derived table gives a parameter a short type, so a row with a long value goes alone, without one.
+    fn batch(&self, rows: &[Vec<Value>]) -> usize {
+        within_one_statement(rows.iter().take_while(|row| row.iter().all(|value| value.size() < 16_000)))
+    }
+
     fn write(&self, to: &mut Statement, bulk: &Bulk<'_>) {
         to.recurs = bulk.rows.len().is_multiple_of(1_000);
         if bulk.mode != Mode::Update {
@@ -180,9 +206,25 @@ impl Dialect for MySql {
             }
             return;
         }
+        if let [row] = bulk.rows {
+            let (on, set): (Vec<_>, Vec<_>) = bulk.names(self).into_iter().partition(|(at, _)| bulk.on.contains(at));
+            to.push(format!("UPDATE {} SET ", bulk.table.sql)).each(set, ", ", |to, (at, name)| {
+                let value = convert(to, bulk.columns[at], &row[at]);
+                to.push(name).push(" = ").bind(value);
+            });
+            to.push(" WHERE ").each(on, " AND ", |to, (at, name)| {
+                let text = if let Value::Bool(flag) = row[at] { Value::Int(flag.into()) } else { row[at].clone() };
+                to.push(name).push(" = ").bind_key(bulk.columns[at], &text.text().unwrap_or_default());
+            });
+            return;
+        }
         to.push("UPDATE (").each(bulk.rows.iter().enumerate(), " UNION ALL ", |to, (number, row)| {
             to.push("SELECT ").each(bulk.columns.iter().zip(row).enumerate(), ", ", |to, (at, (column, value))| {
-                to.bind(convert(to, column, value));
+                match &*column.type_name {
+                    // Beside a NULL, the derived table would hold digits, which these read in another way.
+                    "bit" | "year" => to.push("CAST(").bind(value.clone()).push(" AS UNSIGNED)"),
+                    _ => to.bind(convert(to, column, value)),
+                };
                 if number == 0 {
                     to.push(format!(" AS c{at}"));
                 }
@@ -231,15 +273,20 @@ pub(super) fn decode(row: &MySqlRow, at: usize, zone: SessionZone) -> Result<Val
     if raw.is_null() {
         return Ok(Value::Null);
     }
+    let unsigned = name.ends_with("UNSIGNED") || (name == "BOOLEAN" && <u8 as Type<sqlx::MySql>>::compatible(info));
     Ok(match name {
-        _ if name.ends_with("UNSIGNED") || matches!(name, "BIT" | "YEAR") => {
+        _ if unsigned || matches!(name, "BIT" | "YEAR") => {
             let number: u64 = row.try_get_unchecked(at)?;
             i64::try_from(number).map_or_else(|_| Value::Number(number.to_string()), Value::Int)
         }
         _ if name.ends_with("INT") || name == "BOOLEAN" => Value::Int(row.try_get_unchecked(at)?),
         "FLOAT" => Value::float(row.try_get_unchecked::<f32, _>(at)?),
         "DOUBLE" => Value::float(row.try_get_unchecked::<f64, _>(at)?),
-        "TIME" => Value::Text(row.try_get_unchecked::<MySqlTime, _>(at)?.to_string()),
+        "TIME" => {
+            let time = row.try_get_unchecked::<MySqlTime, _>(at)?.to_string();
+            let (hours, rest) = time.trim_start_matches('-').split_once(':').unwrap_or_default();
+            Value::Text(format!("{}{hours:0>2}:{rest}", if time.starts_with('-') { "-" } else { "" }))
+        }
         "DECIMAL" | "JSON" | "SET" | "ENUM" => Value::Text(row.try_get_unchecked(at)?),
         _ if <str as Type<sqlx::MySql>>::compatible(info) => Value::Text(row.try_get_unchecked(at)?),
         _ => Value::Bytes(row.try_get_unchecked(at)?),

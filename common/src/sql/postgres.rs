@@ -5,7 +5,7 @@ use super::driver::Connection;
 use super::statement::Argument;
 use super::{Bulk, Class, Column, Dialect, Session, Statement, Value};
 use crate::job::{Mode, Param};
-use crate::keys::Key;
+use crate::keys::{Bounds, Key};
 use crate::rows::Rows;
 use crate::{Error, Kind, Result, time};
 use sqlx::postgres::types::Oid;
@@ -144,6 +144,23 @@ impl Dialect for Postgres {
         let fraction = text.as_ref().is_some_and(|text| text.contains('.'));
         let cast = cast.map(|cast| if fraction && self.class(cast) == Class::Integer { "numeric" } else { cast });
         cast_text(to, text.as_deref(), cast.unwrap_or(own));
+    }
+
+    /// Only the first column of a row comparison ends an index scan, and the planner takes two such comparisons for
+    /// independent. So the columns on which both ends agree are compared apart, and the next is given as a range.
+    fn between(&self, to: &mut Statement, columns: &[(String, &Column)], bounds: &Bounds) {
+        let (start, end) = (&bounds.start.0, &bounds.end.0);
+        let agreed = start.iter().zip(end).take(columns.len() - 1).take_while(|(start, end)| start == end).count();
+        for ((name, column), text) in columns.iter().zip(start).take(agreed) {
+            to.push(format!("{name} = ")).bind_key(column, text).push(" AND ");
+        }
+        let (columns, start, end) = (&columns[agreed..], Key(start[agreed..].into()), Key(end[agreed..].into()));
+        self.compare(to, columns, bounds.start_operator(), &start);
+        self.compare(to.push(" AND "), columns, "<=", &end);
+        if let [(name, column), _, ..] = columns {
+            to.push(format!(" AND {name} BETWEEN ")).bind_key(column, &start.0[0]);
+            to.push(" AND ").bind_key(column, &end.0[0]);
+        }
     }
 
     fn key_list(&self, to: &mut Statement, columns: &[Column], keys: &[Key]) {

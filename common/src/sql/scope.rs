@@ -222,8 +222,7 @@ impl Scope {
                 _ = to.push("(").each(key, " OR ", |to, (name, _)| _ = to.push(name).push(" IS NULL")).push(")")
             }
             Span::Keys(bounds) => {
-                to.dialect().compare(to, key, if bounds.start_inclusive { ">=" } else { ">" }, &bounds.start);
-                to.dialect().compare(to.push(" AND "), key, "<=", &bounds.end);
+                to.dialect().between(to, key, bounds);
                 // A row comparison that its first column decides does not see a NULL in the others.
                 for (name, _) in key.iter().skip(1).filter(|(_, column)| column.nullable) {
                     to.push(format!(" AND {name} IS NOT NULL"));

@@ -2,7 +2,7 @@
 
 use super::{Engine, Tx};
 use crate::error::suggest;
-use crate::job::Job;
+use crate::job::{Job, Split};
 use crate::{Error, Kind, Result, args};
 use serde::{Deserialize, Serialize};
 
@@ -184,7 +184,12 @@ impl Layout {
         for column in &mut key {
             check_order(tx, job, &table, column).await?;
         }
-        if job.shards.is_some() && !matches!(key.as_slice(), [Column { class: Class::Integer, .. }]) {
+        let integer = matches!(key.as_slice(), [Column { class: Class::Integer, .. }]);
+        if job.split == Split::Ids && !integer {
+            let help = "remove `split`, or write \"rows\"";
+            return Err(Error::usage("`split = \"ids\"` needs a key of one integer column", help));
+        }
+        if job.shards.is_some() && !integer {
             return Err(Error::usage(
                 "`shards` takes the key modulo their number",
                 "give a `key` of one integer column",
@@ -204,7 +209,8 @@ impl Layout {
                 return Err(Error::usage(format!("cannot share the key with {other:?}"), help));
             };
             let table = Table::load_parts(tx, &parts).await?;
-            let column = table.column(&column)?.clone();
+            let mut column = table.column(&column)?.clone();
+            check_order(tx, job, &table, &mut column).await?;
             check_alike(tx, own, &column, other)?;
             shared.push((table.sql.clone(), column));
             tables.push(table);
@@ -253,6 +259,13 @@ async fn check_order(tx: &mut Tx, job: &Job, table: &Table, column: &mut Column)
         let ends = format!("SELECT typeof((SELECT min({name}) FROM {from})), typeof((SELECT max({name}) FROM {from}))");
         let ends = tx.fetch(tx.statement(ends)).await?.values.concat();
         let ends: Vec<_> = ends.iter().filter_map(|end| end.text()).collect();
+        // No pragma gives a column's collation, but a UNION takes it on.
+        let collation = format!(
+            "SELECT CASE WHEN k = 'A' THEN 'NOCASE' WHEN k = 'a ' THEN 'RTRIM' END
+             FROM (SELECT {name} AS k FROM {from} WHERE 0 UNION ALL SELECT 'a' LIMIT 1)"
+        );
+        let collation = tx.fetch(tx.statement(collation)).await?.values.concat();
+        column.collation = collation.first().and_then(|name| name.text()).map(Into::into);
         column.class = match (&*ends[0], &*ends[1]) {
             ("null", _) => column.class,
             ("integer", "integer") => Class::Integer,

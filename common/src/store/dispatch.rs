@@ -1,6 +1,6 @@
 //! The leader's side of a range's life: sending it, and taking it back.
 
-use super::{Fence, Store};
+use super::{Fence, Store, list};
 use crate::error::despite_contention;
 use crate::job::Strategy;
 use crate::member::{Member, Role};
@@ -30,6 +30,8 @@ pub struct Assignment {
     /// None when there is no consumer yet.
     pub node: Option<String>,
     pub slots: i64,
+    /// The revision of the run's limits under which the slots were dealt.
+    pub revision: i64,
 }
 
 const OUT: &str = "state IN ('sent', 'running')";
@@ -40,7 +42,7 @@ impl Store {
         let mut board = Board::default();
         let has_pending = ", EXISTS (SELECT 1 FROM @ranges WHERE state = 'pending' AND run_id = r.id)";
         let mut wanting = Vec::new();
-        for (run, mut row) in tx.runs_with(has_pending, "state = 'running'", args![]).await? {
+        for (run, mut row) in tx.runs_with(has_pending, "state IN ('running', 'stopping')", args![]).await? {
             if row.flag() && run.takes_work() && only.is_none_or(|only| only == run.id) {
                 wanting.push(run.clone());
             }
@@ -72,8 +74,14 @@ impl Store {
     pub async fn send(&self, fence: Option<Fence>, assignments: &[Assignment]) -> Result<Vec<(Range, Extent)>> {
         let mut tx = self.write().await?;
         tx.pass(fence).await?;
-        let mut ranges =
-            tx.lock_ranges(&assignments.iter().map(|assignment| assignment.ticket).collect::<Vec<_>>(), true).await?;
+        // A change of limits comes before this lock, and is seen; or after it, and recalls what is sent here.
+        let ids = list(assignments.iter().map(|assignment| assignment.ticket.run));
+        let sql = format!("SELECT id, revision FROM @runs WHERE id IN ({ids}) ORDER BY id{{for_share}}");
+        let current: Vec<_> =
+            tx.query(&sql, args![]).await?.into_iter().map(|mut row| (RunId(row.int()), row.int())).collect();
+        let valid = assignments.iter().filter(|dealt| current.contains(&(dealt.ticket.run, dealt.revision)));
+        let tickets: Vec<_> = valid.map(|assignment| assignment.ticket).collect();
+        let mut ranges = tx.lock_ranges(&tickets, true).await?;
         ranges.retain(|(range, _)| range.state == RangeState::Pending);
         let due = tx.now().await? + SENT_LEASE;
         for (range, _) in &mut ranges {

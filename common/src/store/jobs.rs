@@ -13,6 +13,8 @@ use std::collections::BTreeMap;
 
 const COLUMNS: &str = "name, definition, anchor, next_at, paused, retired, last_fired, last_success, since_at";
 const SOURCE_LIMIT: &str = "max_chunks:";
+/// Takes back the ranges that are not claimed yet, whose slots were dealt under another `max_chunks`.
+const RECALL: &str = "UPDATE @ranges SET state = 'pending', due = 0 WHERE state = 'sent'";
 /// How far a rate limit may catch up after a delay, in microseconds.
 const PACE_SLACK: i64 = 200_000;
 
@@ -169,6 +171,9 @@ impl StoreTx<'_> {
         }
         for run in self.open_runs(&stored.name).await? {
             let limited = run.job.with_limits_of(job);
+            if limited.max_chunks != run.job.max_chunks {
+                self.execute(&format!("{RECALL} AND run_id = ?"), args![run.id]).await?;
+            }
             if limited != *run.job {
                 let held = run.held.clone().filter(|_| limited.has_conditions());
                 self.save_run(&run, Run { job: limited.into(), revision: run.revision + 1, held, ..run.clone() })
@@ -255,6 +260,7 @@ impl Store {
                 tx.execute("DELETE FROM @settings WHERE name = ?", args![&name]).await?;
                 tx.insert("@settings", limit.iter().map(|limit| args![&name, i64::from(*limit)]).collect()).await?;
                 tx.execute("UPDATE @runs SET revision = revision + 1 WHERE state = 'running'", args![]).await?;
+                tx.execute(RECALL, args![]).await?;
                 tx.wake(&[Topic::Stop]);
             }
             tx.commit().await

@@ -157,8 +157,25 @@ impl StoreTx<'_> {
         }
         let sql =
             "state IN ('pending', 'sent', 'running') AND run_id = ? AND error IS NOT NULL ORDER BY range_no LIMIT 1";
-        let stuck = self.ranges(sql, args![run.id]).await?.pop();
-        Ok(stuck.map(|range| format!("range {}: {}", range.ticket.range, range.error.unwrap_or_default())))
+        match self.ranges(sql, args![run.id]).await?.pop() {
+            Some(range) => Ok(Some(format!("range {}: {}", range.ticket.range, range.error.unwrap_or_default()))),
+            None => self.full_source(run).await,
+        }
+    }
+
+    /// Words a source of the run's whose `max_chunks` other runs have used up.
+    async fn full_source(&mut self, run: &Run) -> Result<Option<String>> {
+        for (source, limit) in self.source_limits().await?.into_iter().filter(|(source, _)| run.job.uses(source)) {
+            let out = self.ranges("state IN ('sent', 'running')", args![]).await?;
+            let runs = self.runs_by_id(out.iter().map(|range| range.ticket.run).collect::<Vec<_>>()).await?;
+            let users: Vec<_> = runs.iter().filter(|other| other.job.uses(&source)).map(|other| other.id).collect();
+            if out.iter().filter(|range| users.contains(&range.ticket.run)).map(|range| range.slots).sum::<i64>()
+                >= limit
+            {
+                return Ok(Some(format!("other runs, which fill `max_chunks` = {limit} of the source {source:?}")));
+            }
+        }
+        Ok(None)
     }
 
     async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {

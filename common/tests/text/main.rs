@@ -3,6 +3,7 @@
 mod config;
 mod cron;
 mod lexer;
+mod manual;
 mod schedule;
 
 use proptest::test_runner::{Config as Runner, RngSeed};

@@ -131,7 +131,8 @@ impl Cutting {
             return self.by_rows(tx, rest, chunk, (range / chunk).max(1)).await;
         };
         // The cell of the grid that holds the next id. Empty cells are jumped over.
-        let next = self.scope.walk(tx, Some(&rest), 0, false).await?.and_then(|key| key.integer()).unwrap_or(last);
+        // SQLite may hold a fraction between two ids, and then no jump is safe.
+        let next = self.scope.walk(tx, Some(&rest), 0, false).await?.map_or(last, |key| key.integer().unwrap_or(from));
         let first = next - (next - from) % i128::from(range);
         let start = if first == from { rest } else { rest.after((first - 1).into()) };
         let end = (first + i128::from(range) - 1).min(last);

@@ -80,12 +80,6 @@ pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Sco
     let integer = matches!(layout.key.as_slice(), [Column { class: Class::Integer, .. }]);
     let estimated_rows = tables.iter().map(|table| table.estimated_rows).sum();
     let (by_ids, reason) = match (job.split, &keys) {
-        (Split::Ids, _) if !integer => {
-            return Err(Error::usage(
-                "`split = \"ids\"` needs a key of one integer column",
-                "remove `split`, or write \"rows\"",
-            ));
-        }
         (Split::Ids | Split::Rows, _) => (job.split == Split::Ids, "the job says so"),
         _ if !layout.shared.is_empty() => (false, "other tables share the key"),
         _ if !integer => (false, "the key is not one integer"),

@@ -1,7 +1,8 @@
 //! Holds a run while its window is shut, its replicas lag, or its `pause_when` query says so.
 
 use super::Lead;
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 use stride_common::job::PauseWhen;
 use stride_common::node::Node;
 use stride_common::run::Run;
@@ -15,7 +16,24 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A replica that has replayed all there is reports its last lag for a while, though it has none.
 const POSTGRES_LAG: &str = "SELECT COUNT(*), COUNT(state), MAX(CASE WHEN replay_lsn >= pg_current_wal_flush_lsn() THEN 0 \
-    ELSE COALESCE(EXTRACT(EPOCH FROM replay_lag), 0) END)::float8 FROM pg_stat_replication";
+    ELSE COALESCE(EXTRACT(EPOCH FROM replay_lag), 0) END)::float8, (pg_current_wal_flush_lsn() - '0/0')::float8, \
+    MIN(replay_lsn - '0/0')::float8 FROM pg_stat_replication";
+
+/// When PostgreSQL's log was seen at each position that a replica has yet to replay. The server's own figure moves only
+/// when the replica reports, and so stands still while that is frozen or cut off.
+#[derive(Default)]
+struct Unreplayed(VecDeque<(f64, Instant)>);
+
+impl Unreplayed {
+    /// For how many seconds the oldest position has waited.
+    fn lag(&mut self, written: f64, replayed: f64) -> f64 {
+        if self.0.back().is_none_or(|(position, _)| *position != written) {
+            self.0.push_back((written, Instant::now()));
+        }
+        self.0.retain(|(position, _)| replayed < *position && *position <= written);
+        self.0.front().map_or(0.0, |(_, seen)| seen.elapsed().as_secs_f64())
+    }
+}
 
 fn number(value: Option<&Value>) -> Option<f64> {
     match value? {
@@ -30,14 +48,19 @@ fn session(run: &Run) -> Session {
 
 /// How far the furthest replica is behind, in seconds.
 pub async fn replica_lag(node: &Node, run: &Run) -> Result<f64> {
+    lag_given(node, run, &mut Unreplayed::default()).await
+}
+
+async fn lag_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Result<f64> {
     let unknown = |why: &str| Kind::Failed.error(why);
     let source = node.source_of(&run.job)?;
     if source.engine() == Engine::Postgres {
         let row = source.begin(session(run)).await?.script(POSTGRES_LAG.into()).await?.values.concat();
-        return match [0, 1, 2].map(|at| number(row.get(at))) {
+        return match [0, 1, 2, 3, 4].map(|at| number(row.get(at))) {
             [Some(0.0), ..] => Err(unknown("no replica is connected")),
-            [_, Some(0.0), _] => Err(unknown("the account may not see it; GRANT pg_monitor")),
-            [.., lag] => Ok(lag.unwrap_or(0.0)),
+            [_, Some(0.0), ..] => Err(unknown("the account may not see it; GRANT pg_monitor")),
+            [.., Some(lag), Some(written), Some(replayed)] => Ok(lag.max(unreplayed.lag(written, replayed))),
+            _ => Err(unknown("no replica says how far it has replayed")),
         };
     }
     let mut furthest = None;
@@ -68,13 +91,17 @@ pub async fn ask(node: &Node, run: &Run, condition: &PauseWhen) -> Result<f64> {
 
 /// Why the run must wait now, if it must.
 pub async fn reason(node: &Node, run: &Run) -> Option<String> {
+    reason_given(node, run, &mut Unreplayed::default()).await
+}
+
+async fn reason_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Option<String> {
     let job = &run.job;
     if let Some(window) = job.window.filter(|window| !window.contains(time::local(time::now(), job.timezone.0).time()))
     {
         return Some(format!("its window, {} in {}", String::from(window), job.timezone.0));
     }
     if let Some(limit) = job.max_replica_lag {
-        match replica_lag(node, run).await {
+        match lag_given(node, run, unreplayed).await {
             Ok(lag) if lag <= limit.0.as_secs_f64() => {}
             Ok(lag) => {
                 return Some(format!(
@@ -94,8 +121,9 @@ pub async fn reason(node: &Node, run: &Run) -> Option<String> {
 }
 
 pub(super) async fn watch(lead: Lead, mut run: Run) {
+    let mut unreplayed = Unreplayed::default();
     loop {
-        let held = reason(&lead.node, &run).await;
+        let held = reason_given(&lead.node, &run, &mut unreplayed).await;
         if held != run.held {
             let revision = run.revision;
             let hold = |current: &mut Run| {

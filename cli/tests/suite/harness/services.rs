@@ -3,11 +3,31 @@
 use super::{Engine, Output};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone)]
 pub struct Services {
     port: u16,
     pub directory: PathBuf,
+}
+
+/// A private set that one test has to itself. It is wiped when this is dropped.
+pub struct Started {
+    services: Services,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl std::ops::Deref for Started {
+    type Target = Services;
+    fn deref(&self) -> &Services {
+        &self.services
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        self.services.command("wipe");
+    }
 }
 
 impl Services {
@@ -24,6 +44,16 @@ impl Services {
     pub fn private(number: u16) -> Self {
         let port = Self::shared().port + 20 * number;
         Self { port, directory: std::env::temp_dir().join(format!("stride-private-{port}")) }
+    }
+
+    /// Starts these servers of a private set afresh, once no other test has a set started in this way.
+    pub fn started(self, names: &str) -> Started {
+        static TURN: Mutex<()> = Mutex::new(());
+        assert_ne!(self.port, Self::shared().port, "the shared set is never wiped");
+        let started = Started { services: self, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
+        started.command("wipe");
+        started.command(&format!("start {names}"));
+        started
     }
 
     pub fn command(&self, arguments: &str) {
