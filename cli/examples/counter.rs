@@ -98,6 +98,20 @@ impl Handler for Drain {
     }
 }
 
+/// Only waits, for the parameter `milliseconds`.
+struct Wait;
+
+impl Handler for Wait {
+    type Input = ();
+    type Output = ();
+
+    async fn handle(&self, context: &Context, _: Vec<()>) -> Result<Vec<()>, Failure> {
+        std::thread::sleep(Duration::from_millis(context.param("milliseconds")?));
+        Ok(Vec::new())
+    }
+}
+
 fn main() -> std::process::ExitCode {
-    stride::main(Handlers::new().with("count", Count).with("listen", Listen).with("fail", Fail).with("drain", Drain))
+    let handlers = Handlers::new().with("count", Count).with("listen", Listen).with("fail", Fail);
+    stride::main(handlers.with("drain", Drain).with("wait", Wait))
 }

@@ -9,6 +9,7 @@ const MAP_HEIGHT = 180;
 const LARGEST_CELL = 22;
 // In the order of painting, so that what matters most ends on top.
 const RANGE_STATES = ["pending", "done", "parked", "sent", "running", "failed"];
+/** @type {Record<string, string[]>} */
 const CONTROLS = {
   queued: ["pause", "cancel"],
   running: ["pause", "cancel"],
@@ -19,35 +20,55 @@ const CONTROLS = {
   cancelled: ["retry"],
 };
 
-const $ = (id) => document.getElementById(id);
-const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+/** @type {<Id extends string>(id: Id) => Elements[Id]} */
+const $ = (id) => /** @type {Elements[typeof id]} */ (document.getElementById(id));
+const choices = () => new URLSearchParams(location.hash.slice(1));
+/** @type {(name: string) => string | null} */
+const chosen = (name) => choices().get(name);
+/** @type {() => Record<string, string>} */
+const chosenJob = () => Object.fromEntries([...choices()].filter(([name, value]) => name === "job" && value));
+/** @type {(run: Run) => boolean} */
 const isMoving = (run) => ["queued", "running", "stopping"].includes(run.state);
+/** @type {(name: string) => string} */
 const jobPath = (name) => `jobs/${encodeURIComponent(name)}`;
+/** @type {(stretches: Stretch[], state?: string) => number} */
 const tally = (stretches, state) =>
   stretches.reduce((sum, stretch) => sum + (!state || stretch.state === state ? stretch.count : 0), 0);
 
+/** @type {Shown} */
 let shown = { jobs: [], runs: [], nodes: [], run: null, stretches: [] };
+/** @type {{ at: number, rows: number, ranges: number }[]} */
 let samples = [];
-let grid = null;
-let timer = null;
+let grid = { cell: 1, columns: 0 };
+/** @type {number | undefined} */
+let timer;
 let round = 0;
 // The paths of the commands that have not been answered yet.
+/** @type {Set<string>} */
 const underWay = new Set();
 
 // The API
 
+class Refusal extends Error {
+  status = 0;
+}
+
+/** @type {(path: string, options?: RequestInit) => Promise<any>} */
 async function api(path, options = {}) {
   const token = sessionStorage.getItem("token");
   // A header holds bytes, and the producer compares them with the token's UTF-8.
-  const headers = token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {};
+  const headers = new Headers();
+  if (token) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`);
   const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.timeout(45_000), ...options });
   if (response.ok) return response.json();
   const { error, help } = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
-  throw Object.assign(new Error(help ? `${error}\n${help}` : error), { status: response.status });
+  throw Object.assign(new Refusal(help ? `${error}\n${help}` : error), { status: response.status });
 }
 
+/** @type {() => Promise<Shown>} */
 async function load() {
-  const query = new URLSearchParams({ limit: MAX_RUNS, ...(chosen("job") && { job: chosen("job") }) });
+  const query = new URLSearchParams({ limit: String(MAX_RUNS), ...chosenJob() });
+  /** @type {[Job[], Run[], Member[]]} */
   const [jobs, runs, nodes] = await Promise.all([api("jobs"), api(`runs?${query}`), api("nodes")]);
   const id = chosen("run") ?? (runs.find((run) => run.state === "running") ?? runs[0])?.id;
   if (id === undefined) return { jobs, runs, nodes, run: null, stretches: [] };
@@ -63,7 +84,7 @@ async function load() {
     }
     return { jobs, runs, nodes, run, stretches };
   } catch (error) {
-    if (error.status !== 400 && error.status !== 404) throw error;
+    if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
     return { jobs, runs, nodes, run: null, stretches: [], missing: error.message };
   }
 }
@@ -84,6 +105,7 @@ async function refresh() {
   render();
 }
 
+/** @type {(path: string, note: string, body?: object) => Promise<Run | null>} */
 async function command(path, note, body) {
   underWay.add(path);
   say(note, null);
@@ -91,7 +113,7 @@ async function command(path, note, body) {
   try {
     return await api(path, { method: "POST", body: body && JSON.stringify(body) });
   } catch (error) {
-    say(note, error.message);
+    say(note, /** @type {Error} */ (error).message);
     return null;
   } finally {
     await refresh();
@@ -100,8 +122,9 @@ async function command(path, note, body) {
   }
 }
 
+/** @type {(admitted: boolean) => void} */
 function reveal(admitted) {
-  document.querySelector("main").hidden = !admitted;
+  $("cards").hidden = !admitted;
   $("sign-in").hidden = admitted;
   $("sign-out").hidden = !admitted || !sessionStorage.getItem("token");
 }
@@ -116,6 +139,7 @@ function askForToken() {
 
 // Rate and time left
 
+/** @type {(run: Run | null) => void} */
 function sample(run) {
   if (run?.state !== "running" || run.id !== shown.run?.id) samples = [];
   if (run?.state !== "running") return;
@@ -124,15 +148,19 @@ function sample(run) {
   while (samples.length > 2 && at - samples[1].at > RATE_WINDOW_MS) samples.shift();
 }
 
+/** @type {(run: Run) => number} */
 function elapsed(run) {
   const end = run.finished_at ? Date.parse(run.finished_at) : Date.now();
-  return Math.max(end - Date.parse(run.started_at), 1) / 1000;
+  return Math.max(end - Date.parse(run.started_at ?? run.scheduled_at), 1) / 1000;
 }
 
-/** Rows and ranges a second: lately, once the page has watched for long enough, and else since the start. */
+/**
+ * Rows and ranges a second: lately, once the page has watched for long enough, and else since the start.
+ * @type {(run: Run) => { rows: number, ranges: number }}
+ */
 function pace(run) {
   const mean = { rows: run.rows / elapsed(run), ranges: run.ranges.done / elapsed(run) };
-  const [first, last] = [samples[0], samples.at(-1)];
+  const [first, last] = [samples[0], samples[samples.length - 1]];
   const seconds = first ? (last.at - first.at) / 1000 : 0;
   if (seconds < 5) return mean;
   // Ranges may each take longer than the window.
@@ -141,9 +169,12 @@ function pace(run) {
 
 // Words
 
+/** @type {(number: number) => string} */
 const count = (number) => Math.round(number).toLocaleString("en");
+/** @type {(number: number, noun: string) => string} */
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @type {(seconds: number) => string} */
 function duration(seconds) {
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole}s`;
@@ -154,56 +185,75 @@ function duration(seconds) {
 
 // Elements
 
+/** @type {(children: Child[]) => Node[]} */
+const nodesOf = (children) =>
+  children.flatMap((child) => (!child ? [] : child instanceof Node ? child : new Text(child)));
+
+/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => HTMLElement} */
 function h(tag, attributes, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false) element.setAttribute(name, value);
+    if (value !== false) element.setAttribute(name, String(value));
   }
-  element.append(...children.filter(Boolean));
+  element.append(...nodesOf(children));
   return element;
 }
 
-/** Replaces only what differs, so that a refresh loses no focus, selection or click. */
+/**
+ * Replaces only what differs, so that a refresh loses no focus, selection or click.
+ * @type {(parent: ChildNode, ...children: Child[]) => void}
+ */
 function patch(parent, ...children) {
-  const wanted = children.filter(Boolean);
+  const wanted = nodesOf(children);
   wanted.forEach((fresh, index) => {
     const old = parent.childNodes[index];
-    if (!old) parent.append(fresh);
+    if (!old) parent.appendChild(fresh);
     else if (!old.cloneNode().isEqualNode(fresh.cloneNode())) old.replaceWith(fresh);
     else if (!old.isEqualNode(fresh)) patch(old, ...fresh.childNodes);
   });
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
 }
 
+/** @type {(id: string, text?: string | null) => void} */
 function say(id, text) {
   $(id).hidden = !text;
   if ($(id).textContent !== text) $(id).textContent = text ?? "";
 }
 
+/** @type {(text: string) => HTMLElement} */
 const quiet = (text) => h("span", { class: "quiet" }, text);
+/** @type {(state: string) => HTMLElement} */
 const badge = (state) => h("span", { class: `state ${state}` }, state);
+/** @type {(name: string) => HTMLElement} */
 const named = (name) => h("span", { class: "name", title: name }, name);
+/** @type {(choice: Record<string, string>, ...children: Child[]) => HTMLElement} */
 const link = (choice, ...children) => h("a", { href: `#${new URLSearchParams(choice)}` }, ...children);
+/** @type {(value: number, max: number) => HTMLElement} */
 const bar = (value, max) =>
   h("span", {}, `${count(value)} / ${count(max)}`, h("progress", { value, max: Math.max(max, 1) }));
 
+/** @type {(time: string) => HTMLElement} */
 function moment(time) {
   const ahead = (Date.parse(time) - Date.now()) / 1000;
   const span = duration(Math.abs(ahead));
   return h("time", { datetime: time, title: time }, ahead > 0 ? `in ${span}` : `${span} ago`);
 }
 
+/** @type {(label: string, action: string, path: string, subject?: string | number) => HTMLElement} */
 function button(label, action, path, subject = "") {
   const attributes = { "data-action": action, "data-path": path, "data-subject": subject };
   return h("button", { ...attributes, class: action === "cancel" && "danger", disabled: underWay.has(path) }, label);
 }
 
+/** @type {(headings: string[], rows: Child[][], attributes?: Attributes) => HTMLElement} */
 function table(headings, rows, attributes = {}) {
+  /** @type {(tag: string, cells: Child[]) => HTMLElement} */
   const row = (tag, cells) => h("tr", {}, ...cells.map((cell) => h(tag, {}, cell)));
   const body = h("tbody", {}, ...rows.map((cells) => row("td", cells)));
   return h("table", attributes, h("thead", {}, row("th", headings)), body);
 }
 
+/** @type {(all: unknown[], limit: number) => Child} */
 const more = (all, limit) => all.length > limit && h("p", { class: "quiet" }, `and ${count(all.length - limit)} more`);
 
 // The map
@@ -214,7 +264,8 @@ function drawMap() {
   canvas.hidden = total === 0;
   const scale = devicePixelRatio;
   const width = Math.floor(canvas.clientWidth * scale);
-  if (width === 0) return;
+  const pen = canvas.getContext("2d");
+  if (width === 0 || !pen) return;
 
   let cell = Math.min(Math.round(LARGEST_CELL * scale), width);
   while (cell > 1 && Math.ceil(total / Math.floor(width / cell)) * cell > MAP_HEIGHT * scale) cell--;
@@ -224,7 +275,6 @@ function drawMap() {
   canvas.width = width;
   canvas.height = Math.ceil(total / columns) * cell;
 
-  const pen = canvas.getContext("2d");
   for (const state of RANGE_STATES) {
     pen.fillStyle = getComputedStyle(canvas).getPropertyValue(`--${state}`);
     // One failed range among 100,000 must still be seen.
@@ -234,7 +284,7 @@ function drawMap() {
       end += stretch.count;
       if (stretch.state !== state) continue;
       // Cells with no gap between them are painted a row at a time.
-      for (let at = end - stretch.count, length; at < end; at += length) {
+      for (let at = end - stretch.count, length = 0; at < end; at += length) {
         length = gap ? 1 : Math.min(end - at, columns - (at % columns));
         pen.fillRect((at % columns) * cell, Math.floor(at / columns) * cell, (length - 1) * cell + size, size);
       }
@@ -242,21 +292,26 @@ function drawMap() {
   }
 }
 
+/** @type {(event: MouseEvent) => void} */
 function point({ offsetX, offsetY }) {
   const [column, row] = [offsetX, offsetY].map((offset) => Math.floor((offset * devicePixelRatio) / grid.cell));
   const range = row * grid.columns + column;
   let end = 0;
-  const stretch = column < grid.columns && shown.stretches.find((stretch) => (end += stretch.count) > range);
-  $("pointed").textContent = stretch ? `range ${range}: ${stretch.state}` : "";
+  const stretch = shown.stretches.find(({ count }) => {
+    end += count;
+    return end > range;
+  });
+  $("pointed").textContent = stretch && column < grid.columns ? `range ${range}: ${stretch.state}` : "";
 }
 
 // The sections
 
+/** @type {(run: Run) => HTMLElement[]} */
 function figures(run) {
   const { total, done, failed } = run.ranges;
   const running = run.state === "running";
   const rate = run.started_at && (running || run.finished_at) ? pace(run) : null;
-  const known = running && !run.waiting_on && rate?.ranges > 0;
+  const known = running && !run.waiting_on && rate !== null && rate.ranges > 0;
   return [
     ["Ranges done", `${count(done)} / ${count(total)}`],
     ["Rows", count(run.rows)],
@@ -271,16 +326,19 @@ function figures(run) {
   ].map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value || "–")));
 }
 
+/** @type {<Entry extends { error: string }>(heading: string, all: Entry[], subject: (entry: Entry) => string) => Child} */
 function errors(heading, all, subject) {
   if (all.length === 0) return null;
-  const cells = (entry) => [h("code", {}, subject(entry)), h("code", {}, entry.error)];
-  const listed = table([heading, "Error"], all.slice(0, MAX_ERRORS).map(cells), { class: "errors" });
+  const rows = all.slice(0, MAX_ERRORS).map((entry) => [h("code", {}, subject(entry)), h("code", {}, entry.error)]);
+  const listed = table([heading, "Error"], rows, { class: "errors" });
   return h("div", {}, listed, more(all, MAX_ERRORS));
 }
 
+/** @type {(shown: Shown) => void} */
 function renderRun({ run, stretches }) {
   $("run").hidden = !run;
   if (!run) return;
+  /** @type {(verb: string) => HTMLElement} */
   const control = (verb) => button(verb[0].toUpperCase() + verb.slice(1), verb, `runs/${run.id}/${verb}`, run.id);
   patch(
     $("run-title"),
@@ -290,6 +348,7 @@ function renderRun({ run, stretches }) {
   );
   patch($("run-figures"), ...figures(run));
 
+  /** @type {(state: string) => HTMLElement} */
   const entry = (state) => {
     const item = h("li", {}, `${count(tally(stretches, state))} ${state}`);
     item.style.setProperty("--swatch", `var(--${state})`);
@@ -307,9 +366,11 @@ function renderRun({ run, stretches }) {
   );
 }
 
+/** @type {(shown: Shown) => void} */
 function renderJobs({ jobs }) {
   const wanted = $("filter").value.toLowerCase();
   const matching = jobs.filter((job) => job.name.toLowerCase().includes(wanted));
+  /** @type {(job: Job) => Child[]} */
   const cells = ({ name, state, table, pool, timezone, triggers, next, last_run: last }) => {
     const [verb, label] = state === "paused" ? ["resume", "Resume schedule"] : ["pause", "Pause schedule"];
     const switches = state === "paused" || (state === "active" && triggers.length > 0);
@@ -321,7 +382,7 @@ function renderJobs({ jobs }) {
         ? h("span", {}, named(triggers.map(({ trigger }) => trigger).join("; ")), " ", quiet(timezone))
         : quiet("on demand"),
       state !== "active" ? badge(state) : next ? moment(next) : quiet("–"),
-      last ? link({ run: last.id }, badge(last.state), " ", moment(last.scheduled_at)) : quiet("never"),
+      last ? link({ run: String(last.id) }, badge(last.state), " ", moment(last.scheduled_at)) : quiet("never"),
       h(
         "div",
         { class: "buttons" },
@@ -339,11 +400,13 @@ function renderJobs({ jobs }) {
   );
 }
 
+/** @type {(shown: Shown) => void} */
 function renderRuns({ runs }) {
   const job = chosen("job");
   patch($("runs-title"), h("h2", {}, job ? `Runs of ${job}` : "Runs"), job && link({}, "All jobs"));
+  /** @type {(run: Run) => Child[]} */
   const cells = (run) => [
-    link({ ...(job && { job }), run: run.id }, `${run.id} `, named(run.job)),
+    link({ ...chosenJob(), run: String(run.id) }, `${run.id} `, named(run.job)),
     badge(run.state),
     moment(run.scheduled_at),
     bar(run.ranges.done, run.ranges.total),
@@ -352,7 +415,9 @@ function renderRuns({ runs }) {
   patch($("runs"), runs.length > 0 ? table(headings, runs.map(cells)) : quiet("None yet."));
 }
 
+/** @type {(shown: Shown) => void} */
 function renderNodes({ nodes }) {
+  /** @type {(member: Member) => Child[]} */
   const cells = ({ node, role, leader, pool, ranges, threads }) => [
     named(node),
     badge(leader ? "leader" : role === "producer" ? "standby" : role),
@@ -372,34 +437,39 @@ function render() {
 
 // What people do
 
+/** @type {(form: HTMLFormElement, submit: () => unknown) => void} */
 function onSubmit(form, submit) {
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const submitter = form.querySelector("button:not([type])");
+    const submitter = /** @type {HTMLButtonElement} */ (form.querySelector("button:not([type])"));
     submitter.disabled = true;
     await submit();
     submitter.disabled = false;
   };
 }
 
+/** @type {(path: string, job: string) => void} */
 function askToStart(path, job) {
   const form = $("start").firstElementChild;
   form.reset();
   say("start-title", `Run ${job}`);
   say("start-refusal", null);
   onSubmit(form, async () => {
-    const lines = $("params").value.split("\n").filter((line) => line.trim());
+    const lines = $("params")
+      .value.split("\n")
+      .filter((line) => line.trim());
     const wrong = lines.find((line) => !line.includes("="));
     if (wrong) return say("start-refusal", `"${wrong}" is not name=value`);
     const params = Object.fromEntries(lines.map((line) => line.split(/=(.*)/, 2).map((part) => part.trim())));
     const run = await command(path, "start-refusal", { params, new: $("anew").checked });
     if (!run) return;
     $("start").close();
-    location.hash = new URLSearchParams({ run: run.id });
+    location.hash = `run=${run.id}`;
   });
   $("start").showModal();
 }
 
+/** @type {(path: string, run: string) => void} */
 function askToCancel(path, run) {
   say("cancel-title", `Cancel run ${run}?`);
   onSubmit($("cancel").firstElementChild, () => {
@@ -410,13 +480,14 @@ function askToCancel(path, run) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const { action, path, subject } = target.dataset;
+  if (!(target instanceof HTMLElement)) return;
+  const { action, path = "", subject = "" } = target.dataset;
   if (!action) return;
   // The page would otherwise move on to another run as soon as this one stops.
   if (target.closest("#run") && !chosen("run")) {
-    location.hash = new URLSearchParams({ ...(chosen("job") && { job: chosen("job") }), run: subject });
+    location.hash = String(new URLSearchParams({ ...chosenJob(), run: subject }));
   }
-  if (action === "close") target.closest("dialog").close();
+  if (action === "close") target.closest("dialog")?.close();
   else if (action === "start") askToStart(path, subject);
   else if (action === "cancel") askToCancel(path, subject);
   else command(path, "refusal");
@@ -433,7 +504,7 @@ $("sign-out").onclick = () => {
 };
 $("filter").oninput = () => renderJobs(shown);
 $("map").onmousemove = point;
-$("map").onmouseleave = () => ($("pointed").textContent = "");
+$("map").onmouseleave = () => $("pointed").replaceChildren();
 addEventListener("hashchange", () => {
   say("refusal", null);
   scrollTo(0, 0);

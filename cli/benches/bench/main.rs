@@ -1,30 +1,38 @@
-//! The benchmarks, on real servers. `scripts/bench [NAME…]` runs them; `STRIDE_ROWS` sets the size of their table.
+//! The benchmarks, on real servers. `scripts/bench [NAME…]` runs them.
 
 #[path = "../../tests/suite/harness/mod.rs"]
 mod harness;
 
+mod chart;
+mod compare;
 mod gentleness;
+mod peers;
 mod recovery;
+mod scale;
 mod scheduling;
 mod throughput;
 
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("mysql", || throughput::sql(Engine::MySql)),
-    ("handler", throughput::handler),
+    ("spring", peers::spring_batch),
+    ("growth", throughput::growth),
+    ("consumers", scale::consumers),
+    ("ranges", scale::ranges),
     ("uuid", throughput::uuid),
     ("recovery", recovery::times),
     ("triggers", scheduling::triggers),
+    ("quartz", scheduling::quartz),
     ("history", scheduling::history),
     ("rate", gentleness::rate),
     ("neighbour", gentleness::neighbour),
 ];
 
-fn rows(default: i64) -> i64 {
-    std::env::var("STRIDE_ROWS").map_or(default, |rows| rows.parse().expect("STRIDE_ROWS is a whole number"))
+fn setting(name: &str, default: i64) -> i64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a whole number"))
 }
 
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
@@ -46,6 +54,12 @@ fn seconds(time: &Value) -> f64 {
 fn peak_memory(process: &Process) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
     Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1.024e-3)
+}
+
+/// Seconds of CPU so far. Linux counts them in hundredths.
+fn cpu(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// A store's table by its full name.

@@ -1,14 +1,9 @@
 //! One leader with many jobs, and with a long history.
 
-use crate::harness::{Engine, Process, Site, wait_until};
-use crate::{peak_memory, quantile, rows, table};
+use crate::harness::{Engine, Site, wait_until};
+use crate::peers::java;
+use crate::{cpu, peak_memory, quantile, setting, table};
 use std::time::{Duration, Instant};
-
-/// Seconds of CPU so far. Linux counts them in hundredths.
-fn cpu(process: &Process) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
-}
 
 /// Jobs whose one statement records how late it runs.
 fn site(keep: &str) -> Site {
@@ -35,6 +30,12 @@ fn fired(site: &Site) -> i64 {
     site.db.number("SELECT MAX(id) FROM fired")
 }
 
+/// Over thirty seconds, after ten in which connections open and the JVM warms up.
+fn report_lateness(site: &Site) {
+    wait_until("4,000 have fired", || fired(site) >= 4_000);
+    println!("  100 firings a second, due time to first statement: {}", lateness(site, 1_001, 4_000));
+}
+
 pub fn triggers() {
     let (site, idle) = (site("30d"), Duration::from_secs(15));
     site.jobs(&jobs(10_000, 100_000, chrono::Utc::now() + 2 * idle));
@@ -45,12 +46,19 @@ pub fn triggers() {
     let share = (cpu(&producer) - before) / idle.as_secs_f64();
     assert_eq!(fired(&site), 0, "the leader was not idle");
     println!("  10,000 jobs, idle: {:.1}% of a core, {:.0} MB", 100.0 * share, peak_memory(&producer).unwrap());
-    wait_until("3,200 have fired", || fired(&site) >= 3_200);
-    println!("  100 firings a second, due time to first statement: {}", lateness(&site, 201, 3_200));
+    report_lateness(&site);
+}
+
+pub fn quartz() {
+    let site = site("30d");
+    let start = chrono::Utc::now() + Duration::from_secs(30);
+    let quartz = java("Quartz", &site.db, &format!("start={}", start.timestamp_millis()));
+    report_lateness(&site);
+    println!("  {:.0} MB", peak_memory(&quartz).unwrap());
 }
 
 pub fn history() {
-    let (site, runs) = (site("20s"), rows(100_000));
+    let (site, runs) = (site("20s"), setting("STRIDE_RUNS", 100_000));
     site.jobs(&jobs(200, 1_000, chrono::Utc::now() + Duration::from_secs(8)));
     let (_producer, _consumer, started) = (site.producer(), site.consumer(), Instant::now());
     let tables = [table(&site, "runs"), table(&site, "events"), "stride_ledger".into()];

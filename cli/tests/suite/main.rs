@@ -20,6 +20,7 @@ mod poison;
 mod scheduling;
 mod secured;
 mod shards;
+mod stored;
 mod traps;
 mod values;
 mod writing;

@@ -110,9 +110,12 @@ impl Process {
         })
     }
 
+    pub fn is_ready(&self) -> bool {
+        get(&format!("{}/readyz", self.url())).is_some_and(|(status, _)| status == 200)
+    }
+
     pub fn ready(self) -> Self {
-        let url = format!("{}/readyz", self.url());
-        wait_until("the service is ready", || get(&url).is_some_and(|(status, _)| status == 200));
+        wait_until("the service is ready", || self.is_ready());
         self
     }
 

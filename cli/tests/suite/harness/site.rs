@@ -103,6 +103,11 @@ impl Site {
         self.spawn("stride-consumer", "--listen 127.0.0.1:0").ready()
     }
 
+    /// A consumer with the handlers of `examples/counter.rs`.
+    pub fn rust_consumer(&self) -> Process {
+        self.spawn("examples/counter", "consume --listen 127.0.0.1:0").ready()
+    }
+
     pub fn serve(&self) -> Process {
         self.spawn("stride", "serve --listen 127.0.0.1:0").ready()
     }

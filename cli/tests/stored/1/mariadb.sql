@@ -1,0 +1,225 @@
+CREATE TABLE `counters` (
+  `id` bigint(20) NOT NULL,
+  `n` int(11) NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_general_ci;
+INSERT INTO `counters` VALUES
+(1,1),
+(2,1),
+(3,1),
+(4,1),
+(5,1),
+(6,1),
+(7,1),
+(8,1),
+(9,1),
+(10,1),
+(11,1),
+(12,1),
+(13,0),
+(14,0),
+(15,0),
+(16,0),
+(17,0),
+(18,0),
+(19,0),
+(20,0);
+CREATE TABLE `named` (
+  `name` varchar(10) NOT NULL,
+  `n` int(11) NOT NULL,
+  `step` int(11) DEFAULT NULL,
+  PRIMARY KEY (`name`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_general_ci;
+INSERT INTO `named` VALUES
+('k01',1,1),
+('k02',1,1),
+('k03',1,1),
+('k04',1,1),
+('k05',1,1),
+('k06',1,1),
+('k07',0,NULL),
+('k08',1,1),
+('k09',1,1),
+('k10',1,1);
+CREATE TABLE `stride_events` (
+  `id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `run_id` bigint(20) NOT NULL,
+  `happened_at` bigint(20) NOT NULL,
+  `kind` varchar(16) NOT NULL,
+  `range_no` bigint(20) DEFAULT NULL,
+  `attempt` bigint(20) DEFAULT NULL,
+  `node` varchar(190) DEFAULT NULL,
+  `detail` longtext DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `stride_events_by_run` (`run_id`,`id`)
+) ENGINE=InnoDB AUTO_INCREMENT=19 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_events` VALUES
+(1,1,1798267952007,'queued',NULL,NULL,NULL,NULL),
+(2,1,1798267952007,'running',NULL,NULL,NULL,NULL),
+(3,1,1798267952121,'planned',NULL,NULL,NULL,'3 ranges, 7 chunks'),
+(4,1,1798267952139,'claimed',0,1,'host:19269:5db3',NULL),
+(5,1,1798267952139,'claimed',1,1,'host:19269:5db3',NULL),
+(6,1,1798267952160,'parked',1,1,'host:19269:5db3','3 rows'),
+(7,1,1798267952195,'done',0,1,'host:19269:5db3','9 rows'),
+(8,1,1798267952217,'stopping',NULL,NULL,NULL,'to be paused'),
+(9,1,1798267952260,'paused',NULL,NULL,NULL,NULL),
+(10,2,1798267952446,'queued',NULL,NULL,NULL,NULL),
+(11,2,1798267952446,'running',NULL,NULL,NULL,NULL),
+(12,2,1798267952521,'planned',NULL,NULL,NULL,'2 ranges, 4 chunks'),
+(13,2,1798267952542,'claimed',0,1,'host:19297:ec7b',NULL),
+(14,2,1798267952542,'claimed',1,1,'host:19297:ec7b',NULL),
+(15,2,1798267952629,'done',1,1,'host:19297:ec7b','1 rows'),
+(16,2,1798267952648,'done',0,1,'host:19297:ec7b','8 rows'),
+(17,2,1798267952667,'stopping',NULL,NULL,NULL,'to be succeeded'),
+(18,2,1798267952714,'partial',NULL,NULL,NULL,NULL);
+CREATE TABLE `stride_gates` (
+  `run_uuid` varchar(36) NOT NULL,
+  `namespace` varchar(40) NOT NULL,
+  `job` varchar(190) NOT NULL,
+  `epoch` bigint(20) NOT NULL,
+  `skipped` bigint(20) NOT NULL,
+  `succeeded` bigint(20) NOT NULL,
+  `created_at` bigint(20) NOT NULL,
+  `sealed_at` bigint(20) DEFAULT NULL,
+  PRIMARY KEY (`run_uuid`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_gates` VALUES
+('0dd23a7c-b395-4228-9e41-2bb78e0ce788','stride','by_rows',2,1,1,1798267952493,NULL),
+('f1f02f26-a126-4a6d-9086-d7e7c2ee448d','stride','by_ids',2,0,0,1798267952109,NULL);
+CREATE TABLE `stride_jobs` (
+  `name` varchar(190) NOT NULL,
+  `definition` longtext NOT NULL,
+  `anchor` bigint(20) NOT NULL,
+  `next_at` bigint(20) DEFAULT NULL,
+  `paused` bigint(20) NOT NULL,
+  `retired` bigint(20) NOT NULL,
+  `last_fired` longtext NOT NULL,
+  `last_success` bigint(20) DEFAULT NULL,
+  `since_at` bigint(20) NOT NULL,
+  `paced_until` bigint(20) NOT NULL DEFAULT 0,
+  PRIMARY KEY (`name`),
+  KEY `stride_jobs_by_next` (`next_at`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_jobs` VALUES
+('by_ids','{\"cron\":[\"0 0 2 1 1 ? 2099\"],\"every\":null,\"repeat\":null,\"start_at\":null,\"end_at\":null,\"at\":null,\"timezone\":\"Asia/Shanghai\",\"calendar\":null,\"overlap\":\"queue\",\"misfire\":\"once\",\"misfire_after\":null,\"on_failure\":\"continue\",\"priority\":0,\"enabled\":null,\"overwrite\":null,\"source\":\"main\",\"table\":\"counters\",\"alias\":null,\"key\":[],\"where\":\"id <= :most\",\"params\":{\"most\":20},\"split\":\"auto\",\"range_size\":9,\"chunk_size\":3,\"shares_key_with\":[],\"shards\":null,\"shard_parameters\":null,\"strategy\":\"least-loaded\",\"pool\":null,\"feed\":\"pull\",\"sql\":[\"UPDATE counters SET n = n + 1 WHERE {chunk}\"],\"command\":[],\"env\":{},\"cwd\":null,\"url\":null,\"headers\":{},\"handler\":null,\"read\":null,\"write\":null,\"lock_rows\":false,\"before\":null,\"after\":null,\"notify\":null,\"failover\":null,\"retries\":null,\"timeout\":null,\"lock_timeout\":null,\"max_skipped\":0,\"ledger\":null,\"max_chunks\":null,\"max_rows_per_second\":null,\"target_duration\":null,\"window\":null,\"max_replica_lag\":null,\"pause_when\":null}',1798267951841,4070887200000,0,0,'{}',NULL,0,0),
+('by_rows','{\"cron\":[],\"every\":null,\"repeat\":null,\"start_at\":null,\"end_at\":null,\"at\":null,\"timezone\":\"UTC\",\"calendar\":null,\"overlap\":\"queue\",\"misfire\":\"once\",\"misfire_after\":null,\"on_failure\":\"continue\",\"priority\":0,\"enabled\":null,\"overwrite\":null,\"source\":\"main\",\"table\":\"named\",\"alias\":null,\"key\":[],\"where\":null,\"params\":{},\"split\":\"auto\",\"range_size\":9,\"chunk_size\":3,\"shares_key_with\":[],\"shards\":null,\"shard_parameters\":null,\"strategy\":\"least-loaded\",\"pool\":null,\"feed\":\"pull\",\"sql\":[],\"command\":[],\"env\":{},\"cwd\":null,\"url\":null,\"headers\":{},\"handler\":null,\"read\":\"SELECT name, n + step AS n FROM named WHERE {chunk}\",\"write\":{\"table\":null,\"mode\":\"update\",\"on\":[],\"source\":null,\"if_unchanged\":[]},\"lock_rows\":false,\"before\":null,\"after\":null,\"notify\":null,\"failover\":null,\"retries\":null,\"timeout\":null,\"lock_timeout\":null,\"max_skipped\":1,\"ledger\":null,\"max_chunks\":null,\"max_rows_per_second\":null,\"target_duration\":null,\"window\":null,\"max_replica_lag\":null,\"pause_when\":null}',1798267951841,NULL,0,0,'{}',NULL,0,0);
+CREATE TABLE `stride_leader` (
+  `id` bigint(20) NOT NULL,
+  `epoch` bigint(20) NOT NULL,
+  `node` varchar(190) DEFAULT NULL,
+  `lease_until` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_leader` VALUES
+(1,0,NULL,0);
+CREATE TABLE `stride_ledger` (
+  `run_uuid` varchar(36) NOT NULL,
+  `range_no` bigint(20) NOT NULL,
+  `chunk_no` bigint(20) NOT NULL,
+  `version` bigint(20) NOT NULL,
+  `done` bigint(20) NOT NULL,
+  `last_key` longtext DEFAULT NULL,
+  `row_count` bigint(20) NOT NULL,
+  `skipped` longtext DEFAULT NULL,
+  PRIMARY KEY (`run_uuid`,`range_no`,`chunk_no`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_ledger` VALUES
+('0dd23a7c-b395-4228-9e41-2bb78e0ce788',0,0,1,1,'\"k03\"',3,NULL),
+('0dd23a7c-b395-4228-9e41-2bb78e0ce788',0,1,1,1,'\"k06\"',3,NULL),
+('0dd23a7c-b395-4228-9e41-2bb78e0ce788',0,2,1,1,'\"k09\"',2,'[{\"key\":\"k07\",\"error\":\"Column \'n\' cannot be null (error 1048)\",\"range\":0,\"round\":0}]'),
+('0dd23a7c-b395-4228-9e41-2bb78e0ce788',1,0,1,1,'\"k10\"',1,NULL),
+('f1f02f26-a126-4a6d-9086-d7e7c2ee448d',0,0,1,1,'\"3\"',3,NULL),
+('f1f02f26-a126-4a6d-9086-d7e7c2ee448d',0,1,1,1,'\"6\"',3,NULL),
+('f1f02f26-a126-4a6d-9086-d7e7c2ee448d',0,2,1,1,'\"9\"',3,NULL),
+('f1f02f26-a126-4a6d-9086-d7e7c2ee448d',1,0,1,1,'\"12\"',3,NULL);
+CREATE TABLE `stride_members` (
+  `node` varchar(190) NOT NULL,
+  `kind` varchar(16) NOT NULL,
+  `info` longtext NOT NULL,
+  `started_at` bigint(20) NOT NULL,
+  `lease_until` bigint(20) NOT NULL,
+  PRIMARY KEY (`node`,`kind`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+CREATE TABLE `stride_ranges` (
+  `run_id` bigint(20) NOT NULL,
+  `range_no` bigint(20) NOT NULL,
+  `attempt` bigint(20) NOT NULL DEFAULT 0,
+  `state` varchar(16) NOT NULL DEFAULT 'pending',
+  `failures` bigint(20) NOT NULL DEFAULT 0,
+  `crashes` bigint(20) NOT NULL DEFAULT 0,
+  `node` varchar(190) DEFAULT NULL,
+  `due` bigint(20) NOT NULL DEFAULT 0,
+  `chunks` bigint(20) NOT NULL,
+  `first_chunk` bigint(20) NOT NULL,
+  `slots` bigint(20) NOT NULL DEFAULT 0,
+  `row_count` bigint(20) NOT NULL DEFAULT 0,
+  `error` longtext DEFAULT NULL,
+  `digest` varchar(64) DEFAULT NULL,
+  `extent` longtext NOT NULL,
+  PRIMARY KEY (`run_id`,`range_no`),
+  KEY `stride_ranges_by_state` (`state`,`run_id`,`range_no`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_ranges` VALUES
+(1,0,1,'done',0,0,'host:19269:5db3',0,3,0,3,9,NULL,NULL,'{\"bounds\":{\"start\":\"1\",\"start_inclusive\":true,\"end\":\"9\"},\"step\":3,\"cuts\":[],\"nulls\":false,\"shard\":null}'),
+(1,1,1,'parked',0,0,'host:19269:5db3',0,3,3,1,3,NULL,NULL,'{\"bounds\":{\"start\":\"9\",\"start_inclusive\":false,\"end\":\"18\"},\"step\":3,\"cuts\":[],\"nulls\":false,\"shard\":null}'),
+(1,2,0,'pending',0,0,NULL,0,1,6,0,0,NULL,NULL,'{\"bounds\":{\"start\":\"18\",\"start_inclusive\":false,\"end\":\"20\"},\"step\":3,\"cuts\":[],\"nulls\":false,\"shard\":null}'),
+(2,0,1,'done',0,0,'host:19297:ec7b',0,3,0,3,8,NULL,NULL,'{\"bounds\":{\"start\":\"k01\",\"start_inclusive\":true,\"end\":\"k09\"},\"step\":null,\"cuts\":[\"k03\",\"k06\"],\"nulls\":false,\"shard\":null}'),
+(2,1,1,'done',0,0,'host:19297:ec7b',0,1,3,1,1,NULL,NULL,'{\"bounds\":{\"start\":\"k09\",\"start_inclusive\":false,\"end\":\"k10\"},\"step\":null,\"cuts\":[],\"nulls\":false,\"shard\":null}');
+CREATE TABLE `stride_runs` (
+  `id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `uuid` varchar(36) NOT NULL,
+  `job` varchar(190) NOT NULL,
+  `origin` varchar(16) NOT NULL,
+  `one_key` longtext DEFAULT NULL,
+  `scheduled_at` bigint(20) NOT NULL,
+  `definition` longtext NOT NULL,
+  `state` varchar(16) NOT NULL,
+  `outcome` varchar(16) DEFAULT NULL,
+  `epoch` bigint(20) NOT NULL,
+  `opened` bigint(20) NOT NULL,
+  `round_no` bigint(20) NOT NULL,
+  `revision` bigint(20) NOT NULL,
+  `since_at` bigint(20) NOT NULL,
+  `started_at` bigint(20) DEFAULT NULL,
+  `finished_at` bigint(20) DEFAULT NULL,
+  `plan` longtext DEFAULT NULL,
+  `planned` bigint(20) NOT NULL,
+  `range_count` bigint(20) NOT NULL,
+  `chunk_count` bigint(20) NOT NULL,
+  `chunk_limit` bigint(20) DEFAULT NULL,
+  `row_count` bigint(20) NOT NULL,
+  `chunks_done` bigint(20) NOT NULL,
+  `held` longtext DEFAULT NULL,
+  `problem` longtext DEFAULT NULL,
+  `error` longtext DEFAULT NULL,
+  `sealed` bigint(20) NOT NULL,
+  `slot` bigint(20) DEFAULT NULL,
+  `skipped` longtext DEFAULT NULL,
+  `notify_at` bigint(20) DEFAULT NULL,
+  `notify_tries` bigint(20) NOT NULL DEFAULT 0,
+  PRIMARY KEY (`id`),
+  UNIQUE KEY `stride_runs_by_slot` (`job`,`slot`),
+  KEY `stride_runs_by_state` (`state`,`job`),
+  KEY `stride_runs_by_job` (`job`,`id`),
+  KEY `stride_runs_by_finish` (`finished_at`),
+  KEY `stride_runs_by_notify` (`notify_at`)
+) ENGINE=InnoDB AUTO_INCREMENT=3 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_runs` VALUES
+(1,'f1f02f26-a126-4a6d-9086-d7e7c2ee448d','by_ids','manual',NULL,1798267952007,'{\"cron\":[\"0 0 2 1 1 ? 2099\"],\"every\":null,\"repeat\":null,\"start_at\":null,\"end_at\":null,\"at\":null,\"timezone\":\"Asia/Shanghai\",\"calendar\":null,\"overlap\":\"queue\",\"misfire\":\"once\",\"misfire_after\":null,\"on_failure\":\"continue\",\"priority\":0,\"enabled\":null,\"overwrite\":null,\"source\":\"main\",\"table\":\"counters\",\"alias\":null,\"key\":[],\"where\":\"id <= :most\",\"params\":{\"most\":20},\"split\":\"auto\",\"range_size\":9,\"chunk_size\":3,\"shares_key_with\":[],\"shards\":null,\"shard_parameters\":null,\"strategy\":\"least-loaded\",\"pool\":null,\"feed\":\"pull\",\"sql\":[\"UPDATE counters SET n = n + 1 WHERE {chunk}\"],\"command\":[],\"env\":{},\"cwd\":null,\"url\":null,\"headers\":{},\"handler\":null,\"read\":null,\"write\":null,\"lock_rows\":false,\"before\":null,\"after\":null,\"notify\":null,\"failover\":null,\"retries\":null,\"timeout\":null,\"lock_timeout\":null,\"max_skipped\":0,\"ledger\":null,\"max_chunks\":null,\"max_rows_per_second\":null,\"target_duration\":null,\"window\":null,\"max_replica_lag\":null,\"pause_when\":null}','paused',NULL,2,1,0,0,0,1798267952007,NULL,'{\"layout\":{\"table\":\"`counters`\",\"name\":\"counters\",\"key\":[{\"name\":\"id\",\"class\":\"integer\",\"type_name\":\"bigint\",\"nullable\":false,\"collation\":null}],\"unique\":true,\"identity\":[{\"name\":\"id\",\"class\":\"integer\",\"type_name\":\"bigint\",\"nullable\":false,\"collation\":null}],\"shared\":[]},\"keys\":{\"start\":\"1\",\"start_inclusive\":true,\"end\":\"20\"},\"by_ids\":true,\"nulls\":false,\"cursor\":\"20\",\"reason\":\"the key is a unique integer, and rows fill at least a tenth of its span\",\"estimated_rows\":20}',1,3,7,4,12,4,NULL,NULL,NULL,0,NULL,NULL,NULL,0),
+(2,'0dd23a7c-b395-4228-9e41-2bb78e0ce788','by_rows','manual',NULL,1798267952446,'{\"cron\":[],\"every\":null,\"repeat\":null,\"start_at\":null,\"end_at\":null,\"at\":null,\"timezone\":\"UTC\",\"calendar\":null,\"overlap\":\"queue\",\"misfire\":\"once\",\"misfire_after\":null,\"on_failure\":\"continue\",\"priority\":0,\"enabled\":null,\"overwrite\":null,\"source\":\"main\",\"table\":\"named\",\"alias\":null,\"key\":[],\"where\":null,\"params\":{},\"split\":\"auto\",\"range_size\":9,\"chunk_size\":3,\"shares_key_with\":[],\"shards\":null,\"shard_parameters\":null,\"strategy\":\"least-loaded\",\"pool\":null,\"feed\":\"pull\",\"sql\":[],\"command\":[],\"env\":{},\"cwd\":null,\"url\":null,\"headers\":{},\"handler\":null,\"read\":\"SELECT name, n + step AS n FROM named WHERE {chunk}\",\"write\":{\"table\":null,\"mode\":\"update\",\"on\":[],\"source\":null,\"if_unchanged\":[]},\"lock_rows\":false,\"before\":null,\"after\":null,\"notify\":null,\"failover\":null,\"retries\":null,\"timeout\":null,\"lock_timeout\":null,\"max_skipped\":1,\"ledger\":null,\"max_chunks\":null,\"max_rows_per_second\":null,\"target_duration\":null,\"window\":null,\"max_replica_lag\":null,\"pause_when\":null}','partial',NULL,2,1,0,0,0,1798267952446,1798267952714,'{\"layout\":{\"table\":\"`named`\",\"name\":\"named\",\"key\":[{\"name\":\"name\",\"class\":\"other\",\"type_name\":\"varchar\",\"nullable\":false,\"collation\":\"utf8mb4_general_ci\"}],\"unique\":true,\"identity\":[{\"name\":\"name\",\"class\":\"other\",\"type_name\":\"varchar\",\"nullable\":false,\"collation\":\"utf8mb4_general_ci\"}],\"shared\":[]},\"keys\":{\"start\":\"k01\",\"start_inclusive\":true,\"end\":\"k10\"},\"by_ids\":false,\"nulls\":false,\"cursor\":\"k10\",\"reason\":\"the key is not one integer\",\"estimated_rows\":10}',1,2,4,NULL,9,4,NULL,NULL,NULL,0,NULL,'[{\"key\":\"k07\",\"error\":\"Column \'n\' cannot be null (error 1048)\",\"range\":0,\"round\":0}]',NULL,0);
+CREATE TABLE `stride_schema` (
+  `id` bigint(20) NOT NULL,
+  `step` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_schema` VALUES
+(1,17);
+CREATE TABLE `stride_settings` (
+  `name` varchar(190) NOT NULL,
+  `amount` bigint(20) NOT NULL,
+  PRIMARY KEY (`name`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `stride_settings` VALUES
+('apply',0),
+('file:2904355cf9adb69af2370b20bb9d7fcea6291ff7e9c29bdc54a2770a76727dc3',1798267951866),
+('max_chunks:main',4);

@@ -1,0 +1,66 @@
+// What the dashboard reads of the API's answers, and the elements that it needs more of than an HTMLElement has.
+
+interface Run {
+  id: number;
+  job: string;
+  state: string;
+  scheduled_at: string;
+  started_at: string | null;
+  finished_at: string | null;
+  ranges: { total: number; done: number; failed: number };
+  rows: number;
+  skipped: { key: string | string[]; error: string }[];
+  failures: { range: number; error: string }[];
+  waiting_on: string | null;
+  error: string | null;
+}
+
+interface Job {
+  name: string;
+  state: string;
+  table: string | null;
+  pool: string;
+  timezone: string;
+  triggers: { trigger: string }[];
+  next: string | null;
+  last_run: Pick<Run, "id" | "state" | "scheduled_at"> | null;
+}
+
+interface Member {
+  node: string;
+  role: string;
+  leader: boolean;
+  pool: string | null;
+  ranges: number;
+  threads: number;
+}
+
+interface Stretch {
+  state: string;
+  count: number;
+}
+
+interface Shown {
+  jobs: Job[];
+  runs: Run[];
+  nodes: Member[];
+  run: Run | null;
+  stretches: Stretch[];
+  missing?: string;
+}
+
+/** What is falsy is left out. */
+type Child = Node | string | false | null;
+type Attributes = Record<string, string | number | boolean>;
+
+interface Elements {
+  [id: string]: HTMLElement;
+  anew: HTMLInputElement;
+  cancel: HTMLDialogElement & { firstElementChild: HTMLFormElement };
+  filter: HTMLInputElement;
+  map: HTMLCanvasElement;
+  params: HTMLTextAreaElement;
+  "sign-in": HTMLFormElement;
+  start: Elements["cancel"];
+  token: HTMLInputElement;
+}
