@@ -71,8 +71,9 @@ pub fn parse_time(text: &str, zone: Tz) -> Result<Millis> {
 }
 
 pub fn parse_zone(name: &str) -> Result<Tz> {
-    let zones = chrono_tz::TZ_VARIANTS;
-    zones.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+    let zones = &chrono_tz::TZ_VARIANTS;
+    let in_any_case = || zones.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(name.trim()));
+    name.parse().ok().or_else(in_any_case).ok_or_else(|| {
         Error::usage(format!("unknown time zone {name:?}"), suggest(name, zones.iter().map(|zone| zone.name())))
     })
 }

@@ -1,28 +1,5 @@
-//! Stride's worker, as a library: the way to run your own Rust code over a table's rows.
-//!
-//! ```no_run
-//! use stride_consumer::{Context, Failure, Handler, Handlers};
-//!
-//! #[derive(serde::Deserialize)]
-//! struct Order { id: i64, cents: i64 }
-//! #[derive(serde::Serialize)]
-//! struct Settled { id: i64, fee_cents: i64 }
-//!
-//! struct Settle;
-//!
-//! impl Handler for Settle {
-//!     type Input = Order;
-//!     type Output = Settled;
-//!
-//!     async fn handle(&self, _: &Context, orders: Vec<Order>) -> Result<Vec<Settled>, Failure> {
-//!         Ok(orders.iter().map(|order| Settled { id: order.id, fee_cents: order.cents / 50 }).collect())
-//!     }
-//! }
-//!
-//! fn main() -> std::process::ExitCode {
-//!     stride_consumer::main(Handlers::new().with("settle", Settle))
-//! }
-//! ```
+//! Stride's worker, as a library. Implement [`Handler`] and pass it to [`main`], for a program that only consumes.
+//! The `stride` crate has the same types, and all the commands.
 #![warn(missing_docs)]
 
 mod chunk;

@@ -1,7 +1,7 @@
 //! Which range goes to which consumer. A pure function of the board.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use stride_common::job::Strategy;
 use stride_common::member::Member;
 use stride_common::range::Range;
@@ -132,9 +132,14 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
         waiting.entry(run.id).or_insert_with(|| (run, table.able(run), VecDeque::new())).2.push_back(range);
     }
     let mut assignments = Vec::new();
-    while let Some((run, able, ranges)) = waiting.values_mut().min_by_key(|(run, _, ranges)| {
-        (Reverse(run.job.priority), out.get(&run.id).copied(), ranges.front().map(|range| range.first_chunk), run.id)
-    }) {
+    let turn = |run: &Run, out: usize, ranges: &VecDeque<&Range>| {
+        (Reverse(run.job.priority), out, ranges.front().map(|range| range.first_chunk), run.id)
+    };
+    let mut turns: BTreeSet<_> =
+        waiting.values().map(|(run, _, ranges)| turn(run, out.get(&run.id).copied().unwrap_or(0), ranges)).collect();
+    while let Some((_, out, _, id)) = turns.pop_first()
+        && let Some((run, able, ranges)) = waiting.get_mut(&id)
+    {
         let (run, free) = (*run, table.free_slots(run));
         let mut next = None;
         while let Some(range) = ranges.pop_front().filter(|_| free > 0) {
@@ -144,10 +149,7 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
                 break;
             }
         }
-        let Some((range, consumer)) = next else {
-            waiting.remove(&run.id);
-            continue;
-        };
+        let Some((range, consumer)) = next else { continue };
         let slots = range.chunks.min(free).min(consumer.map_or(i64::MAX, |consumer| consumer.threads));
         let node = consumer.map(|consumer| consumer.node.as_str());
         table.flights.entry(node).or_default().push(Flight {
@@ -156,7 +158,7 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
             slots,
             alone: range.runs_alone(),
         });
-        *out.entry(run.id).or_default() += 1;
+        turns.insert(turn(run, out + 1, ranges));
         assignments.push(Assignment {
             ticket: range.ticket,
             node: node.map(Into::into),

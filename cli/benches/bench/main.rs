@@ -15,7 +15,7 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 13] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("mysql", || throughput::sql(Engine::MySql)),
     ("spring", peers::spring_batch),
@@ -25,6 +25,7 @@ const BENCHMARKS: [(&str, fn()); 13] = [
     ("uuid", throughput::uuid),
     ("recovery", recovery::times),
     ("triggers", scheduling::triggers),
+    ("burst", scheduling::burst),
     ("quartz", scheduling::quartz),
     ("history", scheduling::history),
     ("rate", gentleness::rate),

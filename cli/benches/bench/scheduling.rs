@@ -2,7 +2,7 @@
 
 use crate::harness::{Engine, Site, wait_until};
 use crate::peers::java;
-use crate::{cpu, peak_memory, quantile, setting, table};
+use crate::{cpu, peak_memory, quantile, table};
 use std::time::{Duration, Instant};
 
 /// Jobs whose one statement records how late it runs.
@@ -13,10 +13,10 @@ fn site(keep: &str) -> Site {
     site.with("[defaults]\nsql = 'INSERT INTO fired (late) SELECT 1000 * EXTRACT(EPOCH FROM clock_timestamp() - :run.scheduled_at)'")
 }
 
-/// `count` jobs, each of which fires every `period` milliseconds, evenly spread from `start` on.
-fn jobs(count: i64, period: i64, start: chrono::DateTime<chrono::Utc>) -> String {
-    let at = |job| (start + chrono::TimeDelta::milliseconds(job * period / count)).to_rfc3339();
-    (0..count).map(|job| format!("[jobs.j{job}]\nevery = '{period}ms'\nstart_at = '{}'\n", at(job))).collect()
+/// `count` daily jobs, whose firings are evenly spread over `span` milliseconds from `start` on.
+fn jobs(count: i64, span: i64, start: chrono::DateTime<chrono::Utc>) -> String {
+    let at = |job| (start + chrono::TimeDelta::milliseconds(job * span / count)).to_rfc3339();
+    (0..count).map(|job| format!("[jobs.j{job}]\nevery = '1d'\nstart_at = '{}'\n", at(job))).collect()
 }
 
 fn lateness(site: &Site, first: i64, last: i64) -> String {
@@ -38,7 +38,7 @@ fn report_lateness(site: &Site) {
 
 pub fn triggers() {
     let (site, idle) = (site("30d"), Duration::from_secs(15));
-    site.jobs(&jobs(10_000, 100_000, chrono::Utc::now() + 2 * idle));
+    site.jobs(&jobs(10_000, 100_000, chrono::Utc::now() + idle + Duration::from_secs(8)));
     let (producer, _consumer) = (site.producer(), site.consumer());
     std::thread::sleep(Duration::from_secs(2));
     let before = cpu(&producer);
@@ -49,6 +49,17 @@ pub fn triggers() {
     report_lateness(&site);
 }
 
+/// As when every job has the same cron expression.
+pub fn burst() {
+    let site = site("30d");
+    site.jobs(&jobs(10_000, 1, chrono::Utc::now() + Duration::from_secs(8)));
+    let _nodes = (site.producer(), site.consumer());
+    for count in [2_500, 5_000, 10_000] {
+        wait_until("more have fired", || fired(&site) >= count);
+    }
+    println!("  10,000 jobs due at once: {}", lateness(&site, 1, 10_000));
+}
+
 pub fn quartz() {
     let site = site("30d");
     let start = chrono::Utc::now() + Duration::from_secs(30);
@@ -57,20 +68,48 @@ pub fn quartz() {
     println!("  {:.0} MB", peak_memory(&quartz).unwrap());
 }
 
-pub fn history() {
-    let (site, runs) = (site("20s"), setting("STRIDE_RUNS", 100_000));
-    site.jobs(&jobs(200, 1_000, chrono::Utc::now() + Duration::from_secs(8)));
-    let (_producer, _consumer, started) = (site.producer(), site.consumer(), Instant::now());
-    let tables = [table(&site, "runs"), table(&site, "events"), "stride_ledger".into()];
-    for fifth in 1..=5 {
-        let (first, last, mut most) = ((fifth - 1) * runs / 5 + 1, fifth * runs / 5, [0; 3]);
-        let mut done = fired(&site);
-        while done < last {
-            wait_until("more have fired", || std::mem::replace(&mut done, fired(&site)) != done);
-            most = [0, 1, 2].map(|at| most[at].max(site.db.number(&format!("SELECT COUNT(*) FROM {}", tables[at]))));
-        }
-        let (after, late) = (started.elapsed().as_secs(), lateness(&site, first, last));
-        println!("  {last} runs after {after} s: at most {most:?} runs, events and ledger rows kept; {late}");
+/// Multiplies the store's runs by `copies`, with their ranges, events, ledger rows and gates.
+fn multiply(site: &Site, copies: i64) {
+    let last = site.db.number(&format!("SELECT MAX(id) FROM {}", table(site, "runs")));
+    let (shift, uuid) = (format!("copy * {last}"), |column| format!("{column} = md5({column} || copy)::uuid"));
+    for (name, changes) in [
+        (table(site, "runs"), format!("id = id + {shift}, slot = NULL, {}", uuid("uuid"))),
+        (table(site, "ranges"), format!("run_id = run_id + {shift}, of_run = of_run + {shift}")),
+        (table(site, "events"), format!("id = -id - 100 * {shift}, run_id = run_id + {shift}")),
+        ("stride_ledger".into(), uuid("run_uuid")),
+        ("stride_gates".into(), uuid("run_uuid")),
+    ] {
+        site.db.run(&format!(
+            "CREATE TEMP TABLE copies AS SELECT * FROM {name}, generate_series(1, {copies} - 1) copy;
+             UPDATE copies SET {changes}; ALTER TABLE copies DROP copy; INSERT INTO {name} SELECT * FROM copies"
+        ));
     }
-    println!("  gates kept: {}", site.db.number("SELECT COUNT(*) FROM stride_gates"));
+    site.db.run(&format!("ALTER TABLE {} ALTER id RESTART {}; CHECKPOINT", table(site, "runs"), last * copies + 1));
+}
+
+pub fn history() {
+    const RUNS: i64 = 500;
+    let mut site = site("30d");
+    let tables = [table(&site, "runs"), table(&site, "events"), "stride_ledger".into(), "stride_gates".into()];
+    let count = |site: &Site, from: &str| site.db.number(&format!("SELECT COUNT(*) FROM {from}"));
+    let stage = |site: &Site, name: &str| {
+        let (first, kept) = (fired(site), tables.each_ref().map(|table| count(site, table)));
+        let start = chrono::Utc::now() + Duration::from_secs(6);
+        site.jobs(&jobs(RUNS, RUNS * 40, start));
+        let _nodes = (site.producer(), site.consumer());
+        wait_until("all have fired", || fired(site) == first + RUNS);
+        wait_until("all have ended", || count(site, &format!("{} WHERE state <> 'succeeded'", tables[0])) == 0);
+        let late = lateness(site, first + 1, first + RUNS);
+        println!("  {name}, with {kept:?} runs, events, ledger rows and gates; 25 firings a second: {late}");
+    };
+    stage(&site, "new");
+    multiply(&site, 100_000 / RUNS);
+    stage(&site, "full");
+    site.head = site.head.replace("'30d'", "'1s'");
+    site.jobs("");
+    let (producer, started) = (site.producer(), Instant::now());
+    wait_until("all are pruned", || fired(&site) > 0 && count(&site, &tables[0]) == 0);
+    println!("  pruned in {} s", started.elapsed().as_secs());
+    drop(producer);
+    stage(&site, "pruned");
 }

@@ -110,8 +110,8 @@ fn the_map_of_100_000_ranges_is_drawn_quickly_and_shows_a_single_failure() {
     site.stride("run count").ok();
     // Written to the store, as doing so many takes minutes. It is the worst case: no range is in its neighbour's state.
     site.db.run(&format!(
-        "INSERT INTO stride_{}_ranges (run_id, range_no, state, chunks, first_chunk, extent)
-         SELECT 1, i, CASE WHEN i = 50001 THEN 'failed' WHEN i % 2 = 0 THEN 'done' ELSE 'pending' END, 1, i, '{{}}'
+        "INSERT INTO stride_{}_ranges (run_id, of_run, range_no, state, chunks, first_chunk, extent)
+         SELECT 1, 1, i, CASE WHEN i = 50001 THEN 'failed' WHEN i % 2 = 0 THEN 'done' ELSE 'pending' END, 1, i, '{{}}'
          FROM generate_series(1, 99999) i",
         site.namespace
     ));

@@ -47,6 +47,8 @@ impl Tag {
 #[derive(Clone, Copy, Debug)]
 pub struct Session {
     pub writes: bool,
+    /// Whether every statement has an index to follow, whatever the planner's statistics say.
+    pub indexed: bool,
     /// Set where users' SQL changes rows: such a transaction refuses their COMMIT.
     pub tag: Option<Tag>,
     pub zone: Tz,
@@ -62,6 +64,7 @@ impl Session {
     /// For Stride's own tables.
     pub const OWN: Self = Self {
         writes: true,
+        indexed: false,
         tag: None,
         zone: Tz::UTC,
         zone_at: 0,
@@ -309,8 +312,12 @@ impl Tx {
         let mut parts = sql.split('?');
         let mut statement = self.statement(parts.next().unwrap_or_default());
         for (value, part) in args.into_iter().zip(parts) {
-            statement.bind(value).push(part);
+            match postgres::literal(&value).filter(|_| self.engine() == Engine::Postgres) {
+                Some(literal) => statement.push(literal).push(part),
+                None => statement.bind(value).push(part),
+            };
         }
+        statement.own = true;
         statement
     }
 

@@ -146,6 +146,10 @@ impl Connection {
     pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
         let (zone, recurs) = (statement.zone, statement.recurs);
         match self {
+            // PgBouncer rules out keeping statements prepared, and preparing one is a round trip more.
+            Self::Postgres(to) if statement.own && statement.arguments.is_empty() => {
+                drain!(to.fetch_many(sqlx::raw_sql(AssertSqlSafe(statement.sql))), keep, postgres::decode)
+            }
             Self::Postgres(to) => {
                 let query = bound!(statement,
                     Argument::One(Value::Null) => postgres::UntypedNull,

@@ -53,6 +53,17 @@ static WORDS: Words = Words {
 const DECODED: [&str; 9] =
     ["boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "character varying", "bytea"];
 
+/// A value written out, if it is a number or plain words. Text that would need escaping is always bound.
+pub(super) fn literal(value: &Value) -> Option<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" -_:.,\"{}[]".contains(&byte);
+    match value {
+        Value::Null => Some("NULL".into()),
+        Value::Int(number @ 0..) => Some(number.to_string()),
+        Value::Text(text) if text.bytes().all(is_plain) => Some(format!("'{text}'")),
+        _ => None,
+    }
+}
+
 fn cast_text(to: &mut Statement, text: Option<&str>, type_name: &str) {
     to.push("CAST(").bind(text).push(format!("::text AS {type_name})"));
 }
@@ -94,6 +105,10 @@ impl Dialect for Postgres {
             session.idle_timeout.as_millis(),
             session.zone.name(),
         );
+        if session.indexed {
+            // A queue's statistics are always stale, and a bitmap scan never learns which of its entries are dead.
+            sql += "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off";
+        }
         if let Some([_, _, name]) = session.tag.map(|tag| tag.names()) {
             // The store is told that a chunk is done, so its commit must outlast a crash of this server.
             sql += &format!(

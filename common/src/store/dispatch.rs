@@ -1,6 +1,6 @@
 //! The leader's side of a range's life: sending it, and taking it back.
 
-use super::{Fence, Store, list};
+use super::{BATCH, Fence, Store, list};
 use crate::error::despite_contention;
 use crate::job::Strategy;
 use crate::member::{Member, Role};
@@ -35,12 +35,16 @@ pub struct Assignment {
 }
 
 const OUT: &str = "state IN ('sent', 'running')";
+/// A wait longer than any back-off began before the store's clock was put back.
+const DUE: &str = "(due <= {now} OR due > {now} + 7200000)";
+/// Runs of at most this many ranges are read whole, many in one statement.
+const SMALL_RUN: i64 = 4;
 
 impl Store {
     pub async fn board(&self, only: Option<RunId>) -> Result<Board> {
         let mut tx = self.read().await?;
         let mut board = Board::default();
-        let has_pending = ", EXISTS (SELECT 1 FROM @ranges WHERE state = 'pending' AND run_id = r.id)";
+        let has_pending = ", (SELECT 1 FROM @ranges WHERE state = 'pending' AND of_run = r.id LIMIT 1)";
         let mut wanting = Vec::new();
         for (run, mut row) in tx.runs_with(has_pending, "state IN ('running', 'stopping')", args![]).await? {
             if row.flag() && run.takes_work() && only.is_none_or(|only| only == run.id) {
@@ -60,12 +64,21 @@ impl Store {
             board.source_limits = tx.source_limits().await?;
         }
         let room = 4 + board.consumers.iter().map(|consumer| consumer.threads + 1).sum::<i64>();
-        for run in wanting {
+        let (small, large): (Vec<_>, Vec<_>) =
+            wanting.into_iter().partition(|run| run.ranges <= SMALL_RUN && run.chunk_limit.is_none());
+        for runs in small.chunks(BATCH) {
+            let ready =
+                format!("run_id IN ({}) AND {DUE} ORDER BY run_id, range_no", list(runs.iter().map(|run| run.id)));
+            let ranges = tx.ranges(&ready, args![]).await?;
+            board.pending.extend(ranges.into_iter().filter(|range| range.state == RangeState::Pending));
+        }
+        for run in large {
             // A strategy gives each range to one consumer, and any of them may be the one with room.
             let most = if run.job.strategy == Strategy::LeastLoaded { room } else { 10_000 };
-            let ready = "state = 'pending' AND run_id = ? AND first_chunk < ? AND (due <= {now} OR due > {now} + 7200000) \
-                ORDER BY state, run_id, range_no LIMIT ?";
-            board.pending.extend(tx.ranges(ready, args![run.id, run.chunk_limit.unwrap_or(i64::MAX), most]).await?);
+            let ready = format!(
+                "state = 'pending' AND of_run = ? AND first_chunk < ? AND {DUE} ORDER BY state, of_run, range_no LIMIT ?"
+            );
+            board.pending.extend(tx.ranges(&ready, args![run.id, run.chunk_limit.unwrap_or(i64::MAX), most]).await?);
         }
         tx.commit().await.map(|()| board)
     }

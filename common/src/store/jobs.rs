@@ -61,6 +61,13 @@ pub struct Firing {
     pub cancel_open: bool,
 }
 
+/// A job as it is stored: without the keys that are not set, since every pass of the leader reads it.
+pub(super) fn definition(job: &Job) -> Result<Value> {
+    let mut json = serde_json::to_value(job)?;
+    json.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    Value::json(&json)
+}
+
 impl StoredJob {
     fn read(mut row: Row) -> Result<Self> {
         Ok(Self {
@@ -77,7 +84,7 @@ impl StoredJob {
     }
 
     fn values(&self) -> Result<Vec<Value>> {
-        let (job, fired) = (Value::json(&self.job)?, Value::json(&self.last_fired)?);
+        let (job, fired) = (definition(&self.job)?, Value::json(&self.last_fired)?);
         let (paused, retired) = (i64::from(self.paused), i64::from(self.retired));
         Ok(args![&self.name, job, self.anchor, self.next_at, paused, retired, fired, self.last_success, self.since])
     }
@@ -172,7 +179,7 @@ impl StoreTx<'_> {
         for run in self.open_runs(&stored.name).await? {
             let limited = run.job.with_limits_of(job);
             if limited.max_chunks != run.job.max_chunks {
-                self.execute(&format!("{RECALL} AND run_id = ?"), args![run.id]).await?;
+                self.execute(&format!("{RECALL} AND of_run = ?"), args![run.id]).await?;
             }
             if limited != *run.job {
                 let held = run.held.clone().filter(|_| limited.has_conditions());
@@ -319,7 +326,8 @@ impl Store {
                 }
             }
             let firing = decide(&mut job, summary, now);
-            tx.save_job(&job).await?;
+            let sql = "UPDATE @jobs SET next_at = ?, last_fired = ? WHERE name = ?";
+            tx.execute(sql, args![job.next_at, Value::json(&job.last_fired)?, &job.name]).await?;
             if firing.cancel_open && summary.first.is_some() {
                 for old in tx.open_runs(&job.name).await? {
                     let mut run = Run { error: Some("a later firing replaced it".into()), ..old.clone() };

@@ -26,21 +26,27 @@ use crate::sql::{Db, Row, Session, Tx, Value};
 use crate::time::Millis;
 use crate::wake::{Topic, Wake};
 use crate::{Result, args};
+use std::sync::Arc;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// The most rows that one statement names, well inside every engine's limits on parameters and nesting.
 const BATCH: usize = 200;
+/// How many of the connections may be busy with the steps of single runs.
+const STEP_CONNECTIONS: usize = 3;
 
 #[derive(Clone)]
 pub struct Store {
     db: Db,
     prefix: String,
     wake: Wake,
+    steps: Arc<Semaphore>,
 }
 
 /// A transaction on the store. In its SQL, `@runs` is this namespace's table of runs.
 struct StoreTx<'a> {
     store: &'a Store,
     tx: Tx,
+    _turn: Option<SemaphorePermit<'a>>,
     now: Option<Millis>,
     events: Vec<Event>,
     topics: Vec<Topic>,
@@ -53,7 +59,8 @@ fn list<T: std::fmt::Display>(numbers: impl IntoIterator<Item = T>) -> String {
 
 impl Store {
     pub fn new(db: Db, namespace: &str, wake: Wake) -> Self {
-        Self { db, prefix: if namespace == "stride" { "stride_".into() } else { format!("stride_{namespace}_") }, wake }
+        let prefix = if namespace == "stride" { "stride_".into() } else { format!("stride_{namespace}_") };
+        Self { db, prefix, wake, steps: Semaphore::new(STEP_CONNECTIONS).into() }
     }
 
     pub fn db(&self) -> &Db {
@@ -63,7 +70,8 @@ impl Store {
     async fn begin(&self, session: Session) -> Result<StoreTx<'_>> {
         Ok(StoreTx {
             store: self,
-            tx: self.db.begin(session).await?,
+            tx: self.db.begin(Session { indexed: true, ..session }).await?,
+            _turn: None,
             now: None,
             events: Vec::new(),
             topics: Vec::new(),
@@ -72,6 +80,12 @@ impl Store {
 
     async fn write(&self) -> Result<StoreTx<'_>> {
         self.begin(Session::OWN).await
+    }
+
+    /// For one run's step. When thousands of runs are due together, leases and dispatching do not queue behind them.
+    async fn write_step(&self) -> Result<StoreTx<'_>> {
+        let _turn = self.steps.acquire().await.ok();
+        Ok(StoreTx { _turn, ..self.write().await? })
     }
 
     async fn read(&self) -> Result<StoreTx<'_>> {

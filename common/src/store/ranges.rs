@@ -28,12 +28,25 @@ fn read(row: &mut Row) -> Result<Range> {
     })
 }
 
-/// The condition that finds these ranges, at whatever attempt.
-fn any_of(tickets: &[Ticket]) -> String {
-    let mut by_run: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    tickets.iter().for_each(|ticket| by_run.entry(ticket.run).or_default().push(ticket.range));
-    let each = by_run.into_iter().map(|(run, ranges)| format!("(run_id = {run} AND range_no IN ({}))", list(ranges)));
-    each.collect::<Vec<_>>().join(" OR ")
+/// Conditions that find these ranges, at whatever attempt, in the order in which they are locked. Each names ranges
+/// of near numbers, so that one short stretch of the primary key for each run holds them.
+fn conditions(tickets: &[Ticket]) -> Vec<String> {
+    let mut places: Vec<_> = tickets.iter().map(|ticket| (ticket.range >> 8, ticket.run, ticket.range)).collect();
+    places.sort_unstable();
+    let condition = |places: &[(i64, RunId, i64)]| {
+        let (runs, numbers) = (|| places.chunk_by(|a, b| a.1 == b.1), || places.iter().map(|place| place.2));
+        let (least, greatest) = (numbers().min().unwrap_or(0), numbers().max().unwrap_or(0));
+        let mut sql =
+            format!("run_id IN ({}) AND range_no BETWEEN {least} AND {greatest}", list(runs().map(|run| run[0].1)));
+        if least < greatest {
+            let each = runs().map(|run| {
+                format!("run_id = {} AND range_no IN ({})", run[0].1, list(run.iter().map(|place| place.2)))
+            });
+            sql += &format!(" AND ({})", each.collect::<Vec<_>>().join(" OR "));
+        }
+        sql
+    };
+    places.chunk_by(|a, b| a.0 == b.0).flat_map(|near| near.chunks(BATCH)).map(condition).collect()
 }
 
 impl StoreTx<'_> {
@@ -48,8 +61,8 @@ impl StoreTx<'_> {
     /// Locks the ranges that are still at their ticket's attempt. Each comes with its extent, if that is asked for.
     pub(super) async fn lock_ranges(&mut self, tickets: &[Ticket], extents: bool) -> Result<Vec<(Range, Extent)>> {
         let mut ranges = Vec::new();
-        for tickets in tickets.chunks(BATCH) {
-            let (extent, found) = (if extents { "extent" } else { "NULL" }, any_of(tickets));
+        for found in conditions(tickets) {
+            let extent = if extents { "extent" } else { "NULL" };
             let sql = format!(
                 "SELECT {COLUMNS}, {extent}, {{now}} FROM @ranges WHERE {found} ORDER BY run_id, range_no{{for_update}}"
             );
@@ -75,21 +88,21 @@ impl StoreTx<'_> {
         let set = "attempt = ?, failures = ?, crashes = ?, due = ?, slots = ?, row_count = ?, state = ?, node = ?, error = ?, digest = ?";
         for ((numbers, (state, node, error, digest)), tickets) in groups {
             let values = [numbers.map(Value::Int).to_vec(), args![state, node, error, digest]].concat();
-            for tickets in tickets.chunks(BATCH) {
-                self.execute(&format!("UPDATE @ranges SET {set} WHERE {}", any_of(tickets)), values.clone()).await?;
+            for found in conditions(&tickets) {
+                self.execute(&format!("UPDATE @ranges SET {set} WHERE {found}"), values.clone()).await?;
             }
         }
         Ok(())
     }
 }
 
-const NEW: &str = "@ranges (run_id, range_no, chunks, first_chunk, extent)";
+const NEW: &str = "@ranges (run_id, of_run, range_no, chunks, first_chunk, extent)";
 
 impl Store {
     /// Adds ranges together with the plan's cursor, unless another leader has added these already.
     pub async fn append(&self, run: &Run, plan: Option<&Plan>, extents: &[Extent], planned: bool) -> Result<Run> {
         despite_contention(|| async {
-            let mut tx = self.write().await?;
+            let mut tx = self.write_step().await?;
             let old = tx.lock_same(run).await?;
             if old.planned || old.ranges != run.ranges || old.plan != run.plan {
                 return Err(Kind::Stopped.error("another leader is planning the run"));
@@ -98,7 +111,7 @@ impl Store {
             let mut rows = Vec::new();
             for extent in extents {
                 let chunks = extent.chunks().len() as i64;
-                rows.push(args![run.id, next.ranges, chunks, next.chunks, Value::json(extent)?]);
+                rows.push(args![run.id, run.id, next.ranges, chunks, next.chunks, Value::json(extent)?]);
                 (next.ranges, next.chunks) = (next.ranges + 1, next.chunks + chunks);
             }
             tx.insert(NEW, rows).await?;
@@ -113,10 +126,10 @@ impl Store {
 
     /// Adds the range of a `before` or `after` step, if it is not there, and returns it.
     pub async fn step_range(&self, run: &Run, number: i64) -> Result<Range> {
-        let mut tx = self.write().await?;
+        let mut tx = self.write_step().await?;
         tx.lock_same(run).await?;
-        let sql = format!("{{insert_new}} INTO {NEW} VALUES (?, ?, 1, -1, ?){{if_new}}");
-        if tx.execute(&sql, args![run.id, number, Value::json(&Extent::default())?]).await? > 0 {
+        let sql = format!("{{insert_new}} INTO {NEW} VALUES (?, ?, ?, 1, -1, ?){{if_new}}");
+        if tx.execute(&sql, args![run.id, run.id, number, Value::json(&Extent::default())?]).await? > 0 {
             tx.wake(&[Topic::Ranges]);
         }
         let range = tx.ranges("run_id = ? AND range_no = ?", args![run.id, number]).await?.pop();
@@ -126,14 +139,14 @@ impl Store {
 
     /// The run's ranges that consumers hold.
     pub async fn held_ranges(&self, run: RunId) -> Result<Vec<Range>> {
-        self.read().await?.ranges("state = 'running' AND run_id = ? AND due > {now}", args![run]).await
+        self.read().await?.ranges("state = 'running' AND of_run = ? AND due > {now}", args![run]).await
     }
 
     pub async fn first_failure(&self, run: RunId) -> Result<Option<Range>> {
         Ok(self
             .read()
             .await?
-            .ranges("state = 'failed' AND run_id = ? ORDER BY range_no LIMIT 1", args![run])
+            .ranges("state = 'failed' AND of_run = ? ORDER BY range_no LIMIT 1", args![run])
             .await?
             .pop())
     }

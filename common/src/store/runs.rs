@@ -1,5 +1,6 @@
 //! Runs: how they are added, started, changed and brought to rest.
 
+use super::jobs::definition;
 use super::{Store, StoreTx, StoredJob, list};
 use crate::error::despite_contention;
 use crate::job::{OnFailure, Overlap};
@@ -14,8 +15,8 @@ use std::sync::Arc;
 /// The most runs of one job that `overlap = "allow"` lets run at once.
 const MAX_OVERLAP: i64 = 100;
 
-const FIXED: &str = "uuid, job, origin, one_key, scheduled_at";
-const CHANGING: &str = "definition, state, outcome, epoch, opened, round_no, revision, since_at, started_at, finished_at, \
+const HEAD: &str = "uuid, job, origin, one_key, scheduled_at, definition";
+const CHANGING: &str = "state, outcome, epoch, opened, round_no, revision, since_at, started_at, finished_at, \
     plan, planned, range_count, chunk_count, chunk_limit, row_count, chunks_done, held, problem, error, sealed";
 
 /// A run under way, and what its ranges say of its next step.
@@ -60,9 +61,9 @@ fn read(row: &mut Row) -> Result<Run> {
 }
 
 fn changing(run: &Run) -> Result<Vec<Value>> {
-    let (job, plan) = (Value::json(&run.job)?, run.plan.as_ref().map(Value::json).transpose()?);
+    let plan = run.plan.as_ref().map(Value::json).transpose()?;
     let (state, outcome) = (run.state.to_string(), run.outcome.map(|state| state.to_string()));
-    let mut values = args![job, state, outcome, run.epoch, run.opened, run.round, run.revision, run.since];
+    let mut values = args![state, outcome, run.epoch, run.opened, run.round, run.revision, run.since];
     values.extend(args![run.started_at, run.finished_at, plan, i64::from(run.planned), run.ranges, run.chunks]);
     values.extend(args![run.chunk_limit, run.rows, run.chunks_done, run.held.clone(), run.problem.clone()]);
     values.extend(args![run.error.clone(), i64::from(run.sealed)]);
@@ -82,7 +83,7 @@ impl StoreTx<'_> {
         args: Vec<Value>,
     ) -> Result<Vec<(Run, Row)>> {
         let rows =
-            self.query(&format!("SELECT id, {FIXED}, {CHANGING}{extra} FROM @runs r WHERE {condition}"), args).await?;
+            self.query(&format!("SELECT id, {HEAD}, {CHANGING}{extra} FROM @runs r WHERE {condition}"), args).await?;
         rows.into_iter().map(|mut row| Ok((read(&mut row)?, row))).collect()
     }
 
@@ -96,7 +97,10 @@ impl StoreTx<'_> {
     }
 
     pub(super) async fn lock_run(&mut self, id: RunId) -> Result<Run> {
-        self.runs("id = ?{for_update}", args![id]).await?.pop().ok_or_else(|| no_run(id))
+        let found = self.runs_with(", {now}", "id = ?{for_update}", args![id]).await?.pop();
+        let (run, mut row) = found.ok_or_else(|| no_run(id))?;
+        self.now = self.now.or(row.maybe_int());
+        Ok(run)
     }
 
     /// Locks the run, unless it has moved on from the epoch at which it was read.
@@ -130,7 +134,9 @@ impl StoreTx<'_> {
         let columns = CHANGING.split(',').zip(changing(old)?).zip(changing(&run)?);
         let differing =
             columns.filter(|((_, old), new)| old != new).map(|((column, _), new)| (format!("{column} = ?"), new));
-        let (set, mut values): (Vec<_>, Vec<_>) = differing.unzip();
+        let redefined = (run.job != old.job).then(|| definition(&run.job)).transpose()?;
+        let (set, mut values): (Vec<_>, Vec<_>) =
+            differing.chain(redefined.map(|job| ("definition = ?".into(), job))).unzip();
         if set.is_empty() {
             return Ok(run);
         }
@@ -151,10 +157,11 @@ impl StoreTx<'_> {
     pub(super) async fn add_run(&mut self, mut run: Run) -> Result<Option<Run>> {
         run.finished_at = if run.state.is_open() { None } else { Some(self.now().await?) };
         let mut values = args![run.uuid, &run.name, run.origin.to_string(), run.key.clone(), run.scheduled_at];
+        values.push(definition(&run.job)?);
         values.extend(changing(&run)?);
         values.push((run.origin != Origin::Manual).then_some(run.scheduled_at).into());
         let marks = list(values.iter().map(|_| '?'));
-        let sql = format!("{{insert_new}} INTO @runs ({FIXED}, {CHANGING}, slot) VALUES ({marks}){{if_new}}");
+        let sql = format!("{{insert_new}} INTO @runs ({HEAD}, {CHANGING}, slot) VALUES ({marks}){{if_new}}");
         if self.execute(&sql, values).await? == 0 {
             return Ok(None);
         }
@@ -310,7 +317,7 @@ impl Store {
     /// Changes a run on the leader's behalf, unless its epoch or its state has changed since it was read.
     pub async fn amend(&self, run: &Run, change: impl Fn(&mut Run) + Sync) -> Result<Run> {
         despite_contention(|| async {
-            let mut tx = self.write().await?;
+            let mut tx = self.write_step().await?;
             let old = tx.lock_same(run).await?;
             let mut run = old.clone();
             change(&mut run);
@@ -323,9 +330,9 @@ impl Store {
     /// The runs that are running or stopping.
     pub async fn progress(&self, only: Option<RunId>) -> Result<Vec<Progress>> {
         let mut tx = self.read().await?;
-        let extra = ", EXISTS (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND run_id = r.id
-                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1)),
-            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND run_id = r.id)";
+        let extra = ", (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND of_run = r.id
+                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1),
+            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id)";
         let only = only.map(|id| format!(" AND id = {id}")).unwrap_or_default();
         let runs = tx.runs_with(extra, &format!("state IN ('running', 'stopping'){only}"), args![]).await?;
         tx.commit().await?;
@@ -346,12 +353,12 @@ impl Store {
     /// Reports how a stopping run ended, once its gate is raised and its ledger summed, and starts the next.
     pub async fn settle(&self, run: &Run, state: State, totals: &Totals, error: Option<String>) -> Result<Run> {
         despite_contention(|| async {
-            let mut tx = self.write().await?;
+            let mut tx = self.write_step().await?;
             let mut job = tx.lock_job(&run.name).await?;
             let (old, now) = (tx.lock_same(run).await?, tx.now().await?);
             if run.outcome != Some(State::Succeeded) {
                 let sql =
-                    "UPDATE @ranges SET state = 'pending', due = 0 WHERE state IN ('sent', 'running') AND run_id = ?";
+                    "UPDATE @ranges SET state = 'pending', due = 0 WHERE state IN ('sent', 'running') AND of_run = ?";
                 tx.execute(sql, args![run.id]).await?;
             }
             let notifies = run.job.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));

@@ -29,12 +29,15 @@ const STEPS: [&str; 17] = [
     "CREATE INDEX @runs_by_job ON @runs (job, id)",
     "CREATE INDEX @runs_by_finish ON @runs (finished_at)",
     "CREATE INDEX @runs_by_notify ON @runs (notify_at)",
-    "CREATE TABLE @ranges (run_id BIGINT NOT NULL, range_no BIGINT NOT NULL, attempt BIGINT NOT NULL DEFAULT 0, \
+    // `of_run` repeats `run_id`. A search by state names it instead, so that no planner can prefer the primary key,
+    // and pass over all the ranges that are done.
+    "CREATE TABLE @ranges (run_id BIGINT NOT NULL, range_no BIGINT NOT NULL, of_run BIGINT NOT NULL, \
+     attempt BIGINT NOT NULL DEFAULT 0, \
      state VARCHAR(16) NOT NULL DEFAULT 'pending', failures BIGINT NOT NULL DEFAULT 0, \
      crashes BIGINT NOT NULL DEFAULT 0, node VARCHAR(190), due BIGINT NOT NULL DEFAULT 0, chunks BIGINT NOT NULL, \
      first_chunk BIGINT NOT NULL, slots BIGINT NOT NULL DEFAULT 0, row_count BIGINT NOT NULL DEFAULT 0, \
      error {text}, digest VARCHAR(64), extent {text} NOT NULL, PRIMARY KEY (run_id, range_no)){options}",
-    "CREATE INDEX @ranges_by_state ON @ranges (state, run_id, range_no)",
+    "CREATE INDEX @ranges_by_state ON @ranges (state, of_run, range_no)",
     "CREATE TABLE @events (id {serial}, run_id BIGINT NOT NULL, happened_at BIGINT NOT NULL, \
      kind VARCHAR(16) NOT NULL, range_no BIGINT, attempt BIGINT, node VARCHAR(190), detail {text}){options}",
     "CREATE INDEX @events_by_run ON @events (run_id, id)",

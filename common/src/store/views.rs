@@ -151,12 +151,12 @@ impl StoreTx<'_> {
         if let Some(missing) = missing_consumer(run, members) {
             return Ok(Some(missing));
         }
-        let sql = "state IN ('sent', 'running') AND run_id = ? AND error IS NULL LIMIT 1";
+        let sql = "state IN ('sent', 'running') AND of_run = ? AND error IS NULL LIMIT 1";
         if !self.ranges(sql, args![run.id]).await?.is_empty() {
             return Ok(None);
         }
         let sql =
-            "state IN ('pending', 'sent', 'running') AND run_id = ? AND error IS NOT NULL ORDER BY range_no LIMIT 1";
+            "state IN ('pending', 'sent', 'running') AND of_run = ? AND error IS NOT NULL ORDER BY range_no LIMIT 1";
         match self.ranges(sql, args![run.id]).await?.pop() {
             Some(range) => Ok(Some(format!("range {}: {}", range.ticket.range, range.error.unwrap_or_default()))),
             None => self.full_source(run).await,
@@ -189,7 +189,7 @@ impl StoreTx<'_> {
             self.query(&sql, args![]).await?.into_iter().map(|mut row| (row.int(), [row.int(), row.int(), row.int()]));
         let counts: HashMap<_, _> = counts.collect();
         let mut failures: HashMap<_, Vec<_>> = HashMap::new();
-        for range in self.ranges(&format!("state = 'failed' AND run_id IN ({ids}) ORDER BY range_no"), args![]).await? {
+        for range in self.ranges(&format!("state = 'failed' AND of_run IN ({ids}) ORDER BY range_no"), args![]).await? {
             let step = [(BEFORE, "before: "), (AFTER, "after: ")]
                 .into_iter()
                 .find(|(number, _)| *number == range.ticket.range);

@@ -3,7 +3,7 @@
 use super::Lead;
 use crate::{cut, metrics, placement};
 use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use stride_common::job::Feed;
 use stride_common::queue::Message;
 use stride_common::range::{Ending, Extent, Ticket};
@@ -85,7 +85,9 @@ pub async fn run(lead: Lead) {
     let (mut changed, mut trouble) = (lead.node.wake.listen(Topic::Ranges), Trouble::of("dispatching"));
     let mut publishing = JoinSet::new();
     loop {
+        let started = Instant::now();
         trouble.note(pass(&lead, &mut publishing).await);
+        super::rest_after(started).await;
         while publishing.try_join_next().is_some() {}
         changed.wait(POLL).await;
     }

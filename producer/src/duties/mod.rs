@@ -18,6 +18,7 @@ use stride_common::node::Node;
 use stride_common::queue::Outbox;
 use stride_common::run::RunId;
 use stride_common::store::Fence;
+use stride_common::wake::POLL;
 
 /// What the duties share.
 #[derive(Clone)]
@@ -29,6 +30,11 @@ pub struct Lead {
     only: Option<RunId>,
     /// Consumers that left a range unclaimed, and when.
     unheard: Arc<Mutex<HashMap<String, Instant>>>,
+}
+
+/// Waits for as long as a pass took. A pass reads every open run, so under load fewer and fuller passes do more.
+async fn rest_after(started: Instant) {
+    tokio::time::sleep(started.elapsed().min(POLL)).await;
 }
 
 impl Lead {

@@ -30,8 +30,10 @@ pub async fn run(lead: Lead) {
             next_start = Instant::now() + START_EVERY;
             trouble.note(lead.node.store.start_queued().await);
         }
+        let started = Instant::now();
         if let Some(runs) = trouble.note(lead.node.store.progress(lead.only).await) {
-            let mut wanted = HashSet::new();
+            let (mut wanted, open) =
+                (HashSet::new(), runs.iter().map(|progress| progress.run.id).collect::<HashSet<_>>());
             for progress in runs {
                 let run = &progress.run;
                 let (step, watch) = (Task::Advance(run.id, run.epoch), Task::Hold(run.id, run.epoch, run.revision));
@@ -46,14 +48,14 @@ pub async fn run(lead: Lead) {
             // A task whose run is gone has just brought it to rest, or will find that it has moved on.
             let superseded = |task: &Task| {
                 let (Task::Advance(id, _) | Task::Hold(id, ..)) = *task;
-                matches!(task, Task::Hold(..))
-                    || wanted.iter().any(|other| matches!(other, Task::Advance(run, _) if *run == id))
+                matches!(task, Task::Hold(..)) || open.contains(&id)
             };
             active
                 .iter()
                 .filter(|(task, _)| !wanted.contains(task) && superseded(task))
                 .for_each(|(_, task)| task.abort());
         }
+        super::rest_after(started).await;
         tokio::select! { () = changed.wait(POLL) => {}, Some(_) = tasks.join_next() => {} }
     }
 }

@@ -73,6 +73,7 @@ CREATE TABLE public.stride_members (
 CREATE TABLE public.stride_ranges (
     run_id bigint NOT NULL,
     range_no bigint NOT NULL,
+    of_run bigint NOT NULL,
     attempt bigint DEFAULT 0 NOT NULL,
     state character varying(16) DEFAULT 'pending'::character varying NOT NULL,
     failures bigint DEFAULT 0 NOT NULL,
@@ -145,18 +146,18 @@ INSERT INTO public.counters VALUES
 	(18, 0),
 	(19, 0),
 	(20, 0),
-	(10, 1),
-	(11, 1),
-	(12, 1),
+	(4, 1),
+	(5, 1),
+	(6, 1),
 	(1, 1),
 	(2, 1),
 	(3, 1),
 	(7, 1),
 	(8, 1),
 	(9, 1),
-	(4, 1),
-	(5, 1),
-	(6, 1);
+	(10, 1),
+	(11, 1),
+	(12, 1);
 INSERT INTO public.named VALUES
 	('k07', 0, NULL),
 	('k10', 1, 1),
@@ -169,56 +170,56 @@ INSERT INTO public.named VALUES
 	('k08', 1, 1),
 	('k09', 1, 1);
 INSERT INTO public.stride_events VALUES
-	(1, 1, 1798267948704, 'queued', NULL, NULL, NULL, NULL),
-	(2, 1, 1798267948704, 'running', NULL, NULL, NULL, NULL),
-	(3, 1, 1798267949043, 'planned', NULL, NULL, NULL, '3 ranges, 7 chunks'),
-	(4, 1, 1798267949070, 'claimed', 0, 1, 'host:19174:3b02', NULL),
-	(5, 1, 1798267949070, 'claimed', 1, 1, 'host:19174:3b02', NULL),
-	(6, 1, 1798267949111, 'parked', 1, 1, 'host:19174:3b02', '3 rows'),
-	(7, 1, 1798267949364, 'done', 0, 1, 'host:19174:3b02', '9 rows'),
-	(8, 1, 1798267949397, 'stopping', NULL, NULL, NULL, 'to be paused'),
-	(9, 1, 1798267949574, 'paused', NULL, NULL, NULL, NULL),
-	(10, 2, 1798267950148, 'queued', NULL, NULL, NULL, NULL),
-	(11, 2, 1798267950148, 'running', NULL, NULL, NULL, NULL),
-	(12, 2, 1798267950425, 'planned', NULL, NULL, NULL, '2 ranges, 4 chunks'),
-	(13, 2, 1798267950536, 'claimed', 0, 1, 'host:19210:ca7f', NULL),
-	(14, 2, 1798267950536, 'claimed', 1, 1, 'host:19210:ca7f', NULL),
-	(15, 2, 1798267950643, 'done', 1, 1, 'host:19210:ca7f', '1 rows'),
-	(16, 2, 1798267950913, 'done', 0, 1, 'host:19210:ca7f', '8 rows'),
-	(17, 2, 1798267950936, 'stopping', NULL, NULL, NULL, 'to be succeeded'),
-	(18, 2, 1798267950970, 'partial', NULL, NULL, NULL, NULL);
+	(1, 1, 1798270422104, 'queued', NULL, NULL, NULL, NULL),
+	(2, 1, 1798270422104, 'running', NULL, NULL, NULL, NULL),
+	(3, 1, 1798270422166, 'planned', NULL, NULL, NULL, '3 ranges, 7 chunks'),
+	(4, 1, 1798270422212, 'claimed', 0, 1, 'host:22478:0066', NULL),
+	(5, 1, 1798270422212, 'claimed', 1, 1, 'host:22478:0066', NULL),
+	(6, 1, 1798270422262, 'done', 0, 1, 'host:22478:0066', '9 rows'),
+	(7, 1, 1798270422273, 'parked', 1, 1, 'host:22478:0066', '3 rows'),
+	(8, 1, 1798270422279, 'stopping', NULL, NULL, NULL, 'to be paused'),
+	(9, 1, 1798270422325, 'paused', NULL, NULL, NULL, NULL),
+	(10, 2, 1798270422519, 'queued', NULL, NULL, NULL, NULL),
+	(11, 2, 1798270422519, 'running', NULL, NULL, NULL, NULL),
+	(12, 2, 1798270422610, 'planned', NULL, NULL, NULL, '2 ranges, 4 chunks'),
+	(13, 2, 1798270422647, 'claimed', 0, 1, 'host:22492:3059', NULL),
+	(14, 2, 1798270422647, 'claimed', 1, 1, 'host:22492:3059', NULL),
+	(15, 2, 1798270422672, 'done', 1, 1, 'host:22492:3059', '1 rows'),
+	(16, 2, 1798270422774, 'done', 0, 1, 'host:22492:3059', '8 rows'),
+	(17, 2, 1798270422782, 'stopping', NULL, NULL, NULL, 'to be succeeded'),
+	(18, 2, 1798270422797, 'partial', NULL, NULL, NULL, NULL);
 INSERT INTO public.stride_gates VALUES
-	('f2695281-97e3-4618-a26a-bf50a0682bfa', 'stride', 'by_ids', 2, 0, 0, 1798267948967, NULL),
-	('d05f5344-5ac6-488f-840a-47ddf4f65f0d', 'stride', 'by_rows', 2, 1, 1, 1798267950382, NULL);
+	('1ffb6456-47d3-459c-9141-2c8b0e638c16', 'stride', 'by_ids', 2, 0, 0, 1798270422157, NULL),
+	('41e1eeed-1b54-4a84-9d67-82b074566972', 'stride', 'by_rows', 2, 1, 1, 1798270422599, NULL);
 INSERT INTO public.stride_jobs VALUES
-	('by_ids', '{"cron":["0 0 2 1 1 ? 2099"],"every":null,"repeat":null,"start_at":null,"end_at":null,"at":null,"timezone":"Asia/Shanghai","calendar":null,"overlap":"queue","misfire":"once","misfire_after":null,"on_failure":"continue","priority":0,"enabled":null,"overwrite":null,"source":"main","table":"counters","alias":null,"key":[],"where":"id <= :most","params":{"most":20},"split":"auto","range_size":9,"chunk_size":3,"shares_key_with":[],"shards":null,"shard_parameters":null,"strategy":"least-loaded","pool":null,"feed":"pull","sql":["UPDATE counters SET n = n + 1 WHERE {chunk}"],"command":[],"env":{},"cwd":null,"url":null,"headers":{},"handler":null,"read":null,"write":null,"lock_rows":false,"before":null,"after":null,"notify":null,"failover":null,"retries":null,"timeout":null,"lock_timeout":null,"max_skipped":0,"ledger":null,"max_chunks":null,"max_rows_per_second":null,"target_duration":null,"window":null,"max_replica_lag":null,"pause_when":null}', 1798267948250, 4070887200000, 0, 0, '{}', NULL, 0, 0),
-	('by_rows', '{"cron":[],"every":null,"repeat":null,"start_at":null,"end_at":null,"at":null,"timezone":"UTC","calendar":null,"overlap":"queue","misfire":"once","misfire_after":null,"on_failure":"continue","priority":0,"enabled":null,"overwrite":null,"source":"main","table":"named","alias":null,"key":[],"where":null,"params":{},"split":"auto","range_size":9,"chunk_size":3,"shares_key_with":[],"shards":null,"shard_parameters":null,"strategy":"least-loaded","pool":null,"feed":"pull","sql":[],"command":[],"env":{},"cwd":null,"url":null,"headers":{},"handler":null,"read":"SELECT name, n + step AS n FROM named WHERE {chunk}","write":{"table":null,"mode":"update","on":[],"source":null,"if_unchanged":[]},"lock_rows":false,"before":null,"after":null,"notify":null,"failover":null,"retries":null,"timeout":null,"lock_timeout":null,"max_skipped":1,"ledger":null,"max_chunks":null,"max_rows_per_second":null,"target_duration":null,"window":null,"max_replica_lag":null,"pause_when":null}', 1798267948250, NULL, 0, 0, '{}', NULL, 0, 0);
+	('by_ids', '{"chunk_size":3,"command":[],"cron":["0 0 2 1 1 ? 2099"],"env":{},"feed":"pull","headers":{},"key":[],"lock_rows":false,"max_skipped":0,"misfire":"once","on_failure":"continue","overlap":"queue","params":{"most":20},"priority":0,"range_size":9,"shares_key_with":[],"source":"main","split":"auto","sql":["UPDATE counters SET n = n + 1 WHERE {chunk}"],"strategy":"least-loaded","table":"counters","timezone":"Asia/Shanghai","where":"id <= :most"}', 1798270421899, 4070887200000, 0, 0, '{}', NULL, 0, 0),
+	('by_rows', '{"chunk_size":3,"command":[],"cron":[],"env":{},"feed":"pull","headers":{},"key":[],"lock_rows":false,"max_skipped":1,"misfire":"once","on_failure":"continue","overlap":"queue","params":{},"priority":0,"range_size":9,"read":"SELECT name, n + step AS n FROM named WHERE {chunk}","shares_key_with":[],"source":"main","split":"auto","sql":[],"strategy":"least-loaded","table":"named","timezone":"UTC","write":{"if_unchanged":[],"mode":"update","on":[],"source":null,"table":null}}', 1798270421899, NULL, 0, 0, '{}', NULL, 0, 0);
 INSERT INTO public.stride_leader VALUES
 	(1, 0, NULL, 0);
 INSERT INTO public.stride_ledger VALUES
-	('f2695281-97e3-4618-a26a-bf50a0682bfa', 1, 0, 1, 1, '"12"', 3, NULL),
-	('f2695281-97e3-4618-a26a-bf50a0682bfa', 0, 0, 1, 1, '"3"', 3, NULL),
-	('f2695281-97e3-4618-a26a-bf50a0682bfa', 0, 2, 1, 1, '"9"', 3, NULL),
-	('f2695281-97e3-4618-a26a-bf50a0682bfa', 0, 1, 1, 1, '"6"', 3, NULL),
-	('d05f5344-5ac6-488f-840a-47ddf4f65f0d', 1, 0, 1, 1, '"k10"', 1, NULL),
-	('d05f5344-5ac6-488f-840a-47ddf4f65f0d', 0, 0, 1, 1, '"k03"', 3, NULL),
-	('d05f5344-5ac6-488f-840a-47ddf4f65f0d', 0, 1, 1, 1, '"k06"', 3, NULL),
-	('d05f5344-5ac6-488f-840a-47ddf4f65f0d', 0, 2, 1, 1, '"k09"', 2, '[{"key":"k07","error":"null value in column \"n\" of relation \"named\" violates not-null constraint: Failing row contains (k07, null, null). (SQLSTATE 23502)","range":0,"round":0}]');
+	('1ffb6456-47d3-459c-9141-2c8b0e638c16', 0, 1, 1, 1, '"6"', 3, NULL),
+	('1ffb6456-47d3-459c-9141-2c8b0e638c16', 0, 0, 1, 1, '"3"', 3, NULL),
+	('1ffb6456-47d3-459c-9141-2c8b0e638c16', 0, 2, 1, 1, '"9"', 3, NULL),
+	('1ffb6456-47d3-459c-9141-2c8b0e638c16', 1, 0, 1, 1, '"12"', 3, NULL),
+	('41e1eeed-1b54-4a84-9d67-82b074566972', 1, 0, 1, 1, '"k10"', 1, NULL),
+	('41e1eeed-1b54-4a84-9d67-82b074566972', 0, 0, 1, 1, '"k03"', 3, NULL),
+	('41e1eeed-1b54-4a84-9d67-82b074566972', 0, 1, 1, 1, '"k06"', 3, NULL),
+	('41e1eeed-1b54-4a84-9d67-82b074566972', 0, 2, 1, 1, '"k09"', 2, '[{"key":"k07","error":"null value in column \"n\" of relation \"named\" violates not-null constraint: Failing row contains (k07, null, null). (SQLSTATE 23502)","range":0,"round":0}]');
 INSERT INTO public.stride_ranges VALUES
-	(1, 2, 0, 'pending', 0, 0, NULL, 0, 1, 6, 0, 0, NULL, NULL, '{"bounds":{"start":"18","start_inclusive":false,"end":"20"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
-	(1, 1, 1, 'parked', 0, 0, 'host:19174:3b02', 0, 3, 3, 1, 3, NULL, NULL, '{"bounds":{"start":"9","start_inclusive":false,"end":"18"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
-	(1, 0, 1, 'done', 0, 0, 'host:19174:3b02', 0, 3, 0, 3, 9, NULL, NULL, '{"bounds":{"start":"1","start_inclusive":true,"end":"9"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
-	(2, 1, 1, 'done', 0, 0, 'host:19210:ca7f', 0, 1, 3, 1, 1, NULL, NULL, '{"bounds":{"start":"k09","start_inclusive":false,"end":"k10"},"step":null,"cuts":[],"nulls":false,"shard":null}'),
-	(2, 0, 1, 'done', 0, 0, 'host:19210:ca7f', 0, 3, 0, 3, 8, NULL, NULL, '{"bounds":{"start":"k01","start_inclusive":true,"end":"k09"},"step":null,"cuts":["k03","k06"],"nulls":false,"shard":null}');
+	(1, 2, 1, 0, 'pending', 0, 0, NULL, 0, 1, 6, 0, 0, NULL, NULL, '{"bounds":{"start":"18","start_inclusive":false,"end":"20"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
+	(1, 0, 1, 1, 'done', 0, 0, 'host:22478:0066', 0, 3, 0, 3, 9, NULL, NULL, '{"bounds":{"start":"1","start_inclusive":true,"end":"9"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
+	(1, 1, 1, 1, 'parked', 0, 0, 'host:22478:0066', 0, 3, 3, 1, 3, NULL, NULL, '{"bounds":{"start":"9","start_inclusive":false,"end":"18"},"step":3,"cuts":[],"nulls":false,"shard":null}'),
+	(2, 1, 2, 1, 'done', 0, 0, 'host:22492:3059', 0, 1, 3, 1, 1, NULL, NULL, '{"bounds":{"start":"k09","start_inclusive":false,"end":"k10"},"step":null,"cuts":[],"nulls":false,"shard":null}'),
+	(2, 0, 2, 1, 'done', 0, 0, 'host:22492:3059', 0, 3, 0, 3, 8, NULL, NULL, '{"bounds":{"start":"k01","start_inclusive":true,"end":"k09"},"step":null,"cuts":["k03","k06"],"nulls":false,"shard":null}');
 INSERT INTO public.stride_runs VALUES
-	(1, 'f2695281-97e3-4618-a26a-bf50a0682bfa', 'by_ids', 'manual', NULL, 1798267948704, '{"cron":["0 0 2 1 1 ? 2099"],"every":null,"repeat":null,"start_at":null,"end_at":null,"at":null,"timezone":"Asia/Shanghai","calendar":null,"overlap":"queue","misfire":"once","misfire_after":null,"on_failure":"continue","priority":0,"enabled":null,"overwrite":null,"source":"main","table":"counters","alias":null,"key":[],"where":"id <= :most","params":{"most":20},"split":"auto","range_size":9,"chunk_size":3,"shares_key_with":[],"shards":null,"shard_parameters":null,"strategy":"least-loaded","pool":null,"feed":"pull","sql":["UPDATE counters SET n = n + 1 WHERE {chunk}"],"command":[],"env":{},"cwd":null,"url":null,"headers":{},"handler":null,"read":null,"write":null,"lock_rows":false,"before":null,"after":null,"notify":null,"failover":null,"retries":null,"timeout":null,"lock_timeout":null,"max_skipped":0,"ledger":null,"max_chunks":null,"max_rows_per_second":null,"target_duration":null,"window":null,"max_replica_lag":null,"pause_when":null}', 'paused', NULL, 2, 1, 0, 0, 0, 1798267948704, NULL, '{"layout":{"table":"\"public\".\"counters\"","name":"counters","key":[{"name":"id","class":"integer","type_name":"bigint","nullable":false,"collation":null}],"unique":true,"identity":[{"name":"id","class":"integer","type_name":"bigint","nullable":false,"collation":null}],"shared":[]},"keys":{"start":"1","start_inclusive":true,"end":"20"},"by_ids":true,"nulls":false,"cursor":"20","reason":"the key is a unique integer, and rows fill at least a tenth of its span","estimated_rows":null}', 1, 3, 7, 4, 12, 4, NULL, NULL, NULL, 0, NULL, NULL, NULL, 0),
-	(2, 'd05f5344-5ac6-488f-840a-47ddf4f65f0d', 'by_rows', 'manual', NULL, 1798267950148, '{"cron":[],"every":null,"repeat":null,"start_at":null,"end_at":null,"at":null,"timezone":"UTC","calendar":null,"overlap":"queue","misfire":"once","misfire_after":null,"on_failure":"continue","priority":0,"enabled":null,"overwrite":null,"source":"main","table":"named","alias":null,"key":[],"where":null,"params":{},"split":"auto","range_size":9,"chunk_size":3,"shares_key_with":[],"shards":null,"shard_parameters":null,"strategy":"least-loaded","pool":null,"feed":"pull","sql":[],"command":[],"env":{},"cwd":null,"url":null,"headers":{},"handler":null,"read":"SELECT name, n + step AS n FROM named WHERE {chunk}","write":{"table":null,"mode":"update","on":[],"source":null,"if_unchanged":[]},"lock_rows":false,"before":null,"after":null,"notify":null,"failover":null,"retries":null,"timeout":null,"lock_timeout":null,"max_skipped":1,"ledger":null,"max_chunks":null,"max_rows_per_second":null,"target_duration":null,"window":null,"max_replica_lag":null,"pause_when":null}', 'partial', NULL, 2, 1, 0, 0, 0, 1798267950148, 1798267950970, '{"layout":{"table":"\"public\".\"named\"","name":"named","key":[{"name":"name","class":"other","type_name":"character varying","nullable":false,"collation":"default"}],"unique":true,"identity":[{"name":"name","class":"other","type_name":"character varying","nullable":false,"collation":"default"}],"shared":[]},"keys":{"start":"k01","start_inclusive":true,"end":"k10"},"by_ids":false,"nulls":false,"cursor":"k10","reason":"the key is not one integer","estimated_rows":null}', 1, 2, 4, NULL, 9, 4, NULL, NULL, NULL, 0, NULL, '[{"key":"k07","error":"null value in column \"n\" of relation \"named\" violates not-null constraint: Failing row contains (k07, null, null). (SQLSTATE 23502)","range":0,"round":0}]', NULL, 0);
+	(1, '1ffb6456-47d3-459c-9141-2c8b0e638c16', 'by_ids', 'manual', NULL, 1798270422104, '{"chunk_size":3,"command":[],"cron":["0 0 2 1 1 ? 2099"],"env":{},"feed":"pull","headers":{},"key":[],"lock_rows":false,"max_skipped":0,"misfire":"once","on_failure":"continue","overlap":"queue","params":{"most":20},"priority":0,"range_size":9,"shares_key_with":[],"source":"main","split":"auto","sql":["UPDATE counters SET n = n + 1 WHERE {chunk}"],"strategy":"least-loaded","table":"counters","timezone":"Asia/Shanghai","where":"id <= :most"}', 'paused', NULL, 2, 1, 0, 0, 0, 1798270422104, NULL, '{"layout":{"table":"\"public\".\"counters\"","name":"counters","key":[{"name":"id","class":"integer","type_name":"bigint","nullable":false,"collation":null}],"unique":true,"identity":[{"name":"id","class":"integer","type_name":"bigint","nullable":false,"collation":null}],"shared":[]},"keys":{"start":"1","start_inclusive":true,"end":"20"},"by_ids":true,"nulls":false,"cursor":"20","reason":"the key is a unique integer, and rows fill at least a tenth of its span","estimated_rows":null}', 1, 3, 7, 4, 12, 4, NULL, NULL, NULL, 0, NULL, NULL, NULL, 0),
+	(2, '41e1eeed-1b54-4a84-9d67-82b074566972', 'by_rows', 'manual', NULL, 1798270422519, '{"chunk_size":3,"command":[],"cron":[],"env":{},"feed":"pull","headers":{},"key":[],"lock_rows":false,"max_skipped":1,"misfire":"once","on_failure":"continue","overlap":"queue","params":{},"priority":0,"range_size":9,"read":"SELECT name, n + step AS n FROM named WHERE {chunk}","shares_key_with":[],"source":"main","split":"auto","sql":[],"strategy":"least-loaded","table":"named","timezone":"UTC","write":{"if_unchanged":[],"mode":"update","on":[],"source":null,"table":null}}', 'partial', NULL, 2, 1, 0, 0, 0, 1798270422519, 1798270422797, '{"layout":{"table":"\"public\".\"named\"","name":"named","key":[{"name":"name","class":"other","type_name":"character varying","nullable":false,"collation":"default"}],"unique":true,"identity":[{"name":"name","class":"other","type_name":"character varying","nullable":false,"collation":"default"}],"shared":[]},"keys":{"start":"k01","start_inclusive":true,"end":"k10"},"by_ids":false,"nulls":false,"cursor":"k10","reason":"the key is not one integer","estimated_rows":null}', 1, 2, 4, NULL, 9, 4, NULL, NULL, NULL, 0, NULL, '[{"key":"k07","error":"null value in column \"n\" of relation \"named\" violates not-null constraint: Failing row contains (k07, null, null). (SQLSTATE 23502)","range":0,"round":0}]', NULL, 0);
 INSERT INTO public.stride_schema VALUES
 	(1, 17);
 INSERT INTO public.stride_settings VALUES
 	('apply', 0),
 	('max_chunks:main', 4),
-	('file:2904355cf9adb69af2370b20bb9d7fcea6291ff7e9c29bdc54a2770a76727dc3', 1798267948285);
+	('file:4d4ff7e8cfb32a58c2f1fb6f787f899356d0185dd5fc5e599f42a96022f7a546', 1798270421916);
 SELECT pg_catalog.setval('public.stride_events_id_seq', 18, true);
 SELECT pg_catalog.setval('public.stride_runs_id_seq', 2, true);
 ALTER TABLE ONLY public.counters
@@ -247,7 +248,7 @@ ALTER TABLE ONLY public.stride_settings
     ADD CONSTRAINT stride_settings_pkey PRIMARY KEY (name);
 CREATE INDEX stride_events_by_run ON public.stride_events USING btree (run_id, id);
 CREATE INDEX stride_jobs_by_next ON public.stride_jobs USING btree (next_at);
-CREATE INDEX stride_ranges_by_state ON public.stride_ranges USING btree (state, run_id, range_no);
+CREATE INDEX stride_ranges_by_state ON public.stride_ranges USING btree (state, of_run, range_no);
 CREATE INDEX stride_runs_by_finish ON public.stride_runs USING btree (finished_at);
 CREATE INDEX stride_runs_by_job ON public.stride_runs USING btree (job, id);
 CREATE INDEX stride_runs_by_notify ON public.stride_runs USING btree (notify_at);
