@@ -8,48 +8,10 @@ use stride_common::run::Run;
 use stride_common::sql::{Change, Column, Db, Engine, Layout, Scope, Session, Table, Template, Tx, parse_name};
 use stride_common::{Error, Kind, Result};
 use stride_producer::cut::Cutter;
+use stride_producer::transactions;
 
 /// What does not stop a run from starting.
 pub type Hazards = Vec<Error>;
-
-fn without_transactions(table: &Table, engine: Engine, harm: &str) -> Error {
-    let (what, mend) = match engine {
-        Engine::MySql => ("has no transactions (is it MyISAM?)", "ENGINE = InnoDB"),
-        _ => ("is unlogged or foreign", "SET LOGGED"),
-    };
-    Error::usage(format!("the table {:?} {what}, so {harm}", table.name), format!("ALTER TABLE {} {mend};", table.sql))
-}
-
-/// The first of the tables that the job changes whose rows could part from a transaction's.
-async fn untransactional(node: &Node, job: &Job) -> Result<Option<(Table, Engine)>> {
-    let (mut changed, sql) = (Vec::new(), job.action().sql);
-    if let Some(source) = job.source.as_deref().filter(|_| !sql.is_empty()) {
-        let engine = node.source(source)?.engine();
-        let named = sql.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| change.table);
-        changed.extend(job.table.iter().cloned().chain(named).map(|name| (source, name)));
-    }
-    changed.extend(job.write_source().zip(written(job).cloned()));
-    for (source, name) in changed {
-        let Ok(parts) = parse_name(&name) else { continue };
-        let mut tx = node.source(source)?.begin(Session::OWN_READ).await?;
-        if let Some(table) = Table::find(&mut tx, &parts).await?.filter(|table| !table.transactional) {
-            return Ok(Some((table, tx.engine())));
-        }
-    }
-    Ok(None)
-}
-
-/// Refuses a dry run that would change rows for good.
-pub async fn rollback(node: &Node, run: &Run) -> Result<()> {
-    match untransactional(node, &run.job).await? {
-        Some((table, Engine::MySql)) => Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back")),
-        _ => Ok(()),
-    }
-}
-
-fn written(job: &Job) -> Option<&String> {
-    job.write.as_ref()?.table.as_ref().or(job.table.as_ref())
-}
 
 fn unindexed(table: &Table, key: &[Column], engine: Engine) -> Error {
     let (dialect, names) = (engine.dialect(), key.iter().map(|column| column.name.as_str()));
@@ -177,18 +139,14 @@ impl Inspection<'_> {
         {
             return Err(self.with_mend(error).await);
         }
-        if let (Some(write), Some(source), Some(name)) = (&job.write, job.write_source(), written(job)) {
+        if let (Some(write), Some(source), Some(name)) = (&job.write, job.write_source(), job.write_table()) {
             self.key = "write";
             let table = rights::writable(&node.source(source)?, name, write.mode).await?;
             table.columns_named(&write.on)?;
             table.columns_named(&write.if_unchanged)?;
         }
         self.key = if job.write.is_some() { "write" } else { "sql" };
-        if job.ledger_source().is_some()
-            && let Some((table, engine)) = untransactional(node, job).await?
-        {
-            return Err(without_transactions(&table, engine, "only `ledger = false` can run on it, at least once"));
-        }
+        transactions::need_for_ledger(node, job).await?;
         let whole = job.table.is_none().then(|| job.action());
         for (key, action) in [("before", &job.before), ("sql", &whole), ("after", &job.after)] {
             let Some(action) = action.as_ref().filter(|action| !action.sql.is_empty()) else { continue };

@@ -272,6 +272,8 @@ struct Background(Option<tokio::runtime::Runtime>);
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.0.take().map(tokio::runtime::Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -68,7 +68,7 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
 
 pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
     let (run, node) = (draft(&config, &arguments.selection)?, Node::new(config)?);
-    inspect::rollback(&node, &run).await?;
+    stride_producer::transactions::need_for_dry_run(&node, &run.job).await?;
     inspect::job(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
     let (run, extents) = cut(&node, run).await?;
     let trial = match extents.first().and_then(|extent| Some((extent, extent.chunks().into_iter().next()?))) {

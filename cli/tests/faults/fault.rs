@@ -146,8 +146,13 @@ impl Fault {
             LoseStoreCommitsAnswer => cut_at(&anyone(random)?.store, Point::AnyCommit, Fate::Unanswered),
             ReplayMessages => resend(world, random, |_, _| {}),
             ForgeMessages => resend(world, random, forge),
+            // Under faketime librdkafka's timers stall or spin too, so the process cannot be left that way.
             WrongClock => {
-                anyone(random).map(|mut member| member.restart(&world.site, Some(random.i64(-86_400..86_400))))
+                let mut member = anyone(random)?;
+                member.restart(&world.site, Some(random.i64(-86_400..86_400)));
+                linger(random, 10);
+                member.restart(&world.site, None);
+                Some(())
             }
             WrongSource => {
                 let _stranger = world.stranger();

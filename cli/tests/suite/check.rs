@@ -123,6 +123,17 @@ fn a_myisam_table_is_refused_until_it_is_converted() {
 }
 
 #[test]
+fn a_trigger_does_not_run_on_a_myisam_table() {
+    let site = with_table(Engine::MariaDb);
+    site.db.run("ALTER TABLE t ENGINE = MyISAM");
+    job(&site, ADD, "every = '1s'");
+    let _server = site.serve();
+    let run = site.ended(1);
+    assert!(run["state"] == "failed" && run["error"].as_str().unwrap().contains("MyISAM"), "{run}");
+    assert_eq!(site.db.tally("t"), [(0, 200)]);
+}
+
+#[test]
 fn an_unlogged_table_gets_postgresqls_own_mend() {
     let site = with_table(Engine::Postgres);
     site.db.run("ALTER TABLE t SET UNLOGGED");

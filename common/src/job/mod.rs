@@ -181,6 +181,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn write_table(&self) -> Option<&String> {
+        self.write.as_ref()?.table.as_ref().or(self.table.as_ref())
+    }
+
     pub fn action(&self) -> Action {
         Action {
             sql: self.sql.clone(),

@@ -2,6 +2,7 @@
 
 use super::{Action, BUILT_IN, Feed, Job, Mode, Split};
 use crate::error::suggest;
+use crate::run::State;
 use crate::schedule::Schedule;
 use crate::sql::{Engine, Template, parse_name};
 use crate::{Error, Result};
@@ -67,7 +68,17 @@ impl Job {
             require(count < 2, key, "there is more than one action", help)?;
             url.iter().try_for_each(|url| at(if key == "sql" { "url" } else { key }, url.check_http_url()))?;
         }
-        self.notify.iter().try_for_each(|notify| at("notify", notify.url.check_http_url()))
+        let Some(notify) = &self.notify else { return Ok(()) };
+        for state in &notify.on {
+            let help = "choose among succeeded, partial, failed, cancelled and paused";
+            require(
+                state.is_at_rest() && *state != State::Skipped,
+                "notify",
+                format!("a {state} run notifies nobody"),
+                help,
+            )?;
+        }
+        at("notify", notify.url.check_http_url())
     }
 
     fn check_rows(&self) -> Checked {

@@ -1,6 +1,7 @@
 //! Kafka's settings, its topics, and publishing.
 
 use super::Message;
+use super::client::Client;
 use crate::config::Config;
 use crate::{Error, Kind, Result};
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -41,6 +42,8 @@ impl ClientContext for Complaint {
     }
 }
 
+type Publisher = Arc<Client<FutureProducer<Complaint>>>;
+
 pub struct Kafka {
     brokers: String,
     namespace: String,
@@ -49,7 +52,7 @@ pub struct Kafka {
     partitions: u32,
     properties: Vec<(String, String)>,
     pub(super) complaint: Complaint,
-    producer: Mutex<Option<(FutureProducer<Complaint>, Instant)>>,
+    producer: Mutex<Option<(Publisher, Instant)>>,
 }
 
 /// Words a refused setting without its value, which may be a secret.
@@ -121,13 +124,14 @@ impl Kafka {
             .help("check `brokers`, and that it is up")
     }
 
-    fn producer(&self) -> Result<FutureProducer<Complaint>> {
+    fn producer(&self) -> Result<Publisher> {
         let mut kept = self.producer.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((producer, _)) = &*kept {
             return Ok(producer.clone());
         }
-        let producer = self.settings(&PRODUCER).create_with_context(self.complaint.clone()).map_err(refused)?;
-        Ok(kept.insert((producer, Instant::now())).0.clone())
+        let producer: FutureProducer<_> =
+            self.settings(&PRODUCER).create_with_context(self.complaint.clone()).map_err(refused)?;
+        Ok(kept.insert((Client::new(producer).into(), Instant::now())).0.clone())
     }
 
     /// How many partitions the pool's topic has: 0 if it does not exist.
@@ -148,7 +152,8 @@ impl Kafka {
         if found >= self.partitions as usize {
             return Ok(found);
         }
-        let admin: AdminClient<_> = self.settings(&[]).create_with_context(self.complaint.clone()).map_err(refused)?;
+        let admin = self.settings(&[]).create_with_context(self.complaint.clone()).map_err(refused)?;
+        let admin = Client::<AdminClient<_>>::new(admin);
         let options = AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT));
         let answers = if found == 0 {
             // A message is of no use once its lease is over.
@@ -158,7 +163,6 @@ impl Kafka {
         } else {
             admin.create_partitions([&NewPartitions::new(&topic, self.partitions as usize)], &options).await
         };
-        tokio::task::spawn_blocking(move || drop(admin));
         match answers.map_err(|error| self.unreachable(error))?.pop() {
             Some(Err((_, code))) if found == 0 && code != RDKafkaErrorCode::TopicAlreadyExists => {
                 let message = format!("cannot create the Kafka topic {topic:?}: {code}");
@@ -179,12 +183,7 @@ impl Kafka {
             return Err(Kind::Permanent.error(message).help("raise the topic's max.message.bytes to 1 MB"));
         }
         // A client that knew a topic before it was made anew may never learn of the new one.
-        let failing = self
-            .producer
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take_if(|(_, built)| built.elapsed() > PROBATION);
-        tokio::task::spawn_blocking(move || drop(failing));
+        self.producer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(_, built)| built.elapsed() > PROBATION);
         Err(self.unreachable(error))
     }
 }

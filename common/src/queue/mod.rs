@@ -1,5 +1,6 @@
 //! How a range reaches a consumer: through Kafka, or through a channel inside one process.
 
+mod client;
 mod kafka;
 mod subscription;
 

@@ -1,5 +1,6 @@
 //! A consumer's membership of its Kafka group. It never stops polling, and replaces a client that has gone deaf.
 
+use super::client::Client;
 use super::kafka::{Complaint, refused};
 use super::{BACKLOG, Delivery, Inbox, Kafka, Message, Receipt};
 use crate::Result;
@@ -9,8 +10,8 @@ use rdkafka::{ClientContext, Message as _};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::time::{Instant, interval, timeout};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::{Instant, interval};
 use tokio_util::sync::CancellationToken;
 
 const CONSUMER: [(&str, &str); 9] = [
@@ -91,7 +92,7 @@ impl Kafka {
 }
 
 impl Subscription {
-    fn client(&self) -> Result<StreamConsumer<Context>> {
+    fn client(&self) -> Result<Client<StreamConsumer<Context>>> {
         let group = match &self.kafka.group {
             Some(group) if self.pool == "default" => group.clone(),
             Some(group) => format!("{group}.{}", self.pool),
@@ -100,23 +101,17 @@ impl Subscription {
         let classic = CLASSIC.into_iter().filter(|_| self.kafka.property("group.protocol") != Some("consumer"));
         let own: Vec<_> = CONSUMER.into_iter().chain(classic).chain([("group.id", group.as_str())]).collect();
         let context = Context { complaint: self.kafka.complaint.clone(), partitions: watch::Sender::new(None) };
-        self.kafka.settings(&own).create_with_context(context).map_err(refused)
+        self.kafka.settings(&own).create_with_context(context).map(Client::new).map_err(refused)
     }
 
-    async fn run(self, mut client: StreamConsumer<Context>) {
+    async fn run(self, mut client: Client<StreamConsumer<Context>>) {
         loop {
             tokio::select! {
                 () = self.stop.cancelled() => {}
                 why = self.listen(&client) => tracing::warn!("building a new Kafka client: {why}"),
             }
             self.partitions.send_replace(None);
-            // Dropping a client can block for ever.
-            let (closed, wait) = oneshot::channel();
-            std::thread::spawn(move || {
-                drop(client);
-                closed.send(()).ok();
-            });
-            timeout(Duration::from_secs(2), wait).await.ok();
+            client.close().await;
             client = loop {
                 match self.client() {
                     _ if self.stop.is_cancelled() => return,

@@ -121,6 +121,7 @@ fn a_mistake_in_a_job_shows_its_line_and_the_mend() {
         ("source = 'shpo'", "`shop`"),
         ("write = { tabel = 'fees' }", "`table`"),
         ("chunk_size = '500'", "without quotes"),
+        ("notify = { url = 'https://hooks.example', on = ['skipped'] }", "choose among succeeded"),
         ("chunk_size = 0", "from 1"),
         ("enabled = 'no'", "true or false"),
         ("retries\u{a0}= 3", "no-break"),

@@ -2,11 +2,12 @@
 
 use super::{Lead, hold, settle};
 use crate::cut::Cutter;
-use crate::metrics;
+use crate::{metrics, transactions};
 use std::time::Duration;
 use stride_common::node::Node;
 use stride_common::range::{AFTER, BEFORE, RangeState};
 use stride_common::run::{Run, State};
+use stride_common::sql::Engine;
 use stride_common::store::Progress;
 use stride_common::wake::POLL;
 use stride_common::{Kind, Result};
@@ -60,7 +61,12 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     }
     if run.opened != run.epoch {
         metrics::expect(&run);
-        node.ledger(run.job.ledger_source())?.open_gate(&node.config.namespace, &run).await?;
+        let ledger = node.ledger(run.job.ledger_source())?;
+        // A trigger's run has passed no `stride check`, and on MyISAM any second attempt would double rows.
+        if ledger.db.engine() == Engine::MySql {
+            transactions::need_for_ledger(node, &run.job).await?;
+        }
+        ledger.open_gate(&node.config.namespace, &run).await?;
         let held = hold::reason(node, &run).await;
         run.opened = run.epoch;
         // Otherwise the first batch of ranges records the opening, in the same transaction.

@@ -1,0 +1,51 @@
+//! Refuses tables whose rows do not commit and roll back with a transaction.
+
+use stride_common::job::Job;
+use stride_common::node::Node;
+use stride_common::sql::{Change, Engine, Session, Table, parse_name};
+use stride_common::{Error, Result};
+
+fn without_transactions(table: &Table, engine: Engine, harm: &str) -> Error {
+    let (what, mend) = match engine {
+        Engine::MySql => ("has no transactions (is it MyISAM?)", "ENGINE = InnoDB"),
+        _ => ("is unlogged or foreign", "SET LOGGED"),
+    };
+    Error::usage(format!("the table {:?} {what}, so {harm}", table.name), format!("ALTER TABLE {} {mend};", table.sql))
+}
+
+/// The first of the tables that the job changes whose rows could part from a transaction's.
+async fn untransactional(node: &Node, job: &Job) -> Result<Option<(Table, Engine)>> {
+    let (mut changed, sql) = (Vec::new(), job.action().sql);
+    if let Some(source) = job.source.as_deref().filter(|_| !sql.is_empty()) {
+        let engine = node.source(source)?.engine();
+        let named = sql.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| change.table);
+        changed.extend(job.table.iter().cloned().chain(named).map(|name| (source, name)));
+    }
+    changed.extend(job.write_source().zip(job.write_table().cloned()));
+    for (source, name) in changed {
+        let Ok(parts) = parse_name(&name) else { continue };
+        let mut tx = node.source(source)?.begin(Session::OWN_READ).await?;
+        if let Some(table) = Table::find(&mut tx, &parts).await?.filter(|table| !table.transactional) {
+            return Ok(Some((table, tx.engine())));
+        }
+    }
+    Ok(None)
+}
+
+/// Refuses a dry run that would change rows for good.
+pub async fn need_for_dry_run(node: &Node, job: &Job) -> Result<()> {
+    match untransactional(node, job).await? {
+        Some((table, Engine::MySql)) => Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back")),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a job whose effect could part from its ledger.
+pub async fn need_for_ledger(node: &Node, job: &Job) -> Result<()> {
+    if job.ledger_source().is_some()
+        && let Some((table, engine)) = untransactional(node, job).await?
+    {
+        return Err(without_transactions(&table, engine, "only `ledger = false` can run on it, at least once"));
+    }
+    Ok(())
+}
