@@ -23,7 +23,7 @@ faults! {
     KillConsumer, KillConsumerAtCommit, TerminateConsumer, FreezeConsumer, FreezeConsumerAtCommit,
     KillLeader, KillLeaderAtCommit, TerminateLeader, FreezeLeader, FreezeLeaderAtCommit,
     FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource,
-    CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
+    DeafenConsumer, CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
     ReplayMessages, ForgeMessages, WrongClock, WrongSource
 }
 
@@ -138,6 +138,13 @@ impl Fault {
             }
             CrashStore => outage(store, main, "kill", world.server, random),
             CrashSource => outage(source, &world.source_servers.0, "kill", world.server, random),
+            // It works on, but hears nothing of a pause or a cancel.
+            DeafenConsumer => {
+                let member = world.consumer(random)?;
+                let _report = member.store.catch(Point::AnyBegin, TRAP)?;
+                std::thread::sleep(Duration::from_secs(4));
+                Some(())
+            }
             CutConnections => {
                 anyone(random).map(|member| [&member.store, &member.source].into_iter().for_each(Proxy::cut_all))
             }

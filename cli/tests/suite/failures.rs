@@ -138,10 +138,10 @@ fn no_row_changes_after_pause_or_cancel_returns_even_if_the_consumer_never_hears
         site.write("deaf.toml", &file.replacen(&site.db.url, &store.url, 1).replacen(&site.db.url, &source.url, 1));
         let (_producer, deaf) =
             (site.producer(), site.spawn("stride-consumer", "-c deaf.toml --listen 127.0.0.1:0").ready());
-        let trap = source.trap(Point::PieceStart);
+        let trap = source.trap(Point::PieceBegin);
         site.stride("run count --detach").ok();
         let piece = trap.recv_timeout(DEADLINE).unwrap();
-        let report = store.catch(Point::AnyCommit, DEADLINE).unwrap();
+        let report = store.catch(Point::AnyBegin, DEADLINE).unwrap();
         assert_eq!(site.json(&format!("{verb} 1"))["rows"], 0);
         drop(piece);
         wait_until("the piece has ended", || deaf.metric("stride_threads_busy") == 0.0);

@@ -10,10 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Point {
-    /// A piece has begun its transaction, and is about to take its ledger entry.
-    PieceStart,
+    /// A piece is about to begin its transaction, so the server has no session of it that could be ended.
+    PieceBegin,
     /// A piece has done its work and passed the gate.
     PieceCommit,
+    AnyBegin,
     AnyCommit,
 }
 
@@ -55,7 +56,8 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
         let text = String::from_utf8_lossy(&up).replace("COMMITTED", "");
         let (starts, commits) = (text.contains("INTO stride_ledger"), text.contains("COMMIT"));
         let reached = |(point, _): &Trap| match point {
-            Point::PieceStart => starts,
+            Point::PieceBegin => text.contains("LOCAL application_name") || text.contains("XA START"),
+            Point::AnyBegin => text.contains("BEGIN ISOLATION") || text.contains("START TRANSACTION"),
             Point::PieceCommit => commits && in_piece,
             Point::AnyCommit => commits,
         };
