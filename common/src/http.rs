@@ -51,7 +51,8 @@ pub async fn post(
         return Ok(body);
     }
     let gives_up = status.is_client_error() && ![408, 429].contains(&status.as_u16());
-    let said = headers.values().chain([url]).fold(tail(&body), |said, setting| setting.conceal(said));
+    let said = String::from_utf8_lossy(&body).into_owned();
+    let said = tail(headers.values().chain([url]).fold(said, |said, setting| setting.conceal(said)).as_bytes());
     let error =
         if gives_up { Kind::Permanent } else { Kind::Failed }.error(format!("the URL answered {status}: {said}"));
     let wait = response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));

@@ -11,7 +11,7 @@ use stride_common::time;
 use tokio_util::sync::CancellationToken;
 
 /// The chunk that a handler is called for. It serializes to the JSON that commands and URLs get.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Context {
     pub(crate) job: String,
     run: i64,
@@ -50,7 +50,27 @@ impl Context {
             shard: shard.unwrap_or(0),
             shards: run.job.shards.unwrap_or(1),
             shard_parameter: shard.and_then(|item| run.job.shard_parameter(item)),
-            ..Self::default()
+            ..Self::blank()
+        }
+    }
+
+    pub(crate) fn blank() -> Self {
+        let (job, scheduled_at, params, bounds, idempotency_key, node, cancelled, requests) = Default::default();
+        let (run, attempt, shard, shards, shard_parameter) = (0, 0, 0, 1, None);
+        Self {
+            job,
+            run,
+            attempt,
+            scheduled_at,
+            params,
+            bounds,
+            idempotency_key,
+            node,
+            shard,
+            shards,
+            shard_parameter,
+            cancelled,
+            requests,
         }
     }
 

@@ -24,7 +24,7 @@ pub use handler::{Failure, Handler, Handlers};
 pub mod internal {
     pub use crate::intake::Consumer;
     pub use crate::service::serve;
-    pub use crate::task::{Trial, rehearse};
+    pub use crate::task::rehearse;
 
     pub fn has(handlers: &crate::Handlers, name: &str) -> bool {
         handlers.0.contains_key(name)

@@ -86,7 +86,9 @@ impl<'a> Piece<'a> {
         let (Some((db, _)), Some(_)) = (&self.task.source, &self.task.reader) else { return Ok(self.pushed.clone()) };
         let mut tx = db.begin(Session::reading(self.run)).await?;
         let rows = self.read_in(&mut tx, None).await?;
-        tx.commit().await.map(|()| rows)
+        // A function that it called may have written, and no ledger entry would record that.
+        tx.rollback().await;
+        Ok(rows)
     }
 
     /// Checks that a key that a handler wants skipped is one of this piece's, lest `retry` do it a second time.
@@ -114,7 +116,14 @@ impl<'a> Piece<'a> {
             return Ok(Prepared { returned: read.clone().unwrap_or_default(), read, ..Prepared::default() });
         }
         let (handlers, directory, timeout) = (self.handlers, self.node.config.directory(), self.run.job.timeout());
-        let caller = Caller { action, handlers, directory, timeout, writes: self.task.target.is_some() };
+        let caller = Caller {
+            action,
+            handlers,
+            directory,
+            timeout,
+            writes: self.task.target.is_some(),
+            has_keys: self.span.bounds().is_some(),
+        };
         let (returned, mut requests) = caller.call(context, read.as_deref()).await?;
         let names = self.key_names();
         for (row, error) in returned.refused {
@@ -173,6 +182,11 @@ impl<'a> Piece<'a> {
         let (mut matched, mut in_piece, mut locked) = (0, None, None);
         if self.task.sql.len() > 1 {
             let (count, keys) = scope.lock(tx, self.span).await?;
+            if keys.is_none() && self.run.job.filter.is_some() {
+                let message =
+                    "no key tells these rows apart, so a statement could hide them from the next one's `where`";
+                return Err(Kind::Permanent.error(message).help("add a primary key, or write one statement"));
+            }
             (in_piece, locked) = (Some(count), keys);
         }
         for (at, sql) in self.task.action.sql.iter().enumerate() {

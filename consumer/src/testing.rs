@@ -41,9 +41,9 @@ impl Default for Call {
 impl Call {
     /// The first attempt at a chunk of a job named `test`.
     pub fn new() -> Self {
-        let mut context = Context::default();
+        let mut context = Context::blank();
         (context.job, context.idempotency_key) = ("test".into(), "test/0/0".into());
-        (context.attempt, context.shards) = (1, 1);
+        context.attempt = 1;
         Self(context)
     }
 

@@ -34,8 +34,7 @@ fn same_names(a: &[String], b: &[String]) -> bool {
 impl Target {
     pub async fn new(db: Db, run: &Run, write: &Write) -> Result<Self> {
         let mut tx = db.begin(Session::reading(run)).await?;
-        let table =
-            Table::load(&mut tx, write.table.as_deref().or(run.job.table.as_deref()).unwrap_or_default()).await?;
+        let table = Table::load(&mut tx, run.job.write_table().map_or("", String::as_str)).await?;
         tx.commit().await?;
         let layout = run.plan.as_ref().map(|plan| &plan.layout);
         let elsewhere = run.job.write_source() != run.job.source.as_deref();

@@ -6,12 +6,17 @@ use stride_common::job::Job;
 use stride_common::node::Node;
 use stride_common::store::Change;
 
-/// Checks that the job's SQL has all its parameters, as far as this process knows its engine.
+/// Checks that the job's SQL is sound and has all its parameters, as far as this process knows its engine.
 pub fn check_params(config: &Config, name: &str, job: &Job) -> Result<()> {
     config
         .engine_of(job)
-        .map_or(Ok(()), |engine| job.check_params(engine))
+        .map_or(Ok(()), |engine| job.check_sql(engine).and(job.check_params(engine)))
         .map_err(|mistake| config.blame(name, mistake))
+}
+
+/// A trigger passes no --param.
+fn check_triggered(config: &Config, name: &str, job: &Job) -> Result<()> {
+    if job.is_scheduled() { check_params(config, name, job) } else { Ok(()) }
 }
 
 async fn limit_sources(node: &Node) -> Result<()> {
@@ -20,7 +25,9 @@ async fn limit_sources(node: &Node) -> Result<()> {
 }
 
 pub async fn one(node: &Node, name: &String) -> Result<()> {
-    node.store.apply(&[(name, node.config.job(name)?)], false).await?;
+    let job = node.config.job(name)?;
+    check_triggered(&node.config, name, job)?;
+    node.store.apply(&[(name, job)], false).await?;
     limit_sources(node).await
 }
 
@@ -28,10 +35,7 @@ pub async fn one(node: &Node, name: &String) -> Result<()> {
 pub async fn all(node: &Node, prune: bool, dry_run: bool) -> Result<Vec<(String, Change)>> {
     let (config, store) = (&node.config, &node.store);
     let jobs: Vec<_> = config.jobs.iter().collect();
-    // A trigger passes no --param.
-    for (name, job) in jobs.iter().filter(|(_, job)| job.is_scheduled()) {
-        check_params(config, name, job)?;
-    }
+    jobs.iter().try_for_each(|(name, job)| check_triggered(config, name, job))?;
     if dry_run && !store.exists().await? {
         return Ok(config.jobs.keys().map(|name| (name.clone(), Change::Added)).collect());
     }

@@ -2,11 +2,13 @@
 
 use crate::apply::check_params;
 use crate::duties::settle::settle;
+use std::collections::HashMap;
 use stride_common::config::Config;
 use stride_common::job::{Job, Overlap};
 use stride_common::ledger::Totals;
 use stride_common::node::Node;
 use stride_common::run::{Origin, Run, RunId, State};
+use stride_common::store::{JobView, StoredJob};
 use stride_common::time::{self, Millis};
 use stride_common::wake::{POLL, Topic};
 use stride_common::{Error, Kind, Result};
@@ -108,12 +110,7 @@ pub async fn start(node: &Node, name: &str, request: &Request) -> Result<(Run, b
                         format!("`stride retry {}` does only the rest; `stride run --new` does every row", last.id),
                     ));
                 }
-                _ if stored.retired => {
-                    return Err(refused(
-                        format!("the job {name:?} is retired"),
-                        "put it back in the file, and apply that",
-                    ));
-                }
+                _ if stored.retired => return Err(retired(name)),
                 _ => {}
             }
             Ok(Run { uuid: fresh, ..request.draft(&node.config, name, &stored.job, now)? })
@@ -176,13 +173,47 @@ pub async fn pause(node: &Node, id: RunId) -> Result<Run> {
     rest(node, node.store.command(id, change).await?).await
 }
 
+/// The position, among all of a paused run's chunks, just past the next `count` that are not done.
+async fn position_after(node: &Node, run: &Run, mut count: i64) -> Result<i64> {
+    for range in node.store.unfinished_ranges(run.id).await? {
+        let entries = match range.ticket.attempt {
+            0 => HashMap::new(),
+            _ => node.ledger(run.job.ledger_source())?.read(run, range.ticket.range).await?,
+        };
+        for chunk in (0..range.chunks).filter(|chunk| entries.get(chunk).is_none_or(|entry| !entry.done)) {
+            count -= 1;
+            if count == 0 {
+                return Ok(range.first_chunk + chunk + 1);
+            }
+        }
+    }
+    Ok(run.chunks + count)
+}
+
+/// Pauses or resumes a job's schedule.
+pub async fn switch_job(node: &Node, name: &str, paused: bool) -> Result<Option<JobView>> {
+    if node.store.job(name).await?.retired {
+        return Err(retired(name));
+    }
+    node.store.switch_job(name, |job| job.paused = paused).await?;
+    Ok(node.store.job_views().await?.into_iter().find(|view| view.name == name))
+}
+
+fn retired(name: &str) -> Error {
+    refused(format!("the job {name:?} is retired"), "put it back in the file, and apply that")
+}
+
 pub async fn resume(node: &Node, id: RunId, limit: Option<u32>) -> Result<Run> {
-    rest(node, node.store.run(id).await?).await?;
+    let rested = rest(node, node.store.run(id).await?).await?;
+    let chunk_limit = match limit {
+        Some(limit) => Some(position_after(node, &rested, limit.into()).await?),
+        None => None,
+    };
     let change = |run: &mut Run, _: &_| {
         match run.state {
             State::Paused => {
                 (run.state, run.epoch) = (State::Queued, run.epoch + 1);
-                run.chunk_limit = limit.map(|limit| run.chunks_done + i64::from(limit));
+                run.chunk_limit = chunk_limit;
             }
             State::Queued | State::Running => {}
             _ => return Err(ended(run)),
@@ -217,7 +248,7 @@ pub async fn cancel(node: &Node, id: RunId, abandon: bool) -> Result<Run> {
 
 /// Sets the run to do what it did not commit, with its job's current action.
 pub async fn retry(node: &Node, id: RunId) -> Result<Run> {
-    let change = |run: &mut Run, stored: &stride_common::store::StoredJob| {
+    let change = |run: &mut Run, stored: &StoredJob| {
         match run.state {
             // A retry that was cut short is continued by the same command.
             state if state.is_open() && run.round > 0 => return Ok(()),
@@ -231,6 +262,12 @@ pub async fn retry(node: &Node, id: RunId) -> Result<Run> {
                 return Err(refused(
                     format!("run {id} succeeded, so nothing is left to do"),
                     "`stride run` starts another",
+                ));
+            }
+            State::Skipped => {
+                return Err(refused(
+                    format!("run {id} was skipped, and never began"),
+                    "`stride backfill` runs its time",
                 ));
             }
             _ if run.sealed => {

@@ -15,11 +15,14 @@ fn without_transactions(table: &Table, engine: Engine, harm: &str) -> Error {
 
 /// The first of the tables that the job changes whose rows could part from a transaction's.
 async fn untransactional(node: &Node, job: &Job) -> Result<Option<(Table, Engine)>> {
-    let (mut changed, sql) = (Vec::new(), job.action().sql);
-    if let Some(source) = job.source.as_deref().filter(|_| !sql.is_empty()) {
+    let mut changed = Vec::new();
+    let all: Vec<_> = job.actions().flat_map(|action| action.sql.0).collect();
+    if let Some(source) = job.source.as_deref().filter(|_| !all.is_empty()) {
         let engine = node.source(source)?.engine();
-        let named = sql.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| change.table);
-        changed.extend(job.table.iter().cloned().chain(named).map(|name| (source, name)));
+        changed.extend(all.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| (source, change.table)));
+        // Only an INSERT is sure to change no table but the first that it names.
+        let inserts = |sql: &String| Change::of(sql, engine).is_some_and(|change| change.rights.contains(&"INSERT"));
+        changed.extend(job.table.clone().filter(|_| !job.action().sql.iter().all(inserts)).map(|name| (source, name)));
     }
     changed.extend(job.write_source().zip(job.write_table().cloned()));
     for (source, name) in changed {

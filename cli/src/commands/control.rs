@@ -29,9 +29,9 @@ pub async fn switch(node: &Node, target: &str, paused: bool, format: Format) -> 
         if paused { control::pause(node, id).await } else { control::resume(node, id, None).await }?;
         return show::status(node, id, format).await;
     }
-    node.store.switch_job(target, |job| job.paused = paused).await?;
+    let job = control::switch_job(node, target, paused).await?;
     if format.json {
-        return output::json(&node.store.job_views().await?.iter().find(|job| job.name == target));
+        return output::json(&job);
     }
     line(format!("the schedule of {target} is {}", if paused { "paused; a run under way goes on" } else { "resumed" }));
     Ok(())

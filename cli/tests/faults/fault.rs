@@ -6,6 +6,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 macro_rules! faults {
@@ -141,8 +142,11 @@ impl Fault {
             // It works on, but hears nothing of a pause or a cancel.
             DeafenConsumer => {
                 let member = world.consumer(random)?;
+                drop(member.source.catch(Point::PieceBegin, TRAP)?);
                 let _report = member.store.catch(Point::AnyBegin, TRAP)?;
+                world.deaf.fetch_add(1, Ordering::Relaxed);
                 std::thread::sleep(Duration::from_secs(4));
+                world.deaf.fetch_sub(1, Ordering::Relaxed);
                 Some(())
             }
             CutConnections => {

@@ -1,6 +1,6 @@
 //! Runs one job again and again, pauses, cancels and retries it, and judges every state that it rests in.
 
-use crate::harness::{DEADLINE, Session, wait_for};
+use crate::harness::{DEADLINE, Session, wait_for, wait_until};
 use crate::world::{ROWS, World};
 use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,10 +30,16 @@ fn judge(world: &World, job: &str, round: i64, run: &Value) {
 fn finish(world: &World, job: &str, round: i64, id: &Value, random: &mut fastrand::Rng) -> usize {
     let (mut rests, mut seen, mut since) = (0, Value::Null, Instant::now());
     loop {
-        std::thread::sleep(Duration::from_millis(random.u64(500..2_000)));
+        // A stop matters most while a consumer cannot hear of it.
+        let (deaf, wake) =
+            (|| world.deaf.load(Ordering::Relaxed) > 0, Instant::now() + Duration::from_millis(random.u64(500..2_000)));
+        wait_until("it is time to look", || deaf() || Instant::now() > wake);
         // Only a run that is moving has pieces under way for the gate to stop.
         let moving = since.elapsed() < Duration::from_millis(2_500);
-        let verb = ["pause", "cancel"].get(random.usize(..12)).filter(|_| moving).unwrap_or(&"status");
+        let verb = ["pause", "cancel"]
+            .get(random.usize(..if deaf() { 2 } else { 12 }))
+            .filter(|_| moving)
+            .unwrap_or(&"status");
         let Some(run) = ask(world, &format!("{verb} {id}")) else { continue };
         if run["rows"] != seen {
             (seen, since) = (run["rows"].clone(), Instant::now());

@@ -2,6 +2,7 @@
 
 use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site};
 use std::process::Command;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// SQL, a Rust handler and a command. Each counts in a table of its name.
@@ -45,6 +46,8 @@ pub struct World {
     pub server: &'static str,
     /// One lock for each server, so that two faults do not stop and start the same one.
     pub turns: [Mutex<()>; 4],
+    /// How many consumers cannot hear the store just now.
+    pub deaf: AtomicUsize,
     pub main_servers: Servers,
     pub source_servers: Servers,
     watcher: Mutex<Option<Session>>,
@@ -109,8 +112,8 @@ impl World {
             Mutex::new(Member { program, process, store, source })
         };
         let (producers, consumers) = ([PRODUCER; 2].map(member), [CONSUMER; 3].map(member));
-        let (turns, watcher) = Default::default();
-        Self { producers, consumers, site, source, decoy, server, turns, main_servers, source_servers, watcher }
+        let (turns, deaf, watcher) = Default::default();
+        Self { producers, consumers, site, source, decoy, server, turns, deaf, main_servers, source_servers, watcher }
     }
 
     /// A command as the operator runs it, with no proxy in the way.

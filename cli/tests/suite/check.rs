@@ -123,6 +123,18 @@ fn a_myisam_table_is_refused_until_it_is_converted() {
 }
 
 #[test]
+fn a_myisam_table_may_be_read_but_not_written_by_a_step() {
+    let site = with_table(Engine::MariaDb);
+    site.db.run("CREATE TABLE u LIKE t; ALTER TABLE t ENGINE = MyISAM");
+    let copy = "INSERT INTO u SELECT * FROM t WHERE {chunk}";
+    job(&site, copy, "after = { sql = 'DELETE FROM t' }");
+    site.stride("run j").exits(2).says("MyISAM");
+    job(&site, copy, "");
+    site.stride("run j").ok();
+    assert_eq!(site.db.tally("u"), [(0, 200)]);
+}
+
+#[test]
 fn a_trigger_does_not_run_on_a_myisam_table() {
     let site = with_table(Engine::MariaDb);
     site.db.run("ALTER TABLE t ENGINE = MyISAM");

@@ -1,6 +1,7 @@
 //! The main path: a trigger, Redis, Kafka, consumers and Prometheus.
 
-use crate::harness::{Engine, Process, Services, Site, get, wait_for, wait_until};
+use crate::harness::{DEADLINE, Engine, Process, Services, Site, get, wait_for, wait_until};
+use rdkafka::consumer::Consumer;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -22,6 +23,21 @@ pub fn prometheus(site: &Site, targets: &[Process]) -> (Process, String) {
     let mut command = std::process::Command::new("prometheus");
     command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]).current_dir(site.path());
     (Process::spawn(command.arg(format!("--web.listen-address={address}"))), format!("http://{address}"))
+}
+
+#[test]
+fn the_topic_and_the_group_can_have_other_names() {
+    let mut site = Site::cluster(Engine::Postgres);
+    let name = format!("{}-named", site.namespace);
+    site.head = site.head.replace("[kafka]", &format!("[kafka]\ntopic = '{name}'\ngroup = '{name}-group'"));
+    site.counting(10, "");
+    let _nodes = (site.producer(), site.consumer());
+    site.stride("run count").ok();
+    let client: rdkafka::consumer::BaseConsumer = site.kafka().create().unwrap();
+    let groups = client.fetch_group_list(Some(&format!("{name}-group")), DEADLINE).unwrap();
+    assert_eq!(groups.groups()[0].members().len(), 1);
+    let sent = |partition| client.fetch_watermarks(&name, partition, DEADLINE).unwrap().1;
+    assert!((0..6).map(sent).sum::<i64>() > 0);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod api;
 mod check;
 mod cluster;
 mod conformance;
+mod controls;
 mod cutting;
 mod dashboard;
 mod deploy;

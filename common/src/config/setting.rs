@@ -47,17 +47,19 @@ impl Setting {
 
     /// Checks a URL that is stored with its job, and so may hold no password.
     pub(crate) fn check_http_url(&self) -> Result<()> {
-        if self.0.contains("${") {
-            return Ok(());
+        let authority = self
+            .0
+            .split_once(':')
+            .and_then(|(_, rest)| rest.trim_start_matches('/').split(['/', '?']).next())
+            .unwrap_or_default();
+        let password = authority.rsplit_once('@').and_then(|(account, _)| account.split_once(':'));
+        if password.is_some_and(|(_, password)| !password.contains("${")) {
+            return Err(Error::usage("the URL holds a password, which would be stored", "write ${NAME} for it"));
         }
-        let url = parse_url(&self.0)?;
-        if !matches!(url.scheme(), "http" | "https") {
+        if !self.0.contains("${") && !matches!(parse_url(&self.0)?.scheme(), "http" | "https") {
             return Err(Error::usage("the URL is not HTTP", "start it with http:// or https://"));
         }
-        match url.password() {
-            Some(_) => Err(Error::usage("the URL holds a password, which would be stored", "write ${NAME} for it")),
-            None => Ok(()),
-        }
+        Ok(())
     }
 }
 
@@ -74,8 +76,9 @@ pub fn parse_url(text: &str) -> Result<url::Url> {
     if authority.matches('@').count() > 1 {
         return Err(Error::usage("the URL's password has a raw @", encode));
     }
-    let database = tail.split('=').next().unwrap_or_default();
-    if !text.starts_with("http") && authority.contains(':') && database.contains('@') {
+    let before = |end| tail.split(end).next().unwrap_or_default();
+    if !text.starts_with("http") && authority.contains(':') && (before('=').contains('@') || before('?').contains('@'))
+    {
         return Err(Error::usage("the URL's password has a raw @, /, ? or #", encode));
     }
     url::Url::parse(text).map_err(|error| {

@@ -147,7 +147,9 @@ impl Job {
     /// Every piece of SQL that runs on the job's source, with its key.
     fn templates(&self, engine: Engine) -> Result<Vec<(&'static str, Template)>, Mistake> {
         let steps = [("before", &self.before), ("after", &self.after)];
+        let conditions = self.pause_when.iter().filter(|when| when.source.is_none() || when.source == self.source);
         (self.sql.iter().map(|sql| ("sql", sql)))
+            .chain(conditions.map(|when| ("pause_when", &when.sql)))
             .chain(self.read.iter().map(|sql| ("read", sql)))
             .chain(self.filter.iter().map(|sql| ("where", sql)))
             .chain(
@@ -157,7 +159,7 @@ impl Job {
             .collect()
     }
 
-    fn check_sql(&self, engine: Engine) -> Checked {
+    pub fn check_sql(&self, engine: Engine) -> Checked {
         for (key, template) in self.templates(engine)? {
             let per_chunk = self.table.is_some() && matches!(key, "sql" | "read");
             require(
@@ -190,7 +192,7 @@ impl Job {
                 "run it before the job; on PostgreSQL and SQLite, `before` and `after` may hold DDL",
             )?;
             let message = "`read` must be a SELECT";
-            require(key != "read" || matches!(verb, "SELECT" | "WITH"), key, message, "put changes in `write`")?;
+            require(key != "read" || template.is_query(), key, message, "put changes in `write`")?;
         }
         Ok(())
     }

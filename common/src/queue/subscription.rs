@@ -113,8 +113,10 @@ impl Subscription {
             self.partitions.send_replace(None);
             client.close().await;
             client = loop {
+                if self.stop.is_cancelled() {
+                    return;
+                }
                 match self.client() {
-                    _ if self.stop.is_cancelled() => return,
                     Ok(client) => break client,
                     Err(error) => tracing::error!("{error}"),
                 }

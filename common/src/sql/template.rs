@@ -27,6 +27,10 @@ const CLAUSES: [&str; 16] = [
     "ELSE",
 ];
 
+/// Words after which a keyword is a name, or part of an operator, as in `t.end` and `IS DISTINCT FROM`.
+const BEFORE_OPERAND: [&str; 13] =
+    [".", "=", "<", ">", "+", "-", "AND", "OR", "NOT", "BETWEEN", "DISTINCT", "WHERE", "WHEN"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Part {
     Text(String),
@@ -45,6 +49,7 @@ pub struct Template {
     verb: String,
     /// The names that a SET list assigns to, in lower case.
     assigned: Vec<String>,
+    changes: bool,
 }
 
 /// The OR branches of the condition being read, at one depth of parentheses.
@@ -57,6 +62,7 @@ struct Branches {
     /// Whether any condition at this depth had bounds.
     holds_bounds: bool,
     in_set_list: bool,
+    in_case: bool,
 }
 
 impl Branches {
@@ -77,6 +83,7 @@ impl Branches {
         *self = Self {
             holds_bounds: self.holds_bounds || self.some_bounded,
             in_set_list: self.in_set_list,
+            in_case: self.in_case,
             ..Self::default()
         };
         Ok(())
@@ -91,18 +98,27 @@ struct Shape {
     /// The last name read, while a `=` would assign to it.
     target: Option<String>,
     assigned: Vec<String>,
+    previous: String,
+    /// Whether a statement that changes rows stands in or after a WITH query.
+    changes: bool,
 }
 
 impl Shape {
     fn read(&mut self, token: Token<'_>, text: &str, engine: Engine) -> Result<()> {
         let word = if token == Token::Quoted { String::new() } else { text.to_uppercase() };
+        let previous = std::mem::replace(&mut self.previous, word.clone());
+        let is_keyword = !BEFORE_OPERAND.contains(&&*previous);
+        self.changes |= matches!((&*previous, &*word), ("(" | ")", "INSERT" | "UPDATE" | "DELETE" | "MERGE"));
         match word.as_str() {
             _ if matches!(token, Token::Chunk | Token::Bounds(_)) => self.inner.bounded = true,
-            "(" | "CASE" if self.outer.len() == MAX_DEPTH => {
+            "(" | "[" | "CASE" if self.outer.len() == MAX_DEPTH => {
                 return Err(Error::usage(format!("the SQL nests deeper than {MAX_DEPTH}"), "flatten it"));
             }
-            "(" | "CASE" => self.outer.push(std::mem::take(&mut self.inner)),
-            ")" | "END" => {
+            "(" | "[" | "CASE" => {
+                let inner = Branches { in_case: word == "CASE", ..Branches::default() };
+                self.outer.push(std::mem::replace(&mut self.inner, inner));
+            }
+            ")" | "]" | "END" if word != "END" || (is_keyword && self.inner.in_case) => {
                 self.inner.end_condition()?;
                 if let Some(mut outer) = self.outer.pop() {
                     outer.bounded |= self.inner.holds_bounds;
@@ -114,7 +130,7 @@ impl Shape {
             "OR" | "XOR" => self.inner.end_branch(),
             "||" if engine == Engine::MySql => self.inner.end_branch(),
             "=" => self.assigned.extend(self.target.take()),
-            word if word == "," || CLAUSES.contains(&word) => {
+            word if word == "," || (is_keyword && CLAUSES.contains(&word)) => {
                 self.inner.end_condition()?;
                 self.inner.in_set_list = word == "SET" || (word == "," && self.inner.in_set_list);
                 self.target = self.inner.in_set_list.then(String::new);
@@ -161,7 +177,7 @@ impl Template {
         // A comment at the end must not swallow what is written after the template.
         parts.push(Part::Text("\n".into()));
         let verb = verb.ok_or_else(|| Error::usage("the SQL is empty", "write a statement, or remove the key"))?;
-        Ok(Self { parts, verb, assigned: shape.assigned })
+        Ok(Self { parts, verb, assigned: shape.assigned, changes: shape.changes })
     }
 
     /// The first word, in capitals.
@@ -173,8 +189,9 @@ impl Template {
         self.parts.iter().any(|part| matches!(part, Part::Chunk | Part::Bounds(_)))
     }
 
-    pub fn uses_chunk(&self) -> bool {
-        self.parts.contains(&Part::Chunk)
+    /// Whether it only reads, as far as its words tell.
+    pub fn is_query(&self) -> bool {
+        self.verb == "SELECT" || (self.verb == "WITH" && !self.changes)
     }
 
     pub fn params(&self) -> impl Iterator<Item = &str> {
@@ -215,6 +232,12 @@ mod tests {
             "{bounds:x} || a",
             "id IN (SELECT id FROM u WHERE {chunk}) OR a",
             "a OR CASE WHEN b THEN 1 END = 1 AND {chunk}",
+            "{chunk} AND a IS DISTINCT FROM b OR c",
+            "{chunk} AND a && ARRAY['x', 'y'] OR c",
+            "{chunk} AND end < a OR b",
+            "{chunk} AND t.from = 1 OR b",
+            "{chunk} AND a = returning OR b",
+            "{chunk} AND CASE WHEN end > 1 THEN a ELSE t.end END = 1 OR b",
         ] {
             let error = parse(&format!("UPDATE t SET n = 1 WHERE {condition}")).unwrap_err();
             assert!(error.message.contains("bare OR"), "{condition}");

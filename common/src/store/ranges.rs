@@ -142,6 +142,14 @@ impl Store {
         self.read().await?.ranges("state = 'running' AND of_run = ? AND due > {now}", args![run]).await
     }
 
+    /// In order, and without the steps.
+    pub async fn unfinished_ranges(&self, run: RunId) -> Result<Vec<Range>> {
+        self.read()
+            .await?
+            .ranges("run_id = ? AND range_no >= 0 AND state <> 'done' ORDER BY range_no", args![run])
+            .await
+    }
+
     pub async fn first_failure(&self, run: RunId) -> Result<Option<Range>> {
         Ok(self
             .read()

@@ -71,6 +71,7 @@ fn a_wrong_url_gets_its_mend() {
     for (url, mend) in [
         ("jdbc:postgresql://db.example/shop?user=app&password=hunter2", "drop `jdbc:`"),
         ("postgres://app:hun@ter2@db.example/shop", "%40"),
+        ("postgres://app:/hunter2==@db.example/shop", "%2F"),
         ("mysql://app:hunter/2@db.example/shop", "%2F"),
         ("postgres://app:12#hunter2@db.example/shop", "%23"),
         ("postgres://app:hunter2@db.example:port/shop", "host:port"),
@@ -105,6 +106,7 @@ fn a_url_in_the_wrong_place_is_not_repeated() {
         (format!("store = '{URL}'"), 1),
         (format!("{FILE}source = '{URL}'"), 8),
         (format!("{FILE}notify = {{ url = 'https://app:hunter2@hooks.example' }}"), 8),
+        (format!("{FILE}notify = {{ url = 'https://app:hunter2@${{HOST}}/' }}"), 8),
     ] {
         assert!(refusal(&text, line).starts_with("error: "));
     }
@@ -122,6 +124,7 @@ fn a_mistake_in_a_job_shows_its_line_and_the_mend() {
         ("write = { tabel = 'fees' }", "`table`"),
         ("chunk_size = '500'", "without quotes"),
         ("notify = { url = 'https://hooks.example', on = ['skipped'] }", "choose among succeeded"),
+        ("pause_when = { sql = 'SELECT 1; SELECT 2' }", "write a list"),
         ("chunk_size = 0", "from 1"),
         ("enabled = 'no'", "true or false"),
         ("retries\u{a0}= 3", "no-break"),

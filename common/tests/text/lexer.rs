@@ -85,6 +85,14 @@ fn wrong_sql_is_refused_with_the_mend() {
 }
 
 #[test]
+fn a_with_query_that_changes_rows_is_no_query() {
+    let is_query = |sql| Template::parse(sql, Postgres).unwrap().is_query();
+    assert!(is_query("WITH u AS (SELECT * FROM t WHERE {chunk} FOR UPDATE) SELECT * FROM u"));
+    assert!(!is_query("WITH u AS (UPDATE t SET n = 1 WHERE {chunk} RETURNING id) SELECT * FROM u"));
+    assert!(!is_query("WITH u AS (SELECT 1) DELETE FROM t WHERE {chunk} RETURNING id"));
+}
+
+#[test]
 fn no_damage_to_a_statement_panics_or_invents_a_parameter() {
     let sql = "UPDATE t SET a = :é || 'x''\\', `b` = E'订' /* c */ -- d\n WHERE {chunk} AND $q$ $q$ = [e] # {bounds:f}";
     let sound: Vec<_> = sql.chars().collect();

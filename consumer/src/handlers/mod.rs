@@ -21,6 +21,7 @@ pub struct Caller<'a> {
     pub timeout: Option<Duration>,
     /// Whether the rows that come back are written. If not, only those with `_error` are looked at.
     pub writes: bool,
+    pub has_keys: bool,
 }
 
 impl Caller<'_> {
@@ -46,8 +47,14 @@ impl Caller<'_> {
                 }
                 (_, Some(url)) => http::call(url, &self.action.headers, &context, rows, self.writes).await,
                 _ => self.read_lines(
-                    &command::call(self.action, self.directory, &context, lines()?, self.writes || rows.is_some())
-                        .await?,
+                    &command::call(
+                        self.action,
+                        self.directory,
+                        &context,
+                        lines()?,
+                        self.writes || self.has_keys || rows.is_some(),
+                    )
+                    .await?,
                 ),
             }
         };

@@ -125,12 +125,7 @@ async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
 }
 
 async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
-    if node.store.job(plain(&job)?).await?.retired {
-        let retired = Kind::Refused.error(format!("the job {job:?} is retired"));
-        return Err(retired.help("put it back in the file, and apply that").into());
-    }
-    node.store.switch_job(&job, |job| job.paused = paused).await?;
-    ok(node.store.job_views().await?.into_iter().find(|view| view.name == job))
+    ok(control::switch_job(&node, plain(&job)?, paused).await?)
 }
 
 async fn runs(State(node): Shared, Query(Listing { job, limit }): Query<Listing>) -> Answer {

@@ -62,8 +62,8 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     if run.opened != run.epoch {
         metrics::expect(&run);
         let ledger = node.ledger(run.job.ledger_source())?;
-        // A trigger's run has passed no `stride check`, and on MyISAM any second attempt would double rows.
-        if ledger.db.engine() == Engine::MySql {
+        // A trigger's run has passed no `stride check`. Small jobs on other engines are spared the catalogue's queries.
+        if run.job.table.is_some() || ledger.db.engine() == Engine::MySql {
             transactions::need_for_ledger(node, &run.job).await?;
         }
         ledger.open_gate(&node.config.namespace, &run).await?;

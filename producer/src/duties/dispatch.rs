@@ -24,7 +24,7 @@ async fn push(lead: &Lead, run: &Run, extent: &Extent, message: &mut Message) ->
     let mut tx = lead.node.source_of(&run.job)?.begin(Session::reading(run)).await?;
     let (scope, reader) = cut::pushed(&mut tx, run, plan).await?;
     let rows = scope.read(&mut tx, &reader, (&span).into(), 8 * MAX_PUSH_BYTES).await?.to_array()?;
-    tx.commit().await?;
+    tx.rollback().await;
     if rows.get().len() > MAX_PUSH_BYTES {
         return Err(Kind::Permanent
             .error("the range's rows are over a message's limit of 950 KiB")
