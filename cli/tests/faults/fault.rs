@@ -95,6 +95,7 @@ impl Fault {
                 | TerminateConsumer
                 | TerminateLeader
                 | FlushRedis
+                | DeafenConsumer
                 | CutConnections
                 | LoseCommit
                 | LoseCommitsAnswer
@@ -139,13 +140,18 @@ impl Fault {
             }
             CrashStore => outage(store, main, "kill", world.server, random),
             CrashSource => outage(source, &world.source_servers.0, "kill", world.server, random),
-            // It works on, but hears nothing of a pause or a cancel.
+            // Its next pieces begin late, and it hears nothing of a pause or a cancel meanwhile.
             DeafenConsumer => {
                 let member = world.consumer(random)?;
-                drop(member.source.catch(Point::PieceBegin, TRAP)?);
+                let pieces = (
+                    member.source.catch(Point::PieceBegin, TRAP)?,
+                    [(); 3].map(|()| member.source.trap(Point::PieceBegin)),
+                );
                 let _report = member.store.catch(Point::AnyBegin, TRAP)?;
                 world.deaf.fetch_add(1, Ordering::Relaxed);
-                std::thread::sleep(Duration::from_secs(4));
+                std::thread::sleep(Duration::from_millis(2_500));
+                drop(pieces);
+                std::thread::sleep(Duration::from_millis(1_500));
                 world.deaf.fetch_sub(1, Ordering::Relaxed);
                 Some(())
             }

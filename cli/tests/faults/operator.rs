@@ -54,7 +54,7 @@ fn finish(world: &World, job: &str, round: i64, id: &Value, random: &mut fastran
             return rests;
         }
         // Time for a piece that was under way to commit, if it could.
-        std::thread::sleep(Duration::from_secs(1));
+        std::thread::sleep(Duration::from_secs(if deaf() { 4 } else { 1 }));
         judge(world, job, round, &run);
         rests += 1;
         if state == "paused" {
