@@ -62,7 +62,7 @@ pub fn burst() {
 
 pub fn quartz() {
     let site = site("30d");
-    let start = chrono::Utc::now() + Duration::from_secs(30);
+    let start = chrono::Utc::now() + Duration::from_secs(50);
     let quartz = java("Quartz", &site.db, &format!("start={}", start.timestamp_millis()));
     report_lateness(&site);
     println!("  {:.0} MB", peak_memory(&quartz).unwrap());

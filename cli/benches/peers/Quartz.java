@@ -61,6 +61,7 @@ public class Quartz implements Job {
     POOL.setJdbcUrl(System.getProperty("url"));
     var schema = new ClassPathResource("org/quartz/impl/jdbcjobstore/tables_postgres.sql");
     new ResourceDatabasePopulator(false, true, null, schema).execute(POOL);
+    Scheduler scheduler = new StdSchedulerFactory(settings()).getScheduler();
     long start = Long.getLong("start");
     Map<JobDetail, Set<? extends Trigger>> jobs = new HashMap<>();
     for (long job = 0; job < JOBS; job++) {
@@ -70,10 +71,12 @@ public class Quartz implements Job {
               .withSchedule(SimpleScheduleBuilder.repeatSecondlyForever(PERIOD_SECONDS))
               .build();
       jobs.put(JobBuilder.newJob(Quartz.class).build(), Set.of(trigger));
+      if (jobs.size() == JOBS / 20) {
+        scheduler.scheduleJobs(jobs, false);
+        jobs.clear();
+        new JdbcTemplate(POOL).execute("ANALYZE");
+      }
     }
-    Scheduler scheduler = new StdSchedulerFactory(settings()).getScheduler();
-    scheduler.scheduleJobs(jobs, false);
-    new JdbcTemplate(POOL).execute("ANALYZE");
     scheduler.start();
     if (System.currentTimeMillis() > start) {
       System.err.println("the jobs were not stored before the first was due");
