@@ -24,10 +24,10 @@ pub fn consumers() {
     const RANGES: i64 = 800;
     let site = site(RANGES, 200, 2);
     let (_producer, mut nodes, mut alone) = (site.producer(), Vec::new(), None);
-    for count in [1, 16] {
+    for count in [1, 4, 16] {
         nodes.resize_with(count, || site.rust_consumer());
         wait_until("each has a partition", || nodes.iter().all(Process::is_ready));
-        let took = quantile((0..count.min(5)).map(|_| run(&site, RANGES)).collect(), 0.5);
+        let took = run(&site, RANGES);
         println!(
             "  {count} consumers: {took:.1} s, efficiency {:.2}",
             *alone.get_or_insert(took) / took / count as f64

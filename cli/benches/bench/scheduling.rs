@@ -93,14 +93,15 @@ pub fn history() {
     let tables = [table(&site, "runs"), table(&site, "events"), "stride_ledger".into(), "stride_gates".into()];
     let count = |site: &Site, from: &str| site.db.number(&format!("SELECT COUNT(*) FROM {from}"));
     let stage = |site: &Site, name: &str| {
-        let (first, kept) = (fired(site), tables.each_ref().map(|table| count(site, table)));
+        let first = fired(site);
         let start = chrono::Utc::now() + Duration::from_secs(6);
         site.jobs(&jobs(RUNS, RUNS * 40, start));
         let _nodes = (site.producer(), site.consumer());
         wait_until("all have fired", || fired(site) == first + RUNS);
         wait_until("all have ended", || count(site, &format!("{} WHERE state <> 'succeeded'", tables[0])) == 0);
         let late = lateness(site, first + 1, first + RUNS);
-        println!("  {name}, with {kept:?} runs, events, ledger rows and gates; 25 firings a second: {late}");
+        let kept = tables.each_ref().map(|table| count(site, table));
+        println!("  {name}, 25 firings a second: {late}; then {kept:?} runs, events, ledger rows and gates");
     };
     stage(&site, "new");
     multiply(&site, 100_000 / RUNS);
