@@ -188,7 +188,7 @@ impl Ledger {
                 Err(error) => {
                     tx.rollback().await;
                     if error.kind == Kind::Contention {
-                        self.db.end_sessions(run.uuid, None).await.ok();
+                        self.db.end_sessions(run.uuid, None).await;
                     }
                     Err(error)
                 }

@@ -249,7 +249,7 @@ impl Chunk<'_> {
                 .into_iter()
                 .flatten()
             {
-                db.end_sessions(self.place.run, Some(self.tag())).await.ok();
+                db.end_sessions(self.place.run, Some(self.tag())).await;
             }
         }
         let entry =

@@ -9,7 +9,7 @@ use std::time::Duration;
 use stride_common::config::Config;
 use stride_common::ledger::{self, Entry, Place};
 use stride_common::node::Node;
-use stride_common::sql::{Address, Db, Session, Tag};
+use stride_common::sql::{Address, Db, Session, Tag, Value};
 use stride_common::time::Period;
 use stride_common::{Kind, args};
 use uuid::Uuid;
@@ -209,6 +209,26 @@ fn the_server_frees_the_locks_of_a_silent_client() {
 }
 
 #[test]
+fn a_holders_session_is_ended_whatever_bytes_other_sessions_run() {
+    for (database, db) in Engine::SERVERS.map(counters) {
+        let session = piece();
+        let mut holder = RUNTIME.block_on(db.begin(session)).unwrap();
+        RUNTIME.block_on(holder.execute(ADD, args![])).unwrap();
+        let other = pool(&database.url, 1);
+        let waiter = RUNTIME.spawn(async move {
+            let (mut tx, sql) = (other.begin(PATIENT).await?, format!("{ADD} WHERE LENGTH(?) + LENGTH('😀') > 0"));
+            tx.execute(&sql, vec![Value::Bytes(vec![0xfe])]).await?;
+            tx.commit().await
+        });
+        wait_until("the other waits", || database.statements().iter().any(|sql| sql.contains("LENGTH")));
+        RUNTIME.block_on(db.end_sessions(session.tag.unwrap().run, None));
+        RUNTIME.block_on(async { tokio::time::timeout(DEADLINE, waiter).await }).unwrap().unwrap().unwrap();
+        assert_eq!(RUNTIME.block_on(holder.commit()).unwrap_err().kind, Kind::Unreachable);
+        assert_eq!(database.tally("t"), [(1, 2)]);
+    }
+}
+
+#[test]
 fn behind_pgbouncer_each_client_gets_its_own_results() {
     let (database, services) = (Database::new(Engine::Postgres), Services::shared());
     let db = pool(&database.url.replace(&services.address(0), &services.address(6)), 12);
@@ -367,13 +387,7 @@ fn the_next_run_does_not_notice_that_idle_connections_were_closed() {
             site.stride("run count --detach").ok();
             assert_eq!(site.ended(run)["rows"], 500);
             assert!(site.list(&format!("events {run}")).iter().all(|event| event["attempt"].as_i64() <= Some(1)));
-            let open = match engine {
-                Engine::Postgres => {
-                    "pg_stat_activity WHERE datname = current_database() AND application_name = 'stride'"
-                }
-                _ => "information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()",
-            };
-            wait_until("they are closed", || run == 2 || site.db.number(&format!("SELECT COUNT(*) FROM {open}")) == 0);
+            wait_until("they are closed", || run == 2 || site.db.statements().is_empty());
         }
         assert_eq!(site.db.tally("t"), [(2, 500)]);
         assert!(!server.log().contains("WARN"), "{}", server.log());

@@ -194,19 +194,30 @@ impl Db {
         }
     }
 
-    /// Ends the sessions of a run, or with `but`, those of other attempts at one range.
-    pub async fn end_sessions(&self, run: Uuid, but: Option<Tag>) -> Result<()> {
+    /// Ends the sessions of a run, or with `but`, those of other attempts at one range. A failure is only logged,
+    /// since the gate and the ledger keep those sessions from committing.
+    pub async fn end_sessions(&self, run: Uuid, but: Option<Tag>) {
         if self.engine() == Engine::Sqlite {
-            return Ok(());
+            return;
         }
         let [_, whose, spared] = but.map_or_else(|| [String::new(), Tag::of_run(run), String::new()], Tag::names);
-        // The pool may be full of sessions that wait for the one to be ended.
-        let mut tx = Self::new(self.address().clone(), 1)?.begin(Session::OWN_READ).await?;
-        let Some(query) = tx.dialect().words().tagged_sessions else { return Ok(()) };
-        for mut row in tx.query(query, crate::args![whose, spared]).await? {
-            tx.end_session(row.int()).await?;
+        let ended = async {
+            // The pool may be full of sessions that wait for the one to be ended.
+            let mut tx = Self::new(self.address().clone(), 1)?.begin(Session::OWN_READ).await?;
+            let words = tx.dialect().words();
+            let listed = tx.script(words.sessions.into()).await?.values;
+            let ids: Vec<_> = listed.into_iter().map(|row| format!("SELECT {} AS id", Row::new(row).int())).collect();
+            for ids in ids.chunks(200) {
+                let sql = format!("SELECT id FROM ({}) AS listed WHERE {}", ids.join(" UNION ALL "), words.is_tagged);
+                for mut row in tx.query(&sql, crate::args![&whose, &spared]).await? {
+                    tx.end_session(row.int()).await?;
+                }
+            }
+            tx.commit().await
+        };
+        if let Err(error) = ended.await {
+            tracing::warn!("cannot end the sessions that hold a run's locks: {error}");
         }
-        tx.commit().await
     }
 }
 

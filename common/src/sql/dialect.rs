@@ -26,8 +26,10 @@ pub struct Words {
     pub columns: &'static str,
     /// Given a schema and a table, in order: index, column, whether unique, whether primary.
     pub indexes: &'static str,
-    /// Given a tag and one to spare: the ids of the sessions.
-    pub tagged_sessions: Option<&'static str>,
+    /// Lists the sessions, each with its id first. It may leave its own session unfit for other work.
+    pub sessions: &'static str,
+    /// Given a tag and one to spare: whether the session `id` has the first and not the second.
+    pub is_tagged: &'static str,
     pub end_session: &'static str,
     pub explain: &'static str,
     /// The account, as GRANT names it.

@@ -34,11 +34,10 @@ static WORDS: Words = Words {
     indexes: "SELECT index_name, IF(sub_part IS NULL, column_name, NULL), non_unique = 0, index_name = 'PRIMARY'
         FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? AND index_type = 'BTREE'
         ORDER BY index_name, seq_in_index",
+    // Other sessions' statements may hold any bytes, and MySQL's `information_schema.processlist` fails on those.
+    sessions: "SET SESSION character_set_results = binary; SHOW PROCESSLIST",
     // A session's tags are named locks, which any session of the same account can see without a privilege.
-    tagged_sessions: Some(
-        "SELECT id FROM information_schema.processlist
-         WHERE IS_USED_LOCK(CONCAT(?, id)) IS NOT NULL AND IS_USED_LOCK(CONCAT(?, id)) IS NULL",
-    ),
+    is_tagged: "IS_USED_LOCK(CONCAT(?, id)) IS NOT NULL AND IS_USED_LOCK(CONCAT(?, id)) IS NULL",
     end_session: "KILL CONNECTION ",
     explain: "EXPLAIN FORMAT=TRADITIONAL ",
     account: "SELECT CONCAT(QUOTE(SUBSTRING_INDEX(CURRENT_USER(), '@', 1)), '@', \

@@ -41,9 +41,9 @@ static WORDS: Words = Words {
         WHERE i.indrelid = format('%I.%I', ?::text, ?::text)::regclass AND i.indisvalid AND i.indpred IS NULL
           AND k.place <= i.indnkeyatts AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')
         ORDER BY i.indexrelid, k.place",
-    tagged_sessions: Some(
-        "SELECT pid FROM pg_stat_activity WHERE starts_with(application_name, ?) AND application_name <> ?",
-    ),
+    sessions: "SELECT pid FROM pg_stat_activity WHERE starts_with(application_name, 'stride:')",
+    is_tagged: "id IN (SELECT pid FROM pg_stat_activity
+        WHERE starts_with(application_name, ?) AND application_name <> ?)",
     end_session: "SELECT pg_terminate_backend",
     explain: "EXPLAIN ",
     account: "SELECT quote_ident(current_user)",

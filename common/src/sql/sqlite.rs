@@ -31,7 +31,8 @@ static WORDS: Words = Words {
         UNION ALL SELECT i.name, c.name, i.\"unique\", 0, c.seqno
         FROM t, pragma_index_list(t.name, t.space) i, pragma_index_info(i.name, t.space) c WHERE NOT i.partial
         ORDER BY 1, 5",
-    tagged_sessions: None,
+    sessions: "",
+    is_tagged: "",
     end_session: "SELECT ",
     explain: "EXPLAIN QUERY PLAN ",
     account: "SELECT ''",

@@ -68,20 +68,21 @@ impl Session {
 
     pub fn try_rows(&mut self, sql: &str) -> sqlx::Result<Vec<Vec<String>>> {
         macro_rules! fetch {
-            ($connection:expr) => {{
+            ($connection:expr, $text:expr) => {{
                 let rows = RUNTIME.block_on(sqlx::raw_sql(AssertSqlSafe(sql.to_owned())).fetch_all($connection))?;
                 rows.iter()
                     .map(|row| {
-                        let cell = |at| Ok(row.try_get_unchecked::<Option<String>, _>(at)?.unwrap_or("NULL".into()));
+                        let cell = |at| Ok(row.try_get_unchecked::<Option<_>, _>(at)?.map_or("NULL".into(), $text));
                         (0..row.len()).map(cell).collect()
                     })
                     .collect()
             }};
         }
         match self {
-            Self::Postgres(connection) => fetch!(connection),
-            Self::MySql(connection) => fetch!(connection),
-            Self::Sqlite(connection) => fetch!(connection),
+            Self::Postgres(connection) => fetch!(connection, |text: String| text),
+            // The list of its sessions shows their statements, which may hold any bytes.
+            Self::MySql(connection) => fetch!(connection, |text: &[u8]| String::from_utf8_lossy(text).into_owned()),
+            Self::Sqlite(connection) => fetch!(connection, |text: String| text),
         }
     }
 
@@ -142,6 +143,20 @@ impl Database {
     #[track_caller]
     pub fn number(&self, sql: &str) -> i64 {
         self.run(sql)[0][0].replace("NULL", "0").parse().unwrap()
+    }
+
+    /// The statement of each other client that is connected to this database.
+    pub fn statements(&self) -> Vec<String> {
+        if self.engine == Engine::Postgres {
+            let others = "datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()";
+            return self.run(&format!("SELECT query FROM pg_stat_activity WHERE {others}")).concat();
+        }
+        let list = "SHOW FULL PROCESSLIST";
+        self.run(list)
+            .into_iter()
+            .filter(|row| row[3] == self.name && row[7] != list)
+            .map(|row| row[7].clone())
+            .collect()
     }
 
     /// Makes a table with the ids 1 to `rows`, and a counter `n` at 0.
