@@ -74,7 +74,7 @@ impl std::fmt::Display for Place {
     }
 }
 
-/// Takes the entry from the version that was read. A rival waits here, and then loses.
+/// Takes the entry from the version that was read. A rival waits here, and loses before any of its effect is sent.
 pub async fn take(tx: &mut Tx, place: Place, read: &Entry) -> Result<()> {
     let Place { run, range, chunk } = place;
     let sql = match read.version {
@@ -83,10 +83,8 @@ pub async fn take(tx: &mut Tx, place: Place, read: &Entry) -> Result<()> {
         ),
         version => format!("UPDATE stride_ledger SET version = version + 1 WHERE {place} AND version = {version}"),
     };
-    match tx.execute(&tx.dialect().spell(&sql), args![]).await? {
-        1 => Ok(()),
-        _ => Err(Kind::Contention.error("another attempt has moved the chunk on")),
-    }
+    let lost = Kind::Contention.error("another attempt has moved the chunk on");
+    tx.defer(&tx.dialect().spell(&sql), args![], Some(lost)).await
 }
 
 /// Writes the entry that `take` holds, and passes the gate. Only the commit may follow.
@@ -94,13 +92,12 @@ pub async fn record(tx: &mut Tx, run: &Run, place: Place, read: &Entry, next: &E
     let last_key = next.last_key.as_ref().map(Value::json).transpose()?;
     let skipped = (!next.skipped.is_empty()).then(|| Value::json(&next.skipped)).transpose()?;
     let sql = format!("UPDATE stride_ledger SET done = ?, last_key = ?, row_count = ?, skipped = ? WHERE {place}");
-    if tx.execute(&sql, args![i64::from(next.done), last_key, next.rows, skipped]).await? != 1 {
-        return Err(Kind::Permanent.error("the job's SQL ended its transaction, or changed the ledger"));
-    }
+    let gone = Kind::Permanent.error("the job's SQL ended its transaction, or changed the ledger");
+    tx.defer(&sql, args![i64::from(next.done), last_key, next.rows, skipped], Some(gone)).await?;
     let more = next.skipped.len() as i64 - read.skipped.len() as i64;
     let gate = format!("run_uuid = '{}' AND epoch = {}", run.uuid, run.epoch);
     if more != 0 {
-        tx.execute(&format!("UPDATE stride_gates SET skipped = skipped + ? WHERE {gate}"), args![more]).await?;
+        tx.defer(&format!("UPDATE stride_gates SET skipped = skipped + ? WHERE {gate}"), args![more], None).await?;
     }
     let sql = tx.dialect().spell(&format!("SELECT skipped FROM stride_gates WHERE {gate}{{for_share}}"));
     let total = tx.first(&sql, args![]).await?.ok_or_else(stopped)?.int();
@@ -111,6 +108,23 @@ pub async fn record(tx: &mut Tx, run: &Run, place: Place, read: &Entry, next: &E
         }
         None => Ok(()),
     }
+}
+
+async fn sum_and_commit(mut tx: Tx, run: Uuid) -> Result<Totals> {
+    let from = "FROM stride_ledger WHERE run_uuid = ? AND range_no >= 0";
+    let sums =
+        format!("SELECT CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(done) AS {{bigint}}), COUNT(skipped) {from}");
+    let mut totals = Totals::default();
+    if let Some(mut row) = tx.first(&tx.dialect().spell(&sums), args![run]).await? {
+        (totals.rows, totals.chunks_done) = (row.int(), row.int());
+        if row.flag() {
+            let sql = format!("SELECT skipped {from} AND skipped IS NOT NULL ORDER BY range_no, chunk_no");
+            for mut row in tx.query(&sql, args![run]).await? {
+                totals.skipped.extend(skipped(&mut row)?);
+            }
+        }
+    }
+    tx.commit().await.map(|()| totals)
 }
 
 impl Ledger {
@@ -148,7 +162,7 @@ impl Ledger {
     /// Lets commits through at the run's epoch. A gate that was opened before is never made anew.
     pub async fn open_gate(&self, namespace: &str, run: &Run) -> Result<()> {
         if run.opened > 0 {
-            return self.raise_gate(run, false).await;
+            return self.raise_gate(run, false).await.map(drop);
         }
         let insert = || async {
             let mut tx = self.db.begin(Session::OWN).await?;
@@ -166,25 +180,24 @@ impl Ledger {
             Kind::Denied => error.context("cannot write the ledger").help(help),
             _ => error,
         })?;
-        if made { Ok(()) } else { self.raise_gate(run, false).await }
+        if made { Ok(()) } else { self.raise_gate(run, false).await.map(drop) }
     }
 
-    /// Moves the gate up to the run's epoch. Once this returns, nothing claimed under an earlier one can commit.
-    pub async fn raise_gate(&self, run: &Run, succeeded: bool) -> Result<()> {
+    /// Moves the gate up to the run's epoch, and tells what has committed.
+    /// Once this returns, nothing claimed under an earlier epoch can commit.
+    pub async fn raise_gate(&self, run: &Run, succeeded: bool) -> Result<Totals> {
         let raised = despite_contention(|| async {
             let mut tx = self.db.begin(Session::OWN).await?;
-            let sql = format!(
-                "UPDATE stride_gates SET epoch = ?, succeeded = ? WHERE run_uuid = '{}' AND epoch <= ?",
-                run.uuid
-            );
-            match tx.execute(&sql, args![run.epoch, i64::from(succeeded), run.epoch]).await {
-                Ok(0) => {
-                    self.gate(&mut tx, run).await?;
-                    Err(Kind::Failed
+            let sql = "UPDATE stride_gates SET epoch = ?, succeeded = ? WHERE run_uuid = ? AND epoch <= ?";
+            match tx.execute(sql, args![run.epoch, i64::from(succeeded), run.uuid, run.epoch]).await {
+                Ok(0) => match tx.first("SELECT 1 FROM stride_gates WHERE run_uuid = ?", args![run.uuid]).await? {
+                    None => Err(self.no_gate()),
+                    Some(_) => Err(Kind::Failed
                         .error("the run's gate is ahead of the store")
-                        .help("was the store restored from a backup?"))
-                }
-                Ok(_) => tx.commit().await,
+                        .help("was the store restored from a backup?")),
+                },
+                // Every piece that passed the gate has ended by now, and no other can pass.
+                Ok(_) => sum_and_commit(tx, run.uuid).await,
                 Err(error) => {
                     tx.rollback().await;
                     if error.kind == Kind::Contention {
@@ -197,46 +210,32 @@ impl Ledger {
         raised.await.map_err(|error| if error.kind == Kind::Missing { self.no_gate() } else { error })
     }
 
-    async fn gate(&self, tx: &mut Tx, run: &Run) -> Result<i64> {
-        match tx.first(&format!("SELECT epoch FROM stride_gates WHERE run_uuid = '{}'", run.uuid), args![]).await {
-            Ok(Some(mut gate)) => Ok(gate.int()),
-            Err(error) if error.kind != Kind::Missing => Err(error),
-            _ => Err(self.no_gate()),
-        }
-    }
-
     /// A range's entries by chunk, provided that the gate is open to this run.
     pub async fn read(&self, run: &Run, range: i64) -> Result<HashMap<i64, Entry>> {
-        let mut tx = self.db.begin(Session::OWN_READ).await?;
-        if self.gate(&mut tx, run).await? != run.epoch {
-            return Err(stopped());
-        }
-        let sql = "SELECT chunk_no, version, done, last_key, row_count, skipped FROM stride_ledger";
-        let rows = tx.query(&format!("{sql} WHERE run_uuid = '{}' AND range_no = ?", run.uuid), args![range]).await?;
-        tx.commit().await?;
-        let entry = |mut row: Row| {
-            let (chunk, version, done) = (row.int(), row.int(), row.flag());
-            Ok((chunk, Entry { version, done, last_key: row.json()?, rows: row.int(), skipped: skipped(&mut row)? }))
+        let mut tx = self.db.begin(Session::ONE_READ).await?;
+        let sql =
+            "SELECT g.epoch, l.chunk_no, l.version, l.done, l.last_key, l.row_count, l.skipped FROM stride_gates g
+            LEFT JOIN stride_ledger l ON l.run_uuid = g.run_uuid AND l.range_no = ? WHERE g.run_uuid = ?";
+        let rows = match tx.query(sql, args![range, run.uuid]).await {
+            Ok(rows) if !rows.is_empty() => rows,
+            Err(error) if error.kind != Kind::Missing => return Err(error),
+            _ => return Err(self.no_gate()),
         };
-        rows.into_iter().map(entry).collect()
+        tx.commit().await?;
+        let mut entries = HashMap::new();
+        for mut row in rows {
+            if row.int() != run.epoch {
+                return Err(stopped());
+            }
+            let Some(chunk) = row.maybe_int() else { continue };
+            let (version, done, last_key, rows) = (row.int(), row.flag(), row.json()?, row.int());
+            entries.insert(chunk, Entry { version, done, last_key, rows, skipped: skipped(&mut row)? });
+        }
+        Ok(entries)
     }
 
     pub async fn totals(&self, run: Uuid) -> Result<Totals> {
-        let mut tx = self.db.begin(Session::OWN_READ).await?;
-        let from = format!("FROM stride_ledger WHERE run_uuid = '{run}' AND range_no >= 0");
-        let sums =
-            format!("SELECT CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(done) AS {{bigint}}), COUNT(skipped) {from}");
-        let mut totals = Totals::default();
-        if let Some(mut row) = tx.first(&tx.dialect().spell(&sums), args![]).await? {
-            (totals.rows, totals.chunks_done) = (row.int(), row.int());
-            if row.flag() {
-                let sql = format!("SELECT skipped {from} AND skipped IS NOT NULL ORDER BY range_no, chunk_no");
-                for mut row in tx.query(&sql, args![]).await? {
-                    totals.skipped.extend(skipped(&mut row)?);
-                }
-            }
-        }
-        tx.commit().await.map(|()| totals)
+        sum_and_commit(self.db.begin(Session::OWN_READ).await?, run).await
     }
 
     /// The job's latest run here, if it did not succeed. It shows what a lost store left unfinished.
@@ -253,7 +252,7 @@ impl Ledger {
     /// Shuts the runs' gates for good, and drops their entries.
     pub async fn forget(&self, runs: &[Uuid]) -> Result<()> {
         let runs = runs.iter().map(|run| format!("'{run}'")).collect::<Vec<_>>().join(", ");
-        let mut tx = self.db.begin(Session { timeout: std::time::Duration::from_secs(120), ..Session::OWN }).await?;
+        let mut tx = self.db.begin(Session::OWN_BULK).await?;
         let script = format!(
             "UPDATE stride_gates SET epoch = {}, sealed_at = {{now}} WHERE run_uuid IN ({runs});
              DELETE FROM stride_ledger WHERE run_uuid IN ({runs});

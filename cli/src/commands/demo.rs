@@ -12,7 +12,7 @@ use stride_consumer::Handlers;
 use stride_producer::{apply, control};
 
 const FILE: &str = include_str!("demo.toml");
-const SESSION: Session = Session { timeout: Duration::from_secs(3_600), ..Session::OWN };
+const SESSION: Session = Session { timeout: Duration::from_secs(3_600), ..Session::OWN_BULK };
 const TABLE: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, status TEXT NOT NULL, cents INTEGER NOT NULL,
     fee_cents INTEGER, settlements INTEGER NOT NULL DEFAULT 0)";
 const ORDERS: &str = "WITH RECURSIVE ids(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids LIMIT ?)

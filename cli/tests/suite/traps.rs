@@ -15,7 +15,8 @@ use stride_common::{Kind, args};
 use uuid::Uuid;
 
 const MINUTES: Duration = Duration::from_secs(600);
-const PATIENT: Session = Session { timeout: MINUTES, lock_timeout: MINUTES, idle_timeout: MINUTES, ..Session::OWN };
+const PATIENT: Session =
+    Session { timeout: MINUTES, lock_timeout: MINUTES, idle_timeout: MINUTES, ..Session::OWN_BULK };
 const ADD: &str = "UPDATE t SET n = n + 1";
 const COUNT: &str = "[jobs.count]\ntable = 't'\nsql = 'UPDATE t SET n = n + 1 WHERE {chunk}'\n";
 
@@ -151,8 +152,11 @@ fn a_ledger_entry_is_taken_once_though_an_idle_upsert_reports_a_row() {
             let (mut tx, place) = (db.begin(PATIENT).await.unwrap(), Place { run: Uuid::new_v4(), range: 0, chunk: 0 });
             tx.script(ledger::ddl(db.engine()).join(";")).await.unwrap();
             ledger::take(&mut tx, place, &Entry::default()).await.unwrap();
-            assert_eq!(ledger::take(&mut tx, place, &Entry::default()).await.unwrap_err().kind, Kind::Contention);
-            tx.rollback().await;
+            let again = async {
+                ledger::take(&mut tx, place, &Entry::default()).await?;
+                tx.commit().await
+            };
+            assert_eq!(again.await.unwrap_err().kind, Kind::Contention);
         });
     }
 }
@@ -189,7 +193,7 @@ fn a_timeout_stops_an_update_and_does_not_outlast_its_transaction() {
             tx.rollback().await;
             if database.engine != Engine::Sqlite {
                 let mut tx = db.begin(PATIENT).await.unwrap();
-                tx.execute(&database.engine.sleep(0.4), args![]).await.unwrap();
+                tx.run(tx.statement(database.engine.sleep(0.4)), true).await.unwrap();
             }
         });
         add_from_outside(&database);

@@ -9,6 +9,8 @@ use uuid::Uuid;
 /// The fixed words and catalogue queries of an engine.
 pub struct Words {
     pub quote: char,
+    /// Whether Stride's own statements are written out, several to a round trip, rather than kept prepared.
+    pub joins: bool,
     /// The server's clock, in milliseconds since 1970.
     pub now: &'static str,
     /// A primary key that numbers itself, and never uses a number twice.
@@ -56,6 +58,11 @@ pub trait Dialect: Sync {
 
     fn end(&self, _session: &Session, _id: Uuid, commit: bool) -> String {
         if commit { "COMMIT" } else { "ROLLBACK" }.into()
+    }
+
+    /// A value of one of Stride's own statements written out, unless it is to be bound.
+    fn literal(&self, _value: &Value) -> Option<String> {
+        None
     }
 
     fn class(&self, type_name: &str) -> Class;

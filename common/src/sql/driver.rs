@@ -27,10 +27,11 @@ impl Drop for Interrupt {
     }
 }
 
-/// What a statement did.
+/// What one statement did, or several.
 #[derive(Default)]
 pub(super) struct Outcome {
-    pub changed: u64,
+    /// How many rows each statement met.
+    pub changed: Vec<u64>,
     pub returned: u64,
     pub rows: Rows,
     bytes: usize,
@@ -74,7 +75,7 @@ macro_rules! drain {
         let mut outcome = Outcome::default();
         while let Some(step) = stream.try_next().await? {
             match step {
-                Either::Left(done) => outcome.changed += done.rows_affected(),
+                Either::Left(done) => outcome.changed.push(done.rows_affected()),
                 Either::Right(row) => {
                     outcome.returned += 1;
                     let Some(limit) = $keep else { continue };
@@ -146,10 +147,6 @@ impl Connection {
     pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
         let (zone, recurs) = (statement.zone, statement.recurs);
         match self {
-            // PgBouncer rules out keeping statements prepared, and preparing one is a round trip more.
-            Self::Postgres(to) if statement.own && statement.arguments.is_empty() => {
-                drain!(to.fetch_many(sqlx::raw_sql(AssertSqlSafe(statement.sql))), keep, postgres::decode)
-            }
             Self::Postgres(to) => {
                 let query = bound!(statement,
                     Argument::One(Value::Null) => postgres::UntypedNull,

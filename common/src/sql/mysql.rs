@@ -18,6 +18,7 @@ pub(super) struct MySql;
 
 static WORDS: Words = Words {
     quote: '`',
+    joins: false,
     now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
     serial: "BIGINT AUTO_INCREMENT PRIMARY KEY",
     text: "LONGTEXT",

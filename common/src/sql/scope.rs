@@ -80,7 +80,8 @@ impl Scope {
     /// Asks PostgreSQL which type each text parameter must have, as it would work out for a quoted literal.
     async fn typed(&self, tx: &mut Tx, before: &str, mut template: Template) -> Result<Template> {
         let params = template.params().map(|name| self.param(name)).collect::<Result<Vec<_>>>()?;
-        if tx.engine() != Engine::Postgres || params.is_empty() {
+        let has_one_type = |param: &&Param| matches!(param, Param::Bool(_) | Param::Moment(_) | Param::Date(_));
+        if tx.engine() != Engine::Postgres || params.iter().all(has_one_type) {
             return Ok(template);
         }
         let mut open: Vec<_> = params.iter().map(|param| matches!(param, Param::Text(_) | Param::Null)).collect();
@@ -283,12 +284,17 @@ impl Scope {
 
     /// Walks the key's index, in all the tables that share it, and returns the key of the row at `offset`.
     pub async fn walk(&self, tx: &mut Tx, bounds: Option<&Bounds>, offset: u64, from_end: bool) -> Result<Option<Key>> {
-        self.walk_below(tx, bounds, None, offset, from_end).await
+        Ok(self.walk_below(tx, bounds, None, offset..offset + 1, from_end).await?.pop())
+    }
+
+    /// The first `count` keys inside `bounds`.
+    pub async fn first_keys(&self, tx: &mut Tx, bounds: &Bounds, count: u64) -> Result<Vec<Key>> {
+        self.walk_below(tx, Some(bounds), None, 0..count, false).await
     }
 
     /// The greatest key inside `bounds` that is less than `key`.
     pub async fn key_before(&self, tx: &mut Tx, bounds: &Bounds, key: &Key) -> Result<Option<Key>> {
-        self.walk_below(tx, Some(bounds), Some(key), 0, true).await
+        Ok(self.walk_below(tx, Some(bounds), Some(key), 0..1, true).await?.pop())
     }
 
     async fn walk_below(
@@ -296,9 +302,10 @@ impl Scope {
         tx: &mut Tx,
         bounds: Option<&Bounds>,
         below: Option<&Key>,
-        offset: u64,
+        places: std::ops::Range<u64>,
         from_end: bool,
-    ) -> Result<Option<Key>> {
+    ) -> Result<Vec<Key>> {
+        let (offset, count) = (places.start, places.end - places.start);
         let (layout, dialect) = (self.layout()?, tx.dialect());
         let order = |names: &mut dyn Iterator<Item = &String>| {
             names.map(|name| format!("{name}{}", if from_end { " DESC" } else { "" })).collect::<Vec<_>>().join(", ")
@@ -330,15 +337,15 @@ impl Scope {
                 self.write(to.push(" AND ("), filter, (&Span::Whole).into())?;
                 to.push(")");
             }
-            let limit = if alone { format!("1 OFFSET {offset}") } else { (offset + 1).to_string() };
+            let limit = if alone { format!("{count} OFFSET {offset}") } else { places.end.to_string() };
             to.push(format!(" ORDER BY {} LIMIT {limit}) AS t{number}", order(&mut key.iter().map(|(name, _)| name))));
         }
         to.push(format!(
-            ") AS walked ORDER BY {} LIMIT 1 OFFSET {}",
+            ") AS walked ORDER BY {} LIMIT {count} OFFSET {}",
             order(&mut names.iter()),
             if alone { 0 } else { offset }
         ));
-        let rows = tx.fetch(to).await?;
-        Ok(rows.values.first().and_then(|row| Rows::key(row, &(0..names.len()).collect::<Vec<_>>())))
+        let positions: Vec<_> = (0..names.len()).collect();
+        Ok(tx.fetch(to).await?.values.iter().filter_map(|row| Rows::key(row, &positions)).collect())
     }
 }

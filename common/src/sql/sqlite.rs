@@ -13,6 +13,7 @@ pub(super) struct Sqlite;
 
 static WORDS: Words = Words {
     quote: '"',
+    joins: false,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
     text: "TEXT",

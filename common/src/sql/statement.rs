@@ -43,13 +43,11 @@ pub struct Statement {
     pub(super) arguments: Vec<Argument>,
     /// Whether the same text will come again, and so is worth keeping prepared.
     pub(super) recurs: bool,
-    /// Whether it holds no SQL of users'.
-    pub(super) own: bool,
 }
 
 impl Statement {
     pub(super) fn new(engine: Engine, zone: SessionZone) -> Self {
-        Self { engine, zone, sql: String::new(), arguments: Vec::new(), recurs: true, own: false }
+        Self { engine, zone, sql: String::new(), arguments: Vec::new(), recurs: true }
     }
 
     pub fn dialect(&self) -> &'static dyn Dialect {

@@ -144,7 +144,7 @@ impl StoreTx<'_> {
         let set = list(COLUMNS.split(", ").skip(1).map(|column| format!("{column} = ?")));
         let mut values = job.values()?;
         values.rotate_left(1);
-        self.execute(&format!("UPDATE @jobs SET {set} WHERE name = ?"), values).await.map(drop)
+        self.defer(&format!("UPDATE @jobs SET {set} WHERE name = ?"), values).await
     }
 
     /// Stops or restarts the job's schedule. Firings that are waiting go with it.
@@ -174,12 +174,12 @@ impl StoreTx<'_> {
         }
         self.save_job(stored).await?;
         if old.max_rows_per_second != job.max_rows_per_second {
-            self.execute("UPDATE @jobs SET paced_until = 0 WHERE name = ?", args![&stored.name]).await?;
+            self.defer("UPDATE @jobs SET paced_until = 0 WHERE name = ?", args![&stored.name]).await?;
         }
         for run in self.open_runs(&stored.name).await? {
             let limited = run.job.with_limits_of(job);
             if limited.max_chunks != run.job.max_chunks {
-                self.execute(&format!("{RECALL} AND of_run = ?"), args![run.id]).await?;
+                self.defer(&format!("{RECALL} AND of_run = ?"), args![run.id]).await?;
             }
             if limited != *run.job {
                 let held = run.held.clone().filter(|_| limited.has_conditions());
@@ -264,10 +264,10 @@ impl Store {
                 limits.iter().filter(|(source, limit)| stored.get(*source).copied() != limit.map(i64::from))
             {
                 let name = format!("{SOURCE_LIMIT}{source}");
-                tx.execute("DELETE FROM @settings WHERE name = ?", args![&name]).await?;
+                tx.defer("DELETE FROM @settings WHERE name = ?", args![&name]).await?;
                 tx.insert("@settings", limit.iter().map(|limit| args![&name, i64::from(*limit)]).collect()).await?;
-                tx.execute("UPDATE @runs SET revision = revision + 1 WHERE state = 'running'", args![]).await?;
-                tx.execute(RECALL, args![]).await?;
+                tx.defer("UPDATE @runs SET revision = revision + 1 WHERE state = 'running'", args![]).await?;
+                tx.defer(RECALL, args![]).await?;
                 tx.wake(&[Topic::Stop]);
             }
             tx.commit().await
@@ -327,7 +327,7 @@ impl Store {
             }
             let firing = decide(&mut job, summary, now);
             let sql = "UPDATE @jobs SET next_at = ?, last_fired = ? WHERE name = ?";
-            tx.execute(sql, args![job.next_at, Value::json(&job.last_fired)?, &job.name]).await?;
+            tx.defer(sql, args![job.next_at, Value::json(&job.last_fired)?, &job.name]).await?;
             if firing.cancel_open && summary.first.is_some() {
                 for old in tx.open_runs(&job.name).await? {
                     let mut run = Run { error: Some("a later firing replaced it".into()), ..old.clone() };
@@ -355,7 +355,7 @@ impl Store {
         let now = tx.now().await? * 1_000;
         let until = until.saturating_add(owed).max(now - PACE_SLACK);
         let next = if until > now { until } else { until.saturating_add(micros) };
-        tx.execute("UPDATE @jobs SET paced_until = ? WHERE name = ?", args![next, job]).await?;
+        tx.defer("UPDATE @jobs SET paced_until = ? WHERE name = ?", args![next, job]).await?;
         tx.commit().await?;
         Ok((until > now).then(|| std::time::Duration::from_micros((until - now).unsigned_abs())))
     }

@@ -46,8 +46,9 @@ impl StoreTx<'_> {
     /// Holds off a change of leader until this transaction ends, or fails if there has been one.
     pub(super) async fn pass(&mut self, fence: Option<Fence>) -> Result<()> {
         let Some(Fence(epoch)) = fence else { return Ok(()) };
-        let found = self.number("SELECT epoch FROM @leader WHERE id = 1{for_share}", args![]).await?;
-        if found == Some(epoch) { Ok(()) } else { Err(Kind::Stopped.error("another producer leads now")) }
+        let sql = "SELECT {now} FROM @leader WHERE id = 1 AND epoch = ?{for_share}";
+        self.now = self.number(sql, args![epoch]).await?;
+        self.now.map(drop).ok_or_else(|| Kind::Stopped.error("another producer leads now"))
     }
 }
 

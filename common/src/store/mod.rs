@@ -92,9 +92,13 @@ impl Store {
         self.begin(Session::OWN_READ).await
     }
 
-    /// One query, in a transaction of its own.
+    /// For one query.
+    async fn read_one(&self) -> Result<StoreTx<'_>> {
+        self.begin(Session::ONE_READ).await
+    }
+
     async fn query(&self, sql: &str, args: Vec<Value>) -> Result<Vec<Row>> {
-        let mut tx = self.read().await?;
+        let mut tx = self.read_one().await?;
         let rows = tx.query(sql, args).await?;
         tx.commit().await.map(|()| rows)
     }
@@ -107,7 +111,7 @@ impl Store {
     }
 
     pub async fn now(&self) -> Result<Millis> {
-        self.read().await?.now().await
+        self.read_one().await?.now().await
     }
 }
 
@@ -129,6 +133,11 @@ impl StoreTx<'_> {
         self.tx.execute(&self.spell(sql), args).await
     }
 
+    /// A change whose count is not needed.
+    async fn defer(&mut self, sql: &str, args: Vec<Value>) -> Result<()> {
+        self.tx.defer(&self.spell(sql), args, None).await
+    }
+
     async fn query(&mut self, sql: &str, args: Vec<Value>) -> Result<Vec<Row>> {
         self.tx.query(&self.spell(sql), args).await
     }
@@ -141,7 +150,7 @@ impl StoreTx<'_> {
     async fn insert(&mut self, into: &str, rows: Vec<Vec<Value>>) -> Result<()> {
         for rows in rows.chunks(BATCH) {
             let tuples = list(rows.iter().map(|row| format!("({})", list(row.iter().map(|_| '?')))));
-            self.execute(&format!("INSERT INTO {into} VALUES {tuples}"), rows.concat()).await?;
+            self.defer(&format!("INSERT INTO {into} VALUES {tuples}"), rows.concat()).await?;
         }
         Ok(())
     }

@@ -89,7 +89,7 @@ impl StoreTx<'_> {
         for ((numbers, (state, node, error, digest)), tickets) in groups {
             let values = [numbers.map(Value::Int).to_vec(), args![state, node, error, digest]].concat();
             for found in conditions(&tickets) {
-                self.execute(&format!("UPDATE @ranges SET {set} WHERE {found}"), values.clone()).await?;
+                self.defer(&format!("UPDATE @ranges SET {set} WHERE {found}"), values.clone()).await?;
             }
         }
         Ok(())

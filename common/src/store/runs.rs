@@ -141,7 +141,7 @@ impl StoreTx<'_> {
             return Ok(run);
         }
         values.push(run.id.into());
-        self.execute(&format!("UPDATE @runs SET {} WHERE id = ?", list(set)), values).await?;
+        self.defer(&format!("UPDATE @runs SET {} WHERE id = ?", list(set)), values).await?;
         self.wake(&[if run.state.is_at_rest() { Topic::Rest } else { Topic::Runs }]);
         if run.takes_work() {
             self.wake(&[Topic::Ranges]);
@@ -162,14 +162,11 @@ impl StoreTx<'_> {
         values.push((run.origin != Origin::Manual).then_some(run.scheduled_at).into());
         let marks = list(values.iter().map(|_| '?'));
         let sql = format!("{{insert_new}} INTO @runs ({HEAD}, {CHANGING}, slot) VALUES ({marks}){{if_new}}");
-        if self.execute(&sql, values).await? == 0 {
-            return Ok(None);
-        }
-        run.id = RunId(
-            self.number("SELECT id FROM @runs WHERE job = ? ORDER BY job DESC, id DESC LIMIT 1", args![&run.name])
-                .await?
-                .unwrap_or(0),
-        );
+        self.defer(&sql, values).await?;
+        let newest = "SELECT id, uuid FROM @runs WHERE job = ? ORDER BY job DESC, id DESC LIMIT 1";
+        let newest = self.query(newest, args![&run.name]).await?.pop().map(|mut row| (row.int(), row.text()));
+        let Some((id, _)) = newest.filter(|(_, uuid)| *uuid == run.uuid.to_string()) else { return Ok(None) };
+        run.id = RunId(id);
         self.note_run(run.id, run.state, run.error.clone());
         self.wake(&[Topic::Runs]);
         Ok(Some(run))
@@ -265,7 +262,7 @@ impl Store {
                         continue;
                     }
                     // A firing that was skipped did no work, so its time is free again.
-                    tx.execute(
+                    tx.defer(
                         "UPDATE @runs SET slot = NULL WHERE job = ? AND slot = ? AND state = 'skipped'",
                         args![job, *at],
                     )
@@ -304,7 +301,7 @@ impl Store {
                     again = format!("state <> 'done' OR {redone}");
                 }
                 let reset = "UPDATE @ranges SET state = 'pending', failures = 0, crashes = 0, due = 0, error = NULL";
-                tx.execute(&format!("{reset} WHERE run_id = ? AND ({again})"), args![id]).await?;
+                tx.defer(&format!("{reset} WHERE run_id = ? AND ({again})"), args![id]).await?;
             }
             tx.save_run(&old, run).await?;
             tx.start_queued(&job).await?;
@@ -329,7 +326,7 @@ impl Store {
 
     /// The runs that are running or stopping.
     pub async fn progress(&self, only: Option<RunId>) -> Result<Vec<Progress>> {
-        let mut tx = self.read().await?;
+        let mut tx = self.read_one().await?;
         let extra = ", (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND of_run = r.id
                 AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1),
             (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id)";
@@ -359,12 +356,12 @@ impl Store {
             if run.outcome != Some(State::Succeeded) {
                 let sql =
                     "UPDATE @ranges SET state = 'pending', due = 0 WHERE state IN ('sent', 'running') AND of_run = ?";
-                tx.execute(sql, args![run.id]).await?;
+                tx.defer(sql, args![run.id]).await?;
             }
             let notifies = run.job.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
             if notifies || run.round > 0 || !totals.skipped.is_empty() {
                 let sql = "UPDATE @runs SET skipped = ?, notify_at = ?, notify_tries = 0 WHERE id = ?";
-                tx.execute(sql, args![Value::json(&totals.skipped)?, notifies.then_some(now), run.id]).await?;
+                tx.defer(sql, args![Value::json(&totals.skipped)?, notifies.then_some(now), run.id]).await?;
             }
             let (rows, chunks_done, error) = (totals.rows, totals.chunks_done, error.clone());
             let rested =
@@ -373,7 +370,7 @@ impl Store {
             if state == State::Succeeded && run.key.is_none() {
                 let sql = "UPDATE @jobs SET last_success = ?, since_at = ? WHERE name = ?";
                 job.since = job.since.max(run.scheduled_at);
-                tx.execute(sql, args![now, job.since, &job.name]).await?;
+                tx.defer(sql, args![now, job.since, &job.name]).await?;
             } else if state == State::Failed && run.job.on_failure == OnFailure::Pause {
                 job.paused = true;
                 tx.halt_job(&mut job).await?;
@@ -400,7 +397,7 @@ impl Store {
             None => None,
         };
         let sql = "UPDATE @runs SET notify_at = ?, notify_tries = notify_tries + 1 WHERE id = ? AND epoch = ?";
-        tx.execute(sql, args![again, run.id, run.epoch]).await?;
+        tx.defer(sql, args![again, run.id, run.epoch]).await?;
         tx.note_run(run.id, if failure.is_some() { "not notified" } else { "notified" }, failure);
         tx.commit().await
     }

@@ -15,6 +15,8 @@ const BATCH_RANGES: usize = 1_000;
 /// The first batch is short, so that work starts at once.
 const FIRST_BATCH: Duration = Duration::from_millis(20);
 const LATER_BATCH: Duration = Duration::from_millis(200);
+/// How many ids are read at a time, so that narrow ranges do not cost a query each.
+const LOOK_AHEAD: u64 = 100;
 const MAX_CHUNKS_IN_SHARD: u64 = 100_000;
 /// Half of what a message may hold, since rows can grow between planning and sending.
 const PLANNED_PUSH_BYTES: usize = 450 << 10;
@@ -31,6 +33,8 @@ struct Cutting {
     /// Without `where`, so that the index alone answers.
     scope: Scope,
     pushed: Option<(Scope, Reader)>,
+    /// The next ids that have rows, as far as they have been read.
+    ahead: Vec<i128>,
 }
 
 impl Cutter {
@@ -55,7 +59,11 @@ impl Cutter {
         } else {
             None
         };
-        Ok(Self { run: run.clone(), table: Some(Cutting { db, plan, scope, pushed }), finished: false })
+        Ok(Self {
+            run: run.clone(),
+            table: Some(Cutting { db, plan, scope, pushed, ahead: Vec::new() }),
+            finished: false,
+        })
     }
 
     pub fn plan(&self) -> Option<&Plan> {
@@ -119,7 +127,7 @@ impl Cutting {
         }
     }
 
-    async fn next_range(&self, tx: &mut Tx, run: &Run, rest: Bounds) -> Result<Extent> {
+    async fn next_range(&mut self, tx: &mut Tx, run: &Run, rest: Bounds) -> Result<Extent> {
         let (range, chunk) = (run.job.range_size(), run.job.chunk_size());
         if let Some(pushed) = &self.pushed {
             return Ok(Extent {
@@ -130,9 +138,14 @@ impl Cutting {
         let Some((from, last)) = rest.ids().filter(|_| self.plan.by_ids) else {
             return self.by_rows(tx, rest, chunk, (range / chunk).max(1)).await;
         };
+        self.ahead.retain(|id| *id >= from);
+        if self.ahead.is_empty() {
+            let keys = self.scope.first_keys(tx, &rest, LOOK_AHEAD).await?;
+            // SQLite may hold a fraction between two ids, and then no jump is safe.
+            self.ahead = keys.iter().map(Key::integer).collect::<Option<_>>().unwrap_or_else(|| vec![from]);
+        }
         // The cell of the grid that holds the next id. Empty cells are jumped over.
-        // SQLite may hold a fraction between two ids, and then no jump is safe.
-        let next = self.scope.walk(tx, Some(&rest), 0, false).await?.map_or(last, |key| key.integer().unwrap_or(from));
+        let next = self.ahead.first().copied().unwrap_or(last);
         let first = next - (next - from) % i128::from(range);
         let start = if first == from { rest } else { rest.after((first - 1).into()) };
         let end = (first + i128::from(range) - 1).min(last);
