@@ -93,7 +93,7 @@ async fn embedded(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt: Ca
     };
     let (view, ()) = tokio::try_join!(async { Ok(drive.await) }, consumer.run(inbox, stop.clone()))?;
     Trouble::of("notifying").note(notify::pass(node, Some(id)).await);
-    Trouble::of("pruning").note(prune::pass(node).await);
+    Trouble::of("pruning").note(prune::pass(node, &mut Default::default()).await);
     view
 }
 

@@ -252,14 +252,22 @@ impl Ledger {
     /// Shuts the runs' gates for good, and drops their entries.
     pub async fn forget(&self, runs: &[Uuid]) -> Result<()> {
         let runs = runs.iter().map(|run| format!("'{run}'")).collect::<Vec<_>>().join(", ");
-        let mut tx = self.db.begin(Session::OWN_BULK).await?;
-        let script = format!(
+        self.prune(&format!(
             "UPDATE stride_gates SET epoch = {}, sealed_at = {{now}} WHERE run_uuid IN ({runs});
-             DELETE FROM stride_ledger WHERE run_uuid IN ({runs});
-             DELETE FROM stride_gates WHERE sealed_at < {{now}} - {SEALED_KEEP}",
+             DELETE FROM stride_ledger WHERE run_uuid IN ({runs})",
             i64::MAX
-        );
-        match tx.script(tx.dialect().spell(&script)).await {
+        ))
+        .await
+    }
+
+    /// Drops the gates that were shut long enough ago. It reads every gate.
+    pub async fn sweep_gates(&self) -> Result<()> {
+        self.prune(&format!("DELETE FROM stride_gates WHERE sealed_at < {{now}} - {SEALED_KEEP}")).await
+    }
+
+    async fn prune(&self, script: &str) -> Result<()> {
+        let mut tx = self.db.begin(Session::OWN_BULK).await?;
+        match tx.script(tx.dialect().spell(script)).await {
             Ok(_) => tx.commit().await,
             Err(error) if error.kind == Kind::Missing => Ok(()),
             Err(error) => Err(error),

@@ -55,22 +55,20 @@ impl Context {
     }
 
     pub(crate) fn blank() -> Self {
-        let (job, scheduled_at, params, bounds, idempotency_key, node, cancelled, requests) = Default::default();
-        let (run, attempt, shard, shards, shard_parameter) = (0, 0, 0, 1, None);
         Self {
-            job,
-            run,
-            attempt,
-            scheduled_at,
-            params,
-            bounds,
-            idempotency_key,
-            node,
-            shard,
-            shards,
-            shard_parameter,
-            cancelled,
-            requests,
+            job: String::new(),
+            run: 0,
+            attempt: 0,
+            scheduled_at: String::new(),
+            params: BTreeMap::new(),
+            bounds: ShownBounds::default(),
+            idempotency_key: String::new(),
+            node: String::new(),
+            shard: 0,
+            shards: 1,
+            shard_parameter: None,
+            cancelled: CancellationToken::new(),
+            requests: Arc::default(),
         }
     }
 

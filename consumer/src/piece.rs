@@ -116,14 +116,7 @@ impl<'a> Piece<'a> {
             return Ok(Prepared { returned: read.clone().unwrap_or_default(), read, ..Prepared::default() });
         }
         let (handlers, directory, timeout) = (self.handlers, self.node.config.directory(), self.run.job.timeout());
-        let caller = Caller {
-            action,
-            handlers,
-            directory,
-            timeout,
-            writes: self.task.target.is_some(),
-            has_keys: self.span.bounds().is_some(),
-        };
+        let caller = Caller { action, handlers, directory, timeout, writes: self.task.target.is_some() };
         let (returned, mut requests) = caller.call(context, read.as_deref()).await?;
         let names = self.key_names();
         for (row, error) in returned.refused {

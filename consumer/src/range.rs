@@ -3,7 +3,7 @@
 use crate::chunk::Chunk;
 use crate::context::Context;
 use crate::handler::{Call, Handlers};
-use crate::handlers::rust;
+use crate::handlers::{rust, within};
 use crate::metrics;
 use crate::pace::Pace;
 use crate::task::Task;
@@ -17,7 +17,6 @@ use stride_common::node::Node;
 use stride_common::range::{Ending, Extent, LEASE, Range};
 use stride_common::rows::Rows;
 use stride_common::run::Run;
-use stride_common::time::Period;
 use stride_common::{Error, Kind, Result};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -100,11 +99,9 @@ impl Held {
         let Some(name) = task.action.handler.as_ref().filter(|_| !task.is_step) else { return Ok(()) };
         let before = || async {
             let context = Context::new(&self.run, &self.pool.node.id, None, &Span::Whole);
-            let (limit, call) = (self.run.job.timeout().unwrap_or(Duration::MAX), context.for_call());
-            let called = tokio::time::timeout(limit, rust::call(&self.pool.handlers, name, &call, Call::Before)).await;
-            called.map_err(|_| {
-                Kind::Timeout.error(format!("timeout: the handler's `before` took over {}", Period(limit)))
-            })??;
+            let call = context.for_call();
+            let called = rust::call(&self.pool.handlers, name, &call, Call::Before);
+            within(self.run.job.timeout(), "the handler's `before`", called).await?;
             Ok((name.clone(), context))
         };
         self.work.listener.get_or_try_init(before).await.map(drop)

@@ -32,7 +32,7 @@ impl Task {
         let layout = run.plan.as_ref().filter(|_| !task.is_step).map(|plan| &plan.layout);
         let read = job.read.as_ref().filter(|_| !task.is_step && job.feed == Feed::Pull);
         let write = job.write.as_ref().filter(|_| !task.is_step);
-        let writes_here = write.is_some() && job.write_source() == job.source.as_deref();
+        let writes_here = write.is_some() && job.writes_to_its_source();
         if read.is_some() || !task.action.sql.is_empty() || writes_here {
             let db = node.source_of(job)?;
             let mut tx = db.begin(Session::reading(run)).await?;

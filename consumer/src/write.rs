@@ -37,7 +37,7 @@ impl Target {
         let table = Table::load(&mut tx, run.job.write_table().map_or("", String::as_str)).await?;
         tx.commit().await?;
         let layout = run.plan.as_ref().map(|plan| &plan.layout);
-        let elsewhere = run.job.write_source() != run.job.source.as_deref();
+        let elsewhere = !run.job.writes_to_its_source();
         let is_own = layout.is_some_and(|layout| {
             layout.table == table.sql || (elsewhere && layout.name.eq_ignore_ascii_case(&table.name))
         });
@@ -85,7 +85,7 @@ impl Target {
         {
             return Ok(());
         }
-        let here = piece.run.job.write_source() == piece.run.job.source.as_deref();
+        let here = piece.run.job.writes_to_its_source();
         let inside = match (read.and_then(|read| read.keys(&self.on)), piece.scope.as_ref().filter(|_| here)) {
             (Some(keys), _) => keys,
             (None, Some(scope)) => {
@@ -143,7 +143,7 @@ impl Target {
     }
 
     async fn put(&self, tx: &mut Tx, piece: &Piece<'_>, fields: &Fields<'_>, mut rows: &[Vec<Value>]) -> Result<()> {
-        let here = piece.run.job.write_source() == piece.run.job.source.as_deref();
+        let here = piece.run.job.writes_to_its_source();
         let within = piece.span.bounds().filter(|_| self.is_own && here && same_names(&self.on, &piece.key_names()));
         while !rows.is_empty() {
             let (batch, rest) = rows.split_at(tx.dialect().batch(rows));

@@ -1,6 +1,6 @@
 //! What people ask of runs, through the commands or the API: start, pause, resume, cancel and retry.
 
-use crate::apply::check_params;
+use crate::apply::{check_params, check_sql};
 use crate::duties::settle::settle;
 use std::collections::HashMap;
 use stride_common::config::Config;
@@ -196,7 +196,7 @@ pub async fn switch_job(node: &Node, name: &str, paused: bool) -> Result<Option<
         return Err(retired(name));
     }
     node.store.switch_job(name, |job| job.paused = paused).await?;
-    Ok(node.store.job_views().await?.into_iter().find(|view| view.name == name))
+    node.store.job_view(name).await
 }
 
 fn retired(name: &str) -> Error {
@@ -281,7 +281,7 @@ pub async fn retry(node: &Node, id: RunId) -> Result<Run> {
         } else {
             run.job.with_action_of(&stored.job)?
         };
-        check_params(&node.config, &run.name, &job)?;
+        check_sql(&node.config, &run.name, &job)?;
         (run.job, run.state, run.error, run.chunk_limit) = (job.into(), State::Queued, None, None);
         (run.epoch, run.round) = (run.epoch + 1, run.round + 1);
         Ok(())

@@ -20,9 +20,8 @@ async fn untransactional(node: &Node, job: &Job) -> Result<Option<(Table, Engine
     if let Some(source) = job.source.as_deref().filter(|_| !all.is_empty()) {
         let engine = node.source(source)?.engine();
         changed.extend(all.iter().filter_map(|sql| Change::of(sql, engine)).map(|change| (source, change.table)));
-        // Only an INSERT is sure to change no table but the first that it names.
-        let inserts = |sql: &String| Change::of(sql, engine).is_some_and(|change| change.rights.contains(&"INSERT"));
-        changed.extend(job.table.clone().filter(|_| !job.action().sql.iter().all(inserts)).map(|name| (source, name)));
+        let is_alone = |sql: &String| Change::of(sql, engine).is_some_and(|change| change.is_alone);
+        changed.extend(job.table.clone().filter(|_| !job.action().sql.iter().all(is_alone)).map(|name| (source, name)));
     }
     changed.extend(job.write_source().zip(job.write_table().cloned()));
     for (source, name) in changed {
@@ -51,4 +50,11 @@ pub async fn need_for_ledger(node: &Node, job: &Job) -> Result<()> {
         return Err(without_transactions(&table, engine, "only `ledger = false` can run on it, at least once"));
     }
     Ok(())
+}
+
+/// The same for a run, which may have passed no `stride check`. Outside MySQL, where a whole engine lacks
+/// transactions, a job with no table is spared the catalogue's queries.
+pub(crate) async fn need_at_start(node: &Node, job: &Job) -> Result<()> {
+    let is_spared = job.table.is_none() && node.ledger(job.ledger_source())?.db.engine() != Engine::MySql;
+    if is_spared { Ok(()) } else { need_for_ledger(node, job).await }
 }

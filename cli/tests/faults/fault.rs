@@ -106,7 +106,7 @@ impl Fault {
     /// Returns once the fault is over, or with `None` if it found no target.
     pub fn strike(self, world: &World, random: &mut Rng) -> Option<()> {
         use Fault::*;
-        let ([redis, kafka, store, source], main) = (&world.turns, &world.main_servers.0);
+        let ([redis, kafka, store, source], main) = (&world.turns, &world.main_servers);
         let sent = match self {
             KillConsumer | KillConsumerAtCommit | KillLeader | KillLeaderAtCommit => Signal::KILL,
             TerminateConsumer | TerminateLeader => Signal::TERM,
@@ -139,7 +139,7 @@ impl Fault {
                 world.site.delete_topic().then_some(())
             }
             CrashStore => outage(store, main, "kill", world.server, random),
-            CrashSource => outage(source, &world.source_servers.0, "kill", world.server, random),
+            CrashSource => outage(source, &world.source_servers, "kill", world.server, random),
             // Its next pieces begin late, and it hears nothing of a pause or a cancel meanwhile.
             DeafenConsumer => {
                 let member = world.consumer(random)?;

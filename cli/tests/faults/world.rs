@@ -1,6 +1,6 @@
 //! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
 
-use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site};
+use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site, Started};
 use std::process::Command;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -14,24 +14,6 @@ pub struct Member {
     pub process: Process,
     pub store: Proxy,
     pub source: Proxy,
-}
-
-/// Deletes a set of servers and its data when it is dropped.
-pub struct Servers(pub Services);
-
-impl Servers {
-    fn start(number: u16, names: &str) -> Self {
-        let servers = Self(Services::private(number));
-        servers.0.command("wipe");
-        servers.0.command(&format!("start {names}"));
-        servers
-    }
-}
-
-impl Drop for Servers {
-    fn drop(&mut self) {
-        self.0.command("wipe");
-    }
 }
 
 pub struct World {
@@ -48,8 +30,8 @@ pub struct World {
     pub turns: [Mutex<()>; 4],
     /// How many consumers cannot hear the store just now.
     pub deaf: AtomicUsize,
-    pub main_servers: Servers,
-    pub source_servers: Servers,
+    pub main_servers: Started,
+    pub source_servers: Started,
     watcher: Mutex<Option<Session>>,
 }
 
@@ -98,11 +80,11 @@ impl World {
     pub fn new(engine: Engine) -> Self {
         let server = if engine == Engine::Postgres { "postgres" } else { "mysql" };
         let first = if engine == Engine::Postgres { 3 } else { 5 };
-        let main_servers = Servers::start(first, &format!("{server} redis kafka"));
-        let source_servers = Servers::start(first + 1, server);
-        let [source, decoy] = [(); 2].map(|()| Database::on(&source_servers.0, engine));
+        let main_servers = Services::private(first, &format!("{server} redis kafka"));
+        let source_servers = Services::private(first + 1, server);
+        let [source, decoy] = [(); 2].map(|()| Database::on(&source_servers, engine));
         JOBS.iter().for_each(|table| [&source, &decoy].iter().for_each(|db| db.counters(table, ROWS)));
-        let mut site = Site::cluster_on(&main_servers.0, engine);
+        let mut site = Site::cluster_on(&main_servers, engine);
         let head = site.head.replacen(&site.db.url, "${STORE}", 1).replacen(&site.db.url, "${SOURCE}", 1);
         site.head = format!("max_clock_skew = 'off'\n{head}");
         site.jobs(&file(engine));

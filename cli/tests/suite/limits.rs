@@ -290,7 +290,7 @@ impl Drop for Frozen {
 
 #[test]
 fn a_run_holds_while_postgresqls_replica_is_behind_frozen_or_gone() {
-    let services = Services::private(2).started("postgres postgres-replica");
+    let services = Services::private(2, "postgres postgres-replica");
     let site = site_on(&services, Engine::Postgres);
     let url = services.url(Engine::Postgres, "stride").replace(&services.address(0), &services.address(7));
     let mut replica = Session::open(&url).unwrap();
@@ -314,7 +314,7 @@ fn a_run_holds_while_postgresqls_replica_is_behind_frozen_or_gone() {
 
 #[test]
 fn a_run_holds_while_mysqls_replica_is_unlisted_stopped_or_behind() {
-    let services = Services::private(2).started("mysql mysql-replica");
+    let services = Services::private(7, "mysql mysql-replica");
     let mut site = site_on(&services, Engine::MySql);
     let url = services.url(Engine::MySql, "stride").replace(&services.address(5), &services.address(8));
     site.jobs(&count(true, "max_replica_lag = '2s'"));

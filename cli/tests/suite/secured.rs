@@ -71,7 +71,7 @@ fn a_cluster_runs_over_redis_with_a_password_and_tls_and_says_why_it_is_turned_a
 
 #[test]
 fn the_lock_and_the_wake_ups_follow_sentinel_to_a_new_master() {
-    let services = Services::private(2).started("redis-secure redis-replica redis-sentinel");
+    let services = Services::private(1, "redis-secure redis-replica redis-sentinel");
     let mut site = Site::cluster(Engine::Postgres);
     let sentinel = format!("'rediss://:${{SECRET}}@stride'\nsentinels = ['{}']", services.address(11));
     site.head = site.head.replace(&format!("'{}'", Services::shared().redis()), &sentinel);

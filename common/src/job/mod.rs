@@ -258,6 +258,11 @@ impl Job {
         self.write.as_ref().and_then(|write| write.source.as_deref().or(self.source.as_deref()))
     }
 
+    /// Whether it has a `write`, and that goes to its own source.
+    pub fn writes_to_its_source(&self) -> bool {
+        self.write.is_some() && self.write_source() == self.source.as_deref()
+    }
+
     /// Whether the job's chunks count towards the source's `max_chunks`.
     pub fn uses(&self, source: &str) -> bool {
         [self.source.as_deref(), self.write_source()].contains(&Some(source))

@@ -24,6 +24,8 @@ pub struct Change {
     pub table: String,
     /// The rights that such a statement needs on the table.
     pub rights: &'static [&'static str],
+    /// Whether it is sure to change no other table, as those that insert are.
+    pub is_alone: bool,
 }
 
 impl Change {
@@ -44,6 +46,6 @@ impl Change {
         while words.next() == Some(".") {
             table = format!("{table}.{}", words.next()?);
         }
-        Some(Self { table, rights })
+        Some(Self { table, rights, is_alone: rights.contains(&"INSERT") })
     }
 }

@@ -21,7 +21,8 @@ impl Manager for Connector {
     type Error = Error;
 
     async fn create(&self) -> Result<Connection> {
-        let opened = timeout(CONNECT_TIMEOUT, Connection::open(&self.0)).await;
+        // Boxed, or every transaction's future would hold this one, and nest past the compiler's limit.
+        let opened = timeout(CONNECT_TIMEOUT, Box::pin(Connection::open(&self.0))).await;
         opened.unwrap_or_else(|_| Err(Kind::Unreachable.error("no answer in 5 s"))).map_err(|error| {
             let kind = if error.kind == Kind::Contention { error.kind } else { Kind::Unreachable };
             let help = match self.0.file() {

@@ -172,7 +172,15 @@ pub struct Layout {
     pub shared: Vec<(String, Column)>,
 }
 
+fn is_one_integer(key: &[Column]) -> bool {
+    matches!(key, [Column { class: Class::Integer, .. }])
+}
+
 impl Layout {
+    pub fn has_ids(&self) -> bool {
+        is_one_integer(&self.key)
+    }
+
     /// The layout, and its tables with the job's own first.
     pub async fn of(tx: &mut Tx, job: &Job, table: &str) -> Result<(Self, Vec<Table>)> {
         let table = Table::load(tx, table).await?;
@@ -184,7 +192,7 @@ impl Layout {
         for column in &mut key {
             check_order(tx, job, &table, column).await?;
         }
-        let integer = matches!(key.as_slice(), [Column { class: Class::Integer, .. }]);
+        let integer = is_one_integer(&key);
         if job.split == Split::Ids && !integer {
             let help = "remove `split`, or write \"rows\"";
             return Err(Error::usage("`split = \"ids\"` needs a key of one integer column", help));

@@ -31,22 +31,24 @@ fn read(row: &mut Row) -> Result<Range> {
 /// Conditions that find these ranges, at whatever attempt, in the order in which they are locked. Each names ranges
 /// of near numbers, so that one short stretch of the primary key for each run holds them.
 fn conditions(tickets: &[Ticket]) -> Vec<String> {
-    let mut places: Vec<_> = tickets.iter().map(|ticket| (ticket.range >> 8, ticket.run, ticket.range)).collect();
-    places.sort_unstable();
-    let condition = |places: &[(i64, RunId, i64)]| {
-        let (runs, numbers) = (|| places.chunk_by(|a, b| a.1 == b.1), || places.iter().map(|place| place.2));
+    const NEAR: i64 = 256;
+    let stretch = |ticket: &Ticket| ticket.range.div_euclid(NEAR);
+    let mut tickets = tickets.to_vec();
+    tickets.sort_unstable_by_key(|ticket| (stretch(ticket), ticket.run, ticket.range));
+    let condition = |near: &[Ticket]| {
+        let (runs, numbers) = (|| near.chunk_by(|a, b| a.run == b.run), || near.iter().map(|ticket| ticket.range));
         let (least, greatest) = (numbers().min().unwrap_or(0), numbers().max().unwrap_or(0));
         let mut sql =
-            format!("run_id IN ({}) AND range_no BETWEEN {least} AND {greatest}", list(runs().map(|run| run[0].1)));
+            format!("run_id IN ({}) AND range_no BETWEEN {least} AND {greatest}", list(runs().map(|run| run[0].run)));
         if least < greatest {
             let each = runs().map(|run| {
-                format!("run_id = {} AND range_no IN ({})", run[0].1, list(run.iter().map(|place| place.2)))
+                format!("run_id = {} AND range_no IN ({})", run[0].run, list(run.iter().map(|ticket| ticket.range)))
             });
             sql += &format!(" AND ({})", each.collect::<Vec<_>>().join(" OR "));
         }
         sql
     };
-    places.chunk_by(|a, b| a.0 == b.0).flat_map(|near| near.chunks(BATCH)).map(condition).collect()
+    tickets.chunk_by(|a, b| stretch(a) == stretch(b)).flat_map(|near| near.chunks(BATCH)).map(condition).collect()
 }
 
 impl StoreTx<'_> {

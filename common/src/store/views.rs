@@ -231,6 +231,23 @@ impl StoreTx<'_> {
         }
         Ok(views)
     }
+
+    /// In the order of their names.
+    async fn job_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<JobView>> {
+        let mut jobs = self.jobs(condition, args.clone()).await?;
+        jobs.sort_by(|a, b| a.name.cmp(&b.name));
+        let sql = format!(
+            "SELECT r.job, r.id, r.state, r.scheduled_at FROM @jobs j JOIN @runs r ON r.id = (SELECT id FROM @runs
+             WHERE job = j.name AND state <> 'skipped' ORDER BY job DESC, id DESC LIMIT 1) WHERE {condition}"
+        );
+        let mut last = HashMap::new();
+        for mut row in self.query(&sql, args).await? {
+            let (job, id) = (row.text(), RunId(row.int()));
+            last.insert(job, LastRun { id, state: row.parse()?, scheduled_at: rfc3339(row.int()) });
+        }
+        let now = self.now().await?;
+        jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect()
+    }
 }
 
 impl Store {
@@ -246,18 +263,11 @@ impl Store {
     }
 
     pub async fn job_views(&self) -> Result<Vec<JobView>> {
-        let jobs = self.jobs().await?;
-        let sql = "SELECT r.job, r.id, r.state, r.scheduled_at FROM @jobs j JOIN @runs r
-            ON r.id = (SELECT id FROM @runs WHERE job = j.name AND state <> 'skipped' ORDER BY job DESC, id DESC LIMIT 1)";
-        let mut last = HashMap::new();
-        for mut row in self.query(sql, args![]).await? {
-            last.insert(
-                row.text(),
-                LastRun { id: RunId(row.int()), state: row.parse()?, scheduled_at: rfc3339(row.int()) },
-            );
-        }
-        let now = self.now().await?;
-        jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect()
+        self.read().await?.job_views("retired = 0", args![]).await
+    }
+
+    pub async fn job_view(&self, name: &str) -> Result<Option<JobView>> {
+        Ok(self.read().await?.job_views("name = ?", args![name]).await?.pop())
     }
 
     /// Producers, and then consumers in the order that strategies use.

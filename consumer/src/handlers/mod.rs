@@ -13,6 +13,13 @@ use stride_common::rows::{Returned, Rows};
 use stride_common::time::Period;
 use stride_common::{Kind, Result};
 
+/// Gives a call the job's `timeout`.
+pub async fn within<T>(limit: Option<Duration>, what: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let limit = limit.unwrap_or(Duration::MAX);
+    let late = |_| Kind::Timeout.error(format!("timeout: {what} did not finish within {}", Period(limit)));
+    tokio::time::timeout(limit, call).await.map_err(late)?
+}
+
 pub struct Caller<'a> {
     pub action: &'a Action,
     pub handlers: &'a Handlers,
@@ -21,7 +28,6 @@ pub struct Caller<'a> {
     pub timeout: Option<Duration>,
     /// Whether the rows that come back are written. If not, only those with `_error` are looked at.
     pub writes: bool,
-    pub has_keys: bool,
 }
 
 impl Caller<'_> {
@@ -46,21 +52,12 @@ impl Caller<'_> {
                     self.read_lines(&rust::call(self.handlers, name, &context, Call::Handle(lines()?)).await?)
                 }
                 (_, Some(url)) => http::call(url, &self.action.headers, &context, rows, self.writes).await,
-                _ => self.read_lines(
-                    &command::call(
-                        self.action,
-                        self.directory,
-                        &context,
-                        lines()?,
-                        self.writes || self.has_keys || rows.is_some(),
-                    )
-                    .await?,
-                ),
+                _ => {
+                    let is_heard = self.writes || context.end().is_some() || rows.is_some();
+                    self.read_lines(&command::call(self.action, self.directory, &context, lines()?, is_heard).await?)
+                }
             }
         };
-        let limit = self.timeout.unwrap_or(Duration::MAX);
-        let late = |_| Kind::Timeout.error(format!("timeout: the action did not finish within {}", Period(limit)));
-        let returned = tokio::time::timeout(limit, called).await.map_err(late)??;
-        Ok((returned, context.take_requests()))
+        Ok((within(self.timeout, "the action", called).await?, context.take_requests()))
     }
 }

@@ -77,12 +77,11 @@ pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Sco
         Some(keys) => keys,
         None => ends(&mut tx, &scope, within.as_ref()).await?,
     };
-    let integer = matches!(layout.key.as_slice(), [Column { class: Class::Integer, .. }]);
     let estimated_rows = tables.iter().map(|table| table.estimated_rows).sum();
     let (by_ids, reason) = match (job.split, &keys) {
         (Split::Ids | Split::Rows, _) => (job.split == Split::Ids, "the job says so"),
         _ if !layout.shared.is_empty() => (false, "other tables share the key"),
-        _ if !integer => (false, "the key is not one integer"),
+        _ if !layout.has_ids() => (false, "the key is not one integer"),
         _ if !layout.unique => (false, "the key may repeat"),
         (_, Some(keys)) if !is_dense(&mut tx, &scope, keys, estimated_rows).await? => {
             (false, "rows fill less than a tenth of the span of ids")

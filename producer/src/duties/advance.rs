@@ -7,7 +7,6 @@ use std::time::Duration;
 use stride_common::node::Node;
 use stride_common::range::{AFTER, BEFORE, RangeState};
 use stride_common::run::{Run, State};
-use stride_common::sql::Engine;
 use stride_common::store::Progress;
 use stride_common::wake::POLL;
 use stride_common::{Kind, Result};
@@ -62,10 +61,7 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     if run.opened != run.epoch {
         metrics::expect(&run);
         let ledger = node.ledger(run.job.ledger_source())?;
-        // A trigger's run has passed no `stride check`. Small jobs on other engines are spared the catalogue's queries.
-        if run.job.table.is_some() || ledger.db.engine() == Engine::MySql {
-            transactions::need_for_ledger(node, &run.job).await?;
-        }
+        transactions::need_at_start(node, &run.job).await?;
         ledger.open_gate(&node.config.namespace, &run).await?;
         let held = hold::reason(node, &run).await;
         run.opened = run.epoch;

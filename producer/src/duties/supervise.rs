@@ -1,7 +1,7 @@
 //! Gives each run that needs a step a task of its own, so that a slow source delays no other job.
 
 use super::{Lead, advance, hold};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use stride_common::run::{RunId, State};
 use stride_common::service::Trouble;
@@ -32,12 +32,11 @@ pub async fn run(lead: Lead) {
         }
         let started = Instant::now();
         if let Some(runs) = trouble.note(lead.node.store.progress(lead.only).await) {
-            let (mut wanted, open) =
-                (HashSet::new(), runs.iter().map(|progress| progress.run.id).collect::<HashSet<_>>());
+            let mut current = HashMap::new();
             for progress in runs {
                 let run = &progress.run;
                 let (step, watch) = (Task::Advance(run.id, run.epoch), Task::Hold(run.id, run.epoch, run.revision));
-                wanted.extend([step, watch]);
+                current.insert(run.id, [step, watch]);
                 if run.state == State::Running && run.opened == run.epoch && run.job.has_conditions() {
                     active.entry(watch).or_insert_with(|| tasks.spawn(hold::watch(lead.clone(), run.clone())));
                 }
@@ -45,15 +44,12 @@ pub async fn run(lead: Lead) {
                     active.entry(step).or_insert_with(|| tasks.spawn(advance::run(lead.clone(), progress)));
                 }
             }
-            // A task whose run is gone has just brought it to rest, or will find that it has moved on.
-            let superseded = |task: &Task| {
-                let (Task::Advance(id, _) | Task::Hold(id, ..)) = *task;
-                matches!(task, Task::Hold(..)) || open.contains(&id)
+            let superseded = |task: &Task| match task {
+                // A step whose run is gone has just brought it to rest, or will find that it has moved on.
+                Task::Advance(id, _) => current.get(id).is_some_and(|tasks| !tasks.contains(task)),
+                Task::Hold(id, ..) => current.get(id).is_none_or(|tasks| !tasks.contains(task)),
             };
-            active
-                .iter()
-                .filter(|(task, _)| !wanted.contains(task) && superseded(task))
-                .for_each(|(_, task)| task.abort());
+            active.iter().filter(|(task, _)| superseded(task)).for_each(|(_, task)| task.abort());
         }
         super::rest_after(started).await;
         tokio::select! { () = changed.wait(POLL) => {}, Some(_) = tasks.join_next() => {} }

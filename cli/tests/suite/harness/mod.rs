@@ -10,7 +10,7 @@ mod site;
 pub use database::{Database, Engine, Session};
 pub use process::{Output, Process, program};
 pub use proxy::{Fate, Point, Proxy};
-pub use services::Services;
+pub use services::{Services, Started};
 pub use site::Site;
 
 use std::sync::LazyLock;

@@ -3,7 +3,6 @@
 use super::{Engine, Output};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone)]
 pub struct Services {
@@ -11,22 +10,19 @@ pub struct Services {
     pub directory: PathBuf,
 }
 
-/// A private set that one test has to itself. It is wiped when this is dropped.
-pub struct Started {
-    services: Services,
-    _turn: MutexGuard<'static, ()>,
-}
+/// A private set, which is wiped when this is dropped.
+pub struct Started(Services);
 
 impl std::ops::Deref for Started {
     type Target = Services;
     fn deref(&self) -> &Services {
-        &self.services
+        &self.0
     }
 }
 
 impl Drop for Started {
     fn drop(&mut self) {
-        self.services.command("wipe");
+        self.command("wipe");
     }
 }
 
@@ -40,17 +36,11 @@ impl Services {
         }
     }
 
-    /// Another set, which is not started yet. Each user has its own `number`, from 1 up.
-    pub fn private(number: u16) -> Self {
+    /// Starts these servers of another set afresh. Each user has its own `number`, from 1 up.
+    pub fn private(number: u16, names: &str) -> Started {
+        assert_ne!(number, 0, "the shared set is never wiped");
         let port = Self::shared().port + 20 * number;
-        Self { port, directory: std::env::temp_dir().join(format!("stride-private-{port}")) }
-    }
-
-    /// Starts these servers of a private set afresh, once no other test has a set started in this way.
-    pub fn started(self, names: &str) -> Started {
-        static TURN: Mutex<()> = Mutex::new(());
-        assert_ne!(self.port, Self::shared().port, "the shared set is never wiped");
-        let started = Started { services: self, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
+        let started = Started(Self { port, directory: std::env::temp_dir().join(format!("stride-private-{port}")) });
         started.command("wipe");
         started.command(&format!("start {names}"));
         started
