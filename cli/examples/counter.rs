@@ -55,11 +55,19 @@ impl Handler for Listen {
 }
 
 /// Counts, but at a row whose `n` is negative it fails in the way that the parameter `fault` names.
+/// With `stall`, it never begins.
 struct Fail;
 
 impl Handler for Fail {
     type Input = Counter;
     type Output = Counter;
+
+    async fn before(&self, context: &Context) -> Result<(), Failure> {
+        if context.param::<String>("fault").is_ok_and(|fault| fault == "stall") {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
 
     async fn handle(&self, context: &Context, rows: Vec<Counter>) -> Result<Vec<Counter>, Failure> {
         for Counter { id, .. } in rows.iter().filter(|row| row.n < 0) {

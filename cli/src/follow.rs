@@ -65,12 +65,14 @@ async fn watch(node: &Node, id: RunId) -> Result<RunView> {
     let (mut rested, mut trouble) = (node.wake.listen(Topic::Rest), Trouble::of("reading the run"));
     let mut progress = Progress::new();
     loop {
+        let asked = Instant::now();
         match node.store.run_view(id).await {
             Err(error) if error.kind == Kind::Missing => return Err(error),
             Ok(view) if view.state.is_at_rest() => return Ok(view),
             read => trouble.note(read).iter().for_each(|view| progress.show(view)),
         }
-        rested.wait(POLL).await;
+        // The view counts every range, which for a long run must not become the store's main work.
+        rested.wait((50 * asked.elapsed()).clamp(POLL, 4 * POLL)).await;
     }
 }
 

@@ -13,9 +13,6 @@ use crate::{Kind, Result};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// Connections for a ledger that lives in the store. They are apart from the store's own, which keep the leases.
-const STORE_LEDGER_CONNECTIONS: usize = 4;
-
 pub struct Node {
     /// The host, the process id and a random part.
     pub id: String,
@@ -46,7 +43,8 @@ impl Node {
         let wake = Wake::new(redis.clone(), &id);
         let address = config.store_address()?;
         let store = Store::new(Db::new(address.clone(), 6)?, &config.namespace, wake.clone());
-        let store_ledger = Db::new(address, STORE_LEDGER_CONNECTIONS)?;
+        // A ledger that lives in the store has connections apart from the store's own, which keep the leases.
+        let store_ledger = Db::new(address, (config.consumer.threads / 8).clamp(4, 16))?;
         Ok(Arc::new(Self { id, config, store, redis, wake, store_ledger, sources: Mutex::default() }))
     }
 

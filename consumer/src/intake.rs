@@ -23,6 +23,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 const BEAT: Duration = Duration::from_secs(1);
+/// How long after a report acknowledgements gather, unless a claim or a heartbeat takes them along.
+const GATHER: Duration = Duration::from_millis(10);
 const MOST_CLAIMS: usize = 500;
 /// How long, past the grace period, the last acknowledgements may take.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -156,12 +158,13 @@ impl Intake {
         let node = self.pool.node.clone();
         let (mut stops, mut trouble) = (node.wake.listen(Topic::Stop), Trouble::of("reporting to the store"));
         let (started, mut next_beat, mut grace_ends) = (Instant::now(), Instant::now(), None);
-        let mut told = None;
+        let (mut told, mut acks_due) = (None, started);
         loop {
             tokio::select! {
                 Some(delivery) = inbox.deliveries.recv(), if self.deliveries.len() < MOST_CLAIMS => self.receive(delivery),
                 Some(ended) = self.running.join_next_with_id() => self.finish(ended),
                 () = sleep_until(next_beat) => {}
+                () = sleep_until(acks_due), if !self.acks.is_empty() => {}
                 () = stops.wait(Duration::MAX), if !self.works.is_empty() => next_beat = Instant::now(),
                 Ok(()) = inbox.partitions.changed() => {}
                 () = stop.cancelled(), if !self.leaving => {
@@ -182,7 +185,7 @@ impl Intake {
             self.member.partitions = partitions.clone().unwrap_or_default();
             let changed = told.as_ref() != Some(&self.member);
             let beat = changed || Instant::now() >= next_beat;
-            if beat || !self.acks.is_empty() || !self.deliveries.is_empty() {
+            if beat || !self.deliveries.is_empty() || (!self.acks.is_empty() && Instant::now() >= acks_due) {
                 let (member, due) = (self.member.clone(), Instant::now() + BEAT);
                 match trouble.note(self.report(beat).await) {
                     Some(overdue) if beat => {
@@ -203,6 +206,7 @@ impl Intake {
                         next_beat = Instant::now();
                     }
                 }
+                acks_due = Instant::now() + GATHER;
             }
             let Some(grace_ends) = grace_ends else { continue };
             if (self.held.is_empty() && self.acks.is_empty()) || Instant::now() > grace_ends + LAST_WORDS {

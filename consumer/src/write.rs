@@ -31,6 +31,18 @@ fn same_names(a: &[String], b: &[String]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
+/// Whether the rows have integer keys that rise, and that were read in that order. Most do, and need no other check.
+fn follow(read: &Rows, rows: &Rows, on: &[String]) -> bool {
+    let (Some(&[from]), Some(&[at])) = (read.positions(on).as_deref(), rows.positions(on).as_deref()) else {
+        return false;
+    };
+    let (mut read, mut last) = (read.values.iter(), None);
+    rows.values.iter().all(|row| match row[at] {
+        Value::Int(id) => last.replace(id) < Some(id) && read.any(|read| read[from] == row[at]),
+        _ => false,
+    })
+}
+
 impl Target {
     pub async fn new(db: Db, run: &Run, write: &Write) -> Result<Self> {
         let mut tx = db.begin(Session::reading(run)).await?;
@@ -59,7 +71,7 @@ impl Target {
 
     /// Refuses a row that is given twice, or that belongs to another chunk and would be done again there.
     async fn check(&self, tx: &mut Tx, piece: &Piece<'_>, read: Option<&Rows>, rows: &Rows) -> Result<()> {
-        if self.mode == Mode::Insert {
+        if self.mode == Mode::Insert || read.is_some_and(|read| follow(read, rows, &self.on)) {
             return Ok(());
         }
         let lacking = || {
@@ -213,5 +225,22 @@ impl Target {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_keys_that_were_read_and_come_once_pass_unhashed() {
+        let on = ["id".to_owned()];
+        let rows =
+            |ids: &[i64]| Rows { columns: on.to_vec(), values: ids.iter().map(|id| vec![(*id).into()]).collect() };
+        for (ids, passes) in
+            [(&[1, 2, 4][..], true), (&[4], true), (&[2, 2], false), (&[2, 3], false), (&[4, 1], false)]
+        {
+            assert_eq!(follow(&rows(&[1, 2, 2, 4]), &rows(ids), &on), passes, "{ids:?}");
+        }
     }
 }

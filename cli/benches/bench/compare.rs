@@ -1,7 +1,7 @@
 //! Times several ways of doing the same work, side by side.
 
 use crate::harness::{Database, Engine, Process, Session};
-use crate::{peak_memory, quantile, setting, spread};
+use crate::{machine_cpu, peak_memory, quantile, setting, spread};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -75,20 +75,23 @@ pub fn settle_table(db: &Database) {
 /// Times each way on a fresh table, in an order that turns, and checks every row. The first way is the baseline.
 /// Returns each one's median rows a second.
 pub fn compare<const WAYS: usize>(db: &Database, rows: i64, ways: [Way<'_>; WAYS]) -> [(&'static str, f64); WAYS] {
-    let (mut rates, mut peaks) = (ways.map(|_| Vec::new()), [None; WAYS]);
+    let (mut rates, mut work, mut peaks) = (ways.map(|_| Vec::new()), ways.map(|_| Vec::new()), [None; WAYS]);
     let rounds = setting("STRIDE_ROUNDS", 5) as usize;
     for turn in (0..rounds).flat_map(|round| (0..WAYS).map(move |way| (way + round) % WAYS)) {
         fresh_table(db, rows);
+        let before = machine_cpu();
         let cost = ways[turn].1();
+        work[turn].push(machine_cpu() - before);
         assert_eq!(db.tally("t"), [(1, rows)]);
         rates[turn].push(rows as f64 / cost.seconds);
         peaks[turn] = cost.memory.into_iter().chain(peaks[turn]).reduce(f64::max);
     }
     let medians: [_; WAYS] = std::array::from_fn(|way| (ways[way].0, quantile(rates[way].clone(), 0.5)));
     println!("  {rows} rows, {rounds} rounds");
-    for (((name, median), rates), peak) in medians.iter().zip(&rates).zip(peaks) {
-        let memory = peak.map_or(String::new(), |peak| format!(", {peak:.0} MB"));
-        println!("  {name}: {} rows/s, {:.2} of the baseline{memory}", spread(rates, 0), median / medians[0].1);
+    for (way, (name, median)) in medians.iter().enumerate() {
+        let memory = peaks[way].map_or(String::new(), |peak| format!(", {peak:.0} MB"));
+        let (rates, work, ratio) = (spread(&rates[way], 0), spread(&work[way], 1), median / medians[0].1);
+        println!("  {name}: {rates} rows/s, {ratio:.2} of the baseline, {work} s of the machine's CPU{memory}");
     }
     medians
 }

@@ -63,6 +63,14 @@ fn cpu(process: &Process) -> f64 {
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
+/// Seconds of CPU that the whole machine has spent at work so far.
+fn machine_cpu() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(7).map(|ticks| ticks.parse().unwrap()).collect();
+    let (idle, waiting) = (ticks[3], ticks[4]);
+    (ticks.iter().sum::<f64>() - idle - waiting) / 100.0
+}
+
 /// A store's table by its full name.
 fn table(site: &Site, name: &str) -> String {
     format!("stride_{}_{name}", site.namespace)

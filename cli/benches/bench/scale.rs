@@ -2,7 +2,8 @@
 
 use crate::compare::finish;
 use crate::harness::{Engine, Process, Site, wait_until};
-use crate::{cpu, quantile, spread};
+use crate::{cpu, machine_cpu, quantile, seconds, spread};
+use std::collections::BTreeMap;
 
 /// A job of so many one-chunk ranges, whose handler only waits.
 fn site(ranges: i64, milliseconds: u64, threads: usize) -> Site {
@@ -20,28 +21,50 @@ fn run(site: &Site, ranges: i64) -> f64 {
     took
 }
 
+/// For the last run: how long the consumers took until each had claimed a range, and how far apart they ended.
+fn start_and_tail(site: &Site) -> (f64, f64) {
+    let run = &site.list("runs")[0];
+    let mut spans = BTreeMap::new();
+    for event in site.list(&format!("events {}", run["id"])).iter().filter(|event| event["node"].is_string()) {
+        let at = seconds(&event["at"]);
+        spans.entry(event["node"].to_string()).or_insert((at, at)).1 = at;
+    }
+    let (firsts, lasts): (Vec<_>, Vec<_>) = spans.into_values().unzip();
+    (quantile(firsts, 1.0) - seconds(&run["scheduled_at"]), quantile(lasts.clone(), 1.0) - quantile(lasts, 0.0))
+}
+
 pub fn consumers() {
     const RANGES: i64 = 800;
     let site = site(RANGES, 200, 2);
     let (_producer, mut nodes, mut alone) = (site.producer(), Vec::new(), None);
-    for count in [1, 4, 16] {
+    for (count, rounds) in [(1, 1), (4, 1), (16, 5)] {
         nodes.resize_with(count, || site.rust_consumer());
         wait_until("each has a partition", || nodes.iter().all(Process::is_ready));
-        let took = run(&site, RANGES);
-        println!(
-            "  {count} consumers: {took:.1} s, efficiency {:.2}",
-            *alone.get_or_insert(took) / took / count as f64
-        );
+        let mut times = Vec::new();
+        for _ in 0..rounds {
+            let (took, (start, tail)) = (run(&site, RANGES), start_and_tail(&site));
+            println!("    {took:.2} s: all had begun after {start:.2} s, and they ended {tail:.2} s apart");
+            times.push(took);
+        }
+        let median = quantile(times.clone(), 0.5);
+        let efficiency = *alone.get_or_insert(median) / median / count as f64;
+        println!("  {count} consumers: {} s, efficiency {efficiency:.2}", spread(&times, 2));
     }
 }
 
+/// A consumer holds a range for each thread, so its threads bound how many are on their way at once.
 pub fn ranges() {
+    [64, 256].into_iter().for_each(empty_ranges);
+}
+
+fn empty_ranges(threads: usize) {
     const RANGES: i64 = 10_000;
-    let site = site(RANGES, 0, 64);
+    let site = site(RANGES, 0, threads);
     let nodes = [site.producer(), site.rust_consumer()];
-    let rates = [(); 3].map(|()| RANGES as f64 / run(&site, RANGES));
-    let [leader, consumer] = nodes.each_ref().map(|node| 1e3 * cpu(node) / (3 * RANGES) as f64);
-    let machine = std::thread::available_parallelism().unwrap().get() as f64 * 1e3 / quantile(rates.into(), 0.5);
-    println!("  {RANGES} empty ranges, one consumer of 64 threads: {} a second", spread(&rates, 0));
-    println!("  CPU for each: leader {leader:.2} ms, consumer {consumer:.2} ms, all cores at most {machine:.2} ms");
+    let before = machine_cpu();
+    let rates = [(); 5].map(|()| RANGES as f64 / run(&site, RANGES));
+    let spent = [cpu(&nodes[0]), cpu(&nodes[1]), machine_cpu() - before];
+    let [leader, consumer, machine] = spent.map(|seconds| 1e3 * seconds / (5 * RANGES) as f64);
+    println!("  {RANGES} empty ranges, one consumer of {threads} threads: {} a second", spread(&rates, 0));
+    println!("  CPU for each: leader {leader:.2} ms, consumer {consumer:.2} ms, the whole machine {machine:.2} ms");
 }

@@ -2,7 +2,7 @@
 
 use crate::harness::{Engine, Site, wait_until};
 use crate::peers::java;
-use crate::{cpu, peak_memory, quantile, table};
+use crate::{cpu, machine_cpu, peak_memory, quantile, table};
 use std::time::{Duration, Instant};
 
 /// Jobs whose one statement records how late it runs.
@@ -32,8 +32,12 @@ fn fired(site: &Site) -> i64 {
 
 /// Over thirty seconds, after ten in which connections open and the JVM warms up.
 fn report_lateness(site: &Site) {
-    wait_until("4,000 have fired", || fired(site) >= 4_000);
+    let [(first, before), (last, after)] = [1_000, 4_000].map(|count| {
+        wait_until("more have fired", || fired(site) >= count);
+        (site.db.number("SELECT MAX(id) FROM fired"), machine_cpu())
+    });
     println!("  100 firings a second, due time to first statement: {}", lateness(site, 1_001, 4_000));
+    println!("  {:.1} ms of the machine's CPU for each", 1e3 * (after - before) / (last - first) as f64);
 }
 
 pub fn triggers() {

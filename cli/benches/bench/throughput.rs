@@ -2,7 +2,7 @@
 
 use crate::compare::{COUNT, compare, finish, fresh_table, plain, settle_table, through, update};
 use crate::harness::{Engine, Site};
-use crate::{peak_memory, seconds, setting};
+use crate::{cpu, peak_memory, seconds, setting};
 
 fn rows() -> i64 {
     setting("STRIDE_ROWS", 8_000_000)
@@ -23,6 +23,11 @@ pub fn sql(engine: Engine) {
         ],
     );
     println!("  the producer: {:.0} MB", peak_memory(&producer).unwrap());
+    println!(
+        "  CPU over all rounds, idle ones too: producer {:.1} s, consumer {:.1} s",
+        cpu(&producer),
+        cpu(&consumer)
+    );
 }
 
 /// New processes for a table, and again for one of ten times the rows.

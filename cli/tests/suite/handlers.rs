@@ -65,6 +65,13 @@ fn a_handler_that_blocks_times_out_and_holds_up_nothing_else() {
 }
 
 #[test]
+fn a_listener_that_blocks_times_out_before_any_row_is_done() {
+    let site = faulty("timeout = '2s'\nretries = 0");
+    counter(&site, "run count --param fault=stall").exits(1).says("`before` did not finish within 2s");
+    assert_eq!(site.db.tally("t"), [(-1, 1), (0, 19)]);
+}
+
+#[test]
 fn a_cancelled_handler_is_told_and_what_it_returns_is_dropped() {
     let site = faulty("");
     let mut run = site.spawn("examples/counter", "run count --param fault=wait");

@@ -105,6 +105,17 @@ fn a_row_with_an_error_is_skipped_only_within_max_skipped() {
 }
 
 #[test]
+fn a_command_that_reads_its_own_rows_can_skip_a_key() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.db.counters("t", 5);
+    site.jobs(concat!(
+        "[jobs.count]\ntable = 't'\nmax_skipped = 1\n",
+        r#"command = ['echo', '{"id":4,"_error":"no account"}']"#
+    ));
+    assert_eq!(skipped(&site.stride("run count --json").exits(1).json(), "no account"), ["4"]);
+}
+
+#[test]
 fn a_key_that_many_rows_share_is_skipped_whole_or_not_at_all() {
     let site = Site::embedded(Engine::Postgres);
     site.db.counters("t", 9);

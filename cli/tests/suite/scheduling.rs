@@ -150,6 +150,7 @@ fn each_misfire_policy_treats_missed_firings_in_its_own_way() {
         assert_eq!(times(&runs), hours_ago.iter().map(|ago| due - ago * hour).collect::<Vec<_>>(), "{policy}");
         assert_eq!(millis(&stored(&site, policy)["next"]), due, "{policy}");
     }
+    site.stride(&format!("retry {}", runs(&site, "skip")[0]["id"])).exits(2).says("was skipped, and never began");
 }
 
 #[test]
@@ -296,6 +297,14 @@ fn apply_tells_what_changes_and_only_prune_retires() {
         assert_eq!(changes(&site, "apply --prune")[4], "old retired");
         assert_eq!(stored(&site, "old"), Value::Null);
     }
+}
+
+#[test]
+fn a_run_stores_no_schedule_whose_firings_would_lack_a_parameter() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.jobs("[jobs.tick]\ncron = '@daily'\nsql = 'SELECT :rate'");
+    site.stride("run tick --param rate=2").exits(2).says(":rate");
+    assert_eq!(stored(&site, "tick"), Value::Null);
 }
 
 #[test]

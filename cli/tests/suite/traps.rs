@@ -1,6 +1,6 @@
 //! Ways in which databases, Redis, drivers and poolers break a promise without an error.
 
-use crate::harness::{DEADLINE, Database, Engine, RUNTIME, Services, Site, wait_for, wait_until};
+use crate::harness::{DEADLINE, Database, Engine, Fate, Point, Proxy, RUNTIME, Services, Site, wait_for, wait_until};
 use futures_util::future::try_join_all;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -159,6 +159,53 @@ fn a_ledger_entry_is_taken_once_though_an_idle_upsert_reports_a_row() {
             assert_eq!(again.await.unwrap_err().kind, Kind::Contention);
         });
     }
+}
+
+#[test]
+fn a_change_that_is_held_back_commits_once_or_fails_its_whole_transaction() {
+    let (one, none) = (format!("{ADD} WHERE id = 1"), format!("{ADD} WHERE id = 3"));
+    for (database, db) in Engine::ALL.map(counters) {
+        // Each change, with whether it must meet one row; and how the transaction ends.
+        for (changes, ending) in [
+            (&[(&*one, true), (&none, false), (ADD, false)][..], Ok(())),
+            (&[(&none, true), (&one, false)], Err(Kind::Refused)),
+            (&[(&one, true), (ADD, true), (&one, true)], Err(Kind::Refused)),
+            (&[(ADD, false), ("UPDATE t SET n = NULL", false)], Err(Kind::Data)),
+        ] {
+            for asks_first in [false, true] {
+                let ended = RUNTIME.block_on(async {
+                    let mut tx = db.begin(Session { brief: true, ..PATIENT }).await?;
+                    if asks_first {
+                        assert_eq!(tx.number("SELECT COUNT(*) FROM t", args![]).await?, 2);
+                    }
+                    for (sql, is_judged) in changes {
+                        tx.defer(sql, args![], is_judged.then(|| Kind::Refused.error("not one"))).await?;
+                    }
+                    tx.commit().await
+                });
+                assert_eq!(ended.map_err(|error| error.kind), ending, "{changes:?}");
+            }
+        }
+        assert_eq!(database.run("SELECT n FROM t ORDER BY id").concat(), ["4", "2"]);
+    }
+}
+
+#[test]
+fn a_change_that_travels_with_begin_is_not_doubled_when_its_answer_is_lost() {
+    let (database, _) = counters(Engine::Postgres);
+    let proxy = Proxy::before(&database.url);
+    let db = pool(&proxy.url, 1);
+    let add = async || {
+        let mut tx = db.begin(Session { brief: true, ..PATIENT }).await?;
+        tx.defer(ADD, args![], None).await?;
+        tx.commit().await
+    };
+    RUNTIME.block_on(add()).unwrap();
+    let trap = proxy.trap(Point::AnyBegin);
+    let cut = std::thread::spawn(move || trap.recv_timeout(DEADLINE).unwrap().send(Fate::Unanswered));
+    RUNTIME.block_on(add()).unwrap();
+    cut.join().unwrap().unwrap();
+    assert_eq!(database.tally("t"), [(2, 2)]);
 }
 
 #[test]

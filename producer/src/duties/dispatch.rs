@@ -87,7 +87,7 @@ pub async fn run(lead: Lead) {
     loop {
         let started = Instant::now();
         trouble.note(pass(&lead, &mut publishing).await);
-        super::rest_after(started).await;
+        super::rest_after(started, Duration::ZERO).await;
         while publishing.try_join_next().is_some() {}
         changed.wait(POLL).await;
     }

@@ -13,7 +13,7 @@ mod topics;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use stride_common::node::Node;
 use stride_common::queue::Outbox;
 use stride_common::run::RunId;
@@ -32,9 +32,9 @@ pub struct Lead {
     unheard: Arc<Mutex<HashMap<String, Instant>>>,
 }
 
-/// Waits for as long as a pass took. A pass reads every open run, so under load fewer and fuller passes do more.
-async fn rest_after(started: Instant) {
-    tokio::time::sleep(started.elapsed().min(POLL)).await;
+/// Waits for as long as a pass took, or for `least`. A pass reads every open run, so fewer and fuller passes do more.
+async fn rest_after(started: Instant, least: Duration) {
+    tokio::time::sleep(started.elapsed().clamp(least, POLL)).await;
 }
 
 impl Lead {

@@ -10,6 +10,8 @@ use tokio::task::{AbortHandle, JoinSet};
 
 /// Queued runs start when the run before them ends. This catches those that an edit has set free.
 const START_EVERY: Duration = Duration::from_secs(2);
+/// After a pass that found nothing to do. Every acknowledgement wakes this loop, and few of them end a run.
+const IDLE_REST: Duration = Duration::from_millis(10);
 
 /// A task is for one epoch of a run; one that watches conditions is for one revision of them too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,7 +32,7 @@ pub async fn run(lead: Lead) {
             next_start = Instant::now() + START_EVERY;
             trouble.note(lead.node.store.start_queued().await);
         }
-        let started = Instant::now();
+        let (started, before) = (Instant::now(), tasks.len());
         if let Some(runs) = trouble.note(lead.node.store.progress(lead.only).await) {
             let mut current = HashMap::new();
             for progress in runs {
@@ -51,7 +53,7 @@ pub async fn run(lead: Lead) {
             };
             active.iter().filter(|(task, _)| superseded(task)).for_each(|(_, task)| task.abort());
         }
-        super::rest_after(started).await;
+        super::rest_after(started, if tasks.len() == before { IDLE_REST } else { Duration::ZERO }).await;
         tokio::select! { () = changed.wait(POLL) => {}, Some(_) = tasks.join_next() => {} }
     }
 }
