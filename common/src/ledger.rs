@@ -110,23 +110,6 @@ pub async fn record(tx: &mut Tx, run: &Run, place: Place, read: &Entry, next: &E
     }
 }
 
-async fn sum_and_commit(mut tx: Tx, run: Uuid) -> Result<Totals> {
-    let from = "FROM stride_ledger WHERE run_uuid = ? AND range_no >= 0";
-    let sums =
-        format!("SELECT CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(done) AS {{bigint}}), COUNT(skipped) {from}");
-    let mut totals = Totals::default();
-    if let Some(mut row) = tx.first(&tx.dialect().spell(&sums), args![run]).await? {
-        (totals.rows, totals.chunks_done) = (row.int(), row.int());
-        if row.flag() {
-            let sql = format!("SELECT skipped {from} AND skipped IS NOT NULL ORDER BY range_no, chunk_no");
-            for mut row in tx.query(&sql, args![run]).await? {
-                totals.skipped.extend(skipped(&mut row)?);
-            }
-        }
-    }
-    tx.commit().await.map(|()| totals)
-}
-
 impl Ledger {
     pub fn new(db: Db) -> Self {
         Self { db }
@@ -162,7 +145,7 @@ impl Ledger {
     /// Lets commits through at the run's epoch. A gate that was opened before is never made anew.
     pub async fn open_gate(&self, namespace: &str, run: &Run) -> Result<()> {
         if run.opened > 0 {
-            return self.raise_gate(run, false).await.map(drop);
+            return self.raise_gate(run, false).await;
         }
         let insert = || async {
             let mut tx = self.db.begin(Session::OWN).await?;
@@ -180,12 +163,11 @@ impl Ledger {
             Kind::Denied => error.context("cannot write the ledger").help(help),
             _ => error,
         })?;
-        if made { Ok(()) } else { self.raise_gate(run, false).await.map(drop) }
+        if made { Ok(()) } else { self.raise_gate(run, false).await }
     }
 
-    /// Moves the gate up to the run's epoch, and tells what has committed.
-    /// Once this returns, nothing claimed under an earlier epoch can commit.
-    pub async fn raise_gate(&self, run: &Run, succeeded: bool) -> Result<Totals> {
+    /// Moves the gate up to the run's epoch. Once this returns, nothing claimed under an earlier one can commit.
+    pub async fn raise_gate(&self, run: &Run, succeeded: bool) -> Result<()> {
         let raised = despite_contention(|| async {
             let mut tx = self.db.begin(Session::OWN).await?;
             let sql = "UPDATE stride_gates SET epoch = ?, succeeded = ? WHERE run_uuid = ? AND epoch <= ?";
@@ -196,8 +178,7 @@ impl Ledger {
                         .error("the run's gate is ahead of the store")
                         .help("was the store restored from a backup?")),
                 },
-                // Every piece that passed the gate has ended by now, and no other can pass.
-                Ok(_) => sum_and_commit(tx, run.uuid).await,
+                Ok(_) => tx.commit().await,
                 Err(error) => {
                     tx.rollback().await;
                     if error.kind == Kind::Contention {
@@ -235,7 +216,21 @@ impl Ledger {
     }
 
     pub async fn totals(&self, run: Uuid) -> Result<Totals> {
-        sum_and_commit(self.db.begin(Session::OWN_READ).await?, run).await
+        let mut tx = self.db.begin(Session::ONE_READ).await?;
+        let from = "FROM stride_ledger WHERE run_uuid = ? AND range_no >= 0";
+        let sums =
+            format!("SELECT CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(done) AS {{bigint}}), COUNT(skipped) {from}");
+        let mut totals = Totals::default();
+        if let Some(mut row) = tx.first(&tx.dialect().spell(&sums), args![run]).await? {
+            (totals.rows, totals.chunks_done) = (row.int(), row.int());
+            if row.flag() {
+                let sql = format!("SELECT skipped {from} AND skipped IS NOT NULL ORDER BY range_no, chunk_no");
+                for mut row in tx.query(&sql, args![run]).await? {
+                    totals.skipped.extend(skipped(&mut row)?);
+                }
+            }
+        }
+        tx.commit().await.map(|()| totals)
     }
 
     /// The job's latest run here, if it did not succeed. It shows what a lost store left unfinished.

@@ -6,19 +6,13 @@ use stride_common::job::Job;
 use stride_common::node::Node;
 use stride_common::store::Change;
 
-/// Checks that the job's SQL has all its parameters, as far as this process knows its engine.
+/// Checks that the job's SQL is sound and has all its parameters, as far as this process knows its engine.
+/// The process that stored the job may not have known it.
 pub fn check_params(config: &Config, name: &str, job: &Job) -> Result<()> {
     config
         .engine_of(job)
-        .map_or(Ok(()), |engine| job.check_params(engine))
+        .map_or(Ok(()), |engine| job.check_sql(engine).and(job.check_params(engine)))
         .map_err(|mistake| config.blame(name, mistake))
-}
-
-/// For a job that was put together from two definitions, and so was never checked whole.
-pub(crate) fn check_sql(config: &Config, name: &str, job: &Job) -> Result<()> {
-    let checked = config.engine_of(job).map_or(Ok(()), |engine| job.check_sql(engine));
-    checked.map_err(|mistake| config.blame(name, mistake))?;
-    check_params(config, name, job)
 }
 
 /// A trigger passes no --param.

@@ -1,6 +1,6 @@
 //! What people ask of runs, through the commands or the API: start, pause, resume, cancel and retry.
 
-use crate::apply::{check_params, check_sql};
+use crate::apply::check_params;
 use crate::duties::settle::settle;
 use std::collections::HashMap;
 use stride_common::config::Config;
@@ -281,7 +281,7 @@ pub async fn retry(node: &Node, id: RunId) -> Result<Run> {
         } else {
             run.job.with_action_of(&stored.job)?
         };
-        check_sql(&node.config, &run.name, &job)?;
+        check_params(&node.config, &run.name, &job)?;
         (run.job, run.state, run.error, run.chunk_limit) = (job.into(), State::Queued, None, None);
         (run.epoch, run.round) = (run.epoch + 1, run.round + 1);
         Ok(())

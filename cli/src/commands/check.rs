@@ -112,8 +112,8 @@ pub async fn check(node: &Node) -> Result<u8> {
     let ledgers: BTreeSet<_> = config.jobs.values().filter_map(Job::ledger_source).collect();
     let mut lost = BTreeSet::new();
     for name in config.sources.keys() {
-        let reached = async { node.source(name)?.begin(Session::OWN_READ).await?.commit().await };
-        if !findings.note(&format!("source {name}"), reached.await.map(|()| "reached")) {
+        let reached = async { node.source(name)?.begin(Session::OWN_READ).await?.script("SELECT 1".into()).await };
+        if !findings.note(&format!("source {name}"), reached.await.map(|_| "reached")) {
             lost.insert(name.as_str());
         } else if ledgers.contains(name.as_str()) {
             findings.note(&format!("ledger in {name}"), rights::ledger(node, name).await);

@@ -308,6 +308,21 @@ fn a_run_stores_no_schedule_whose_firings_would_lack_a_parameter() {
 }
 
 #[test]
+fn sql_that_was_stored_unchecked_never_runs_whole_for_each_chunk() {
+    let site = Site::embedded(Engine::Postgres);
+    site.db.counters("t", 4);
+    let whole = "[jobs.whole]\ntable = 't'\nchunk_size = 1\nsql = 'UPDATE t SET n = n + 1'\nevery = '1s'";
+    // Without its URL, nothing tells which dialect the SQL is in.
+    site.write("blind.toml", &format!("{}{whole}", site.head.replace(&site.db.url, "${NOT_SET}")));
+    site.stride("apply -c blind.toml").ok();
+    site.jobs("");
+    let _serve = site.serve();
+    let failed = runs_once(&site, "whole", 1, "failed");
+    assert!(failed.iter().any(|run| run["error"].as_str().is_some_and(|error| error.contains("has no {chunk}"))));
+    assert_eq!(site.db.tally("t"), [(0, 4)]);
+}
+
+#[test]
 fn a_restart_with_an_old_file_does_not_undo_an_apply() {
     let site = Site::embedded(Engine::Sqlite);
     let trigger = || stored(&site, "tick")["triggers"][0]["trigger"].clone();

@@ -34,8 +34,7 @@ impl Tag {
 #[derive(Clone, Copy, Debug)]
 pub struct Session {
     pub writes: bool,
-    /// Whether its statements are quick and know no time zone. The first may then share a round trip with BEGIN,
-    /// and so must be answered as soon as that.
+    /// Whether its statements are quick and know no time zone. The first may then share a round trip with BEGIN.
     pub brief: bool,
     /// Whether each query stands alone, so that COMMIT may go with it.
     pub single: bool,

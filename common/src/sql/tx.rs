@@ -70,9 +70,12 @@ impl Tx {
     /// Sends BEGIN, with `statements` behind it. If the server had closed the connection, takes another.
     async fn open(&mut self, statements: &[&str]) -> Result<Outcome> {
         let script = [&[&*self.dialect().begin(&self.session, self.id)], statements].concat().join(";\n");
+        // A lease may hang on a writer's first statement. A reader's may be long.
+        let patience =
+            if statements.is_empty() || self.session.writes { CONNECT_TIMEOUT } else { self.session.timeout };
         loop {
             let reused = self.lent.as_ref().is_some_and(Lent::is_reused);
-            (self.health, self.deadline) = (Health::Sound, Instant::now() + CONNECT_TIMEOUT);
+            (self.health, self.deadline) = (Health::Sound, Instant::now() + patience);
             let answer = self.exchange(script.clone()).await;
             self.deadline = Instant::now() + self.session.timeout;
             let Err(error) = answer else { return answer };

@@ -2,6 +2,7 @@
 
 use super::Store;
 use crate::error::despite_contention;
+use crate::sql::Session;
 use crate::{Error, Kind, Result, args};
 
 /// Each step must fail as a duplicate when it is repeated, since MySQL commits DDL apart from the step's count.
@@ -87,9 +88,11 @@ impl Store {
     }
 
     async fn once(&self, sql: &str) -> Result<()> {
-        match self.execute(sql, args![]).await {
-            Err(error) if error.kind != Kind::Duplicate => Err(error),
-            _ => Ok(()),
+        let mut tx = self.begin(Session::OWN_BULK).await?;
+        match tx.execute(sql, args![]).await {
+            Ok(_) => tx.commit().await,
+            Err(error) if error.kind == Kind::Duplicate => Ok(()),
+            Err(error) => Err(error),
         }
     }
 }

@@ -142,7 +142,10 @@ impl Cutting {
         if self.ahead.is_empty() {
             let keys = self.scope.first_keys(tx, &rest, LOOK_AHEAD).await?;
             // SQLite may hold a fraction between two ids, and then no jump is safe.
-            self.ahead = keys.iter().map(Key::integer).collect::<Option<_>>().unwrap_or_else(|| vec![from]);
+            self.ahead = match keys.first().map(Key::integer) {
+                Some(None) => vec![from],
+                _ => keys.iter().map_while(Key::integer).collect(),
+            };
         }
         // The cell of the grid that holds the next id. Empty cells are jumped over.
         let next = self.ahead.first().copied().unwrap_or(last);

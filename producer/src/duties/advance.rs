@@ -2,7 +2,7 @@
 
 use super::{Lead, hold, settle};
 use crate::cut::Cutter;
-use crate::{metrics, transactions};
+use crate::{apply, metrics, transactions};
 use std::time::Duration;
 use stride_common::node::Node;
 use stride_common::range::{AFTER, BEFORE, RangeState};
@@ -61,6 +61,7 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     if run.opened != run.epoch {
         metrics::expect(&run);
         let ledger = node.ledger(run.job.ledger_source())?;
+        apply::check_params(&node.config, &run.name, &run.job)?;
         transactions::need_at_start(node, &run.job).await?;
         ledger.open_gate(&node.config.namespace, &run).await?;
         let held = hold::reason(node, &run).await;

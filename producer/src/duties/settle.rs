@@ -13,10 +13,11 @@ pub async fn settle(node: &Node, run: &Run) -> Result<Run> {
     let mut totals = Totals::default();
     if run.opened > 0 {
         let ledger = node.ledger(run.job.ledger_source())?;
-        totals = ledger.raise_gate(run, state == State::Succeeded).await?;
+        ledger.raise_gate(run, state == State::Succeeded).await?;
         if state != State::Succeeded {
             interrupt(node, run).await?;
         }
+        totals = ledger.totals(run.uuid).await?;
     }
     if state == State::Succeeded && totals.chunks_done != run.chunks {
         let (done, all) = (totals.chunks_done, run.chunks);
