@@ -17,7 +17,6 @@ use serde_json::Value;
 
 const BENCHMARKS: [(&str, fn()); 14] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
-    ("mysql", || throughput::sql(Engine::MySql)),
     ("spring", peers::spring_batch),
     ("growth", throughput::growth),
     ("consumers", scale::consumers),
@@ -30,6 +29,8 @@ const BENCHMARKS: [(&str, fn()); 14] = [
     ("history", scheduling::history),
     ("rate", gentleness::rate),
     ("neighbour", gentleness::neighbour),
+    // Last, since the server goes on purging for minutes.
+    ("mysql", || throughput::sql(Engine::MySql)),
 ];
 
 fn setting(name: &str, default: i64) -> i64 {
