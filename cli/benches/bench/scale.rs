@@ -40,7 +40,8 @@ pub fn consumers() {
     for (count, rounds) in [(1, 1), (4, 1), (16, 5)] {
         nodes.resize_with(count, || site.rust_consumer());
         wait_until("each has a partition", || nodes.iter().all(Process::is_ready));
-        let mut times = Vec::new();
+        let held = || nodes.iter().map(|node| node.metric("stride_chunk_duration_seconds_sum")).sum::<f64>();
+        let (mut times, before) = (Vec::new(), held());
         for _ in 0..rounds {
             let (took, (start, tail)) = (run(&site, RANGES), start_and_tail(&site));
             println!("    {took:.2} s: all had begun after {start:.2} s, and they ended {tail:.2} s apart");
@@ -49,6 +50,7 @@ pub fn consumers() {
         let median = quantile(times.clone(), 0.5);
         let efficiency = *alone.get_or_insert(median) / median / count as f64;
         println!("  {count} consumers: {} s, efficiency {efficiency:.2}", spread(&times, 2));
+        println!("    a chunk held its thread for {:.0} ms", 1e3 * (held() - before) / (rounds * RANGES) as f64);
     }
 }
 
