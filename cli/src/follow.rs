@@ -78,8 +78,7 @@ async fn watch(node: &Node, id: RunId) -> Result<RunView> {
 
 async fn embedded(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt: CancellationToken) -> Result<RunView> {
     let ((outbox, inbox), stop) = (queue::channel(), CancellationToken::new());
-    let consumer =
-        Consumer { node: node.clone(), handlers, allow_commands: true, address: None, ready: Readiness::default() };
+    let consumer = Consumer { node: node.clone(), handlers, address: None, ready: Readiness::default() };
     let lead = AbortOnDropHandle::new(tokio::spawn(Lead::new(node.clone(), outbox, None, Some(id)).run()));
     let drive = async {
         let _stop = stop.clone().drop_guard();

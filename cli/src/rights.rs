@@ -1,9 +1,12 @@
 //! What an account may do, and the SQL with which an administrator gives it the rest. It changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use stride_common::base::Engine;
+use stride_common::db::{Db, Row, Session};
 use stride_common::job::{Job, Mode};
 use stride_common::node::Node;
-use stride_common::sql::{Change, Db, Engine, Session, Table, parse_name};
+use stride_common::table::{Relation, Table};
+use stride_common::template::{Template, parse_name};
 use stride_common::{Error, Kind, Result, args, ledger};
 
 /// Rights, by the table's name as a user wrote it.
@@ -12,25 +15,28 @@ type Needs = Vec<(String, &'static [&'static str])>;
 /// The account as GRANT names it, and the schema in which it makes tables.
 async fn account(db: &Db) -> Result<(String, Option<String>)> {
     let mut tx = db.begin(Session::OWN_READ).await?;
-    let name = tx.first(tx.dialect().words().account, args![]).await?.map(|mut row| row.text());
-    let schema = match db.engine() {
-        Engine::Postgres => "SELECT current_schema()::text",
-        Engine::MySql => "SELECT DATABASE()",
-        Engine::Sqlite => "SELECT NULL",
+    let sql = match db.engine() {
+        Engine::Postgres => "SELECT quote_ident(current_user), current_schema()",
+        Engine::MySql => {
+            "SELECT CONCAT(QUOTE(SUBSTRING_INDEX(CURRENT_USER(), '@', 1)), '@', \
+            QUOTE(SUBSTRING_INDEX(CURRENT_USER(), '@', -1))), DATABASE()"
+        }
+        Engine::Sqlite => "SELECT '', NULL",
     };
-    Ok((name.unwrap_or_default(), tx.first(schema, args![]).await?.and_then(|mut row| row.maybe_text())))
+    let mut row = Row::new(tx.script(sql).await?.values.concat());
+    Ok((row.text()?, row.maybe_text()?))
 }
 
 /// The table with its schema, since an administrator's session may have another. It need not be visible.
 async fn full_name(db: &Db, name: &str, schema: Option<&str>) -> Result<String> {
-    let (dialect, parts) = (db.engine().dialect(), parse_name(name)?);
+    let parts = parse_name(name)?;
     if db.engine() == Engine::Postgres
-        && let Ok(Some(table)) = Table::find(&mut db.begin(Session::OWN_READ).await?, &parts).await
+        && let Ok(Some(table)) = Relation::find(&mut db.begin(Session::OWN_READ).await?, &parts).await
     {
         return Ok(table.sql);
     }
     let parts = schema.filter(|_| parts.len() == 1).into_iter().chain(parts.iter().map(String::as_str));
-    Ok(parts.map(|part| dialect.quote(part)).collect::<Vec<_>>().join("."))
+    Ok(parts.map(|part| db.engine().quote(part)).collect::<Vec<_>>().join("."))
 }
 
 /// Gives the error the statements that mend it as its help.
@@ -43,7 +49,7 @@ async fn with_grants(db: &Db, error: Error, mut statements: Vec<String>, needs: 
         tables.entry(full_name(db, &name, schema.as_deref()).await?).or_default().extend(rights);
     }
     if let Some(schema) = refused("schema", &error) {
-        statements.push(format!("GRANT USAGE ON SCHEMA {} TO {account};", db.engine().dialect().quote(schema)));
+        statements.push(format!("GRANT USAGE ON SCHEMA {} TO {account};", db.engine().quote(schema)));
     }
     for (table, rights) in tables {
         statements.push(format!("GRANT {} ON {table} TO {account};", Vec::from_iter(rights).join(", ")));
@@ -63,10 +69,11 @@ pub async fn grants_for(db: &Db, job: &Job, error: Error) -> Error {
     let own: &[&str] = if job.action().sql.len() > 1 || job.lock_rows { &["SELECT", "UPDATE"] } else { &["SELECT"] };
     let mut needs: Needs = job.table.iter().map(|table| (table.clone(), own)).collect();
     for action in job.actions() {
-        let changes = action.sql.iter().filter_map(|sql| Change::of(sql, db.engine()));
-        let is_alias = |change: &Change| job.alias.as_ref() == Some(&change.table);
-        let named = |change: &Change| job.table.clone().filter(|_| is_alias(change)).unwrap_or(change.table.clone());
-        needs.extend(changes.map(|change| (named(&change), change.rights)));
+        let templates = action.sql.iter().filter_map(|sql| Template::parse(sql, db.engine()).ok());
+        for change in templates.flat_map(|template| template.changes()) {
+            let name = change.table.parts.iter().map(|part| db.engine().quote(part)).collect::<Vec<_>>();
+            needs.push((name.join("."), change.rights()));
+        }
     }
     let bare = |name: &str| parse_name(name).ok().and_then(|mut parts| parts.pop()).map(|name| name.to_lowercase());
     if let Some(table) = refused("table", &error).or(refused("view", &error))
@@ -81,7 +88,7 @@ pub async fn grants_for(db: &Db, job: &Job, error: Error) -> Error {
 pub async fn unless_hidden(db: &Db, name: &str, error: Error) -> Error {
     let ask = async {
         let table = full_name(db, name, None).await?;
-        db.begin(Session::OWN_READ).await?.script(format!("SELECT 1 FROM {table} LIMIT 0")).await
+        db.begin(Session::OWN_READ).await?.script(&format!("SELECT 1 FROM {table} LIMIT 0")).await
     };
     if error.kind != Kind::Missing || db.engine() != Engine::MySql {
         return error;
@@ -104,18 +111,18 @@ pub async fn writable(db: &Db, name: &str, mode: Mode) -> Result<Table> {
             let granted = match db.engine() {
                 Engine::Postgres => {
                     let sql = "SELECT COUNT(*) WHERE has_any_column_privilege(?::text, ?::text)";
-                    tx.number(sql, args![&table.sql, *right]).await?
+                    tx.number(sql, args![table.sql(), *right]).await?
                 }
                 Engine::MySql => {
                     let sql = "SELECT COUNT(*) FROM information_schema.columns WHERE table_name = ?
                         AND table_schema = COALESCE(?, DATABASE()) AND INSTR(LOWER(privileges), LOWER(?)) > 0";
                     let schema = parse_name(name)?.into_iter().rev().nth(1);
-                    tx.number(sql, args![&table.name, schema, *right]).await?
+                    tx.number(sql, args![table.name(), schema, *right]).await?
                 }
                 Engine::Sqlite => 1,
             };
             if granted == 0 {
-                return Err(Kind::Denied.error(format!("the account has no {right} right on {:?}", table.name)));
+                return Err(Kind::Denied.error(format!("the account has no {right} right on {:?}", table.name())));
             }
         }
         Ok(table)
@@ -138,7 +145,7 @@ pub async fn may_create(db: &Db) -> Result<bool> {
             tx.number(sql, args![]).await.map(|count| count == 1)
         }
         // Preparing it checks the right, and makes nothing.
-        Engine::MySql => tx.script("PREPARE s FROM 'CREATE TABLE stride_ledger (n INT)'".into()).await.map(|_| true),
+        Engine::MySql => tx.script("PREPARE s FROM 'CREATE TABLE stride_ledger (n INT)'").await.map(|_| true),
         Engine::Sqlite => Ok(true),
     };
     asked.or_else(|error| if error.kind == Kind::Denied { Ok(false) } else { Err(error) })
@@ -154,7 +161,7 @@ async fn may_write(db: &Db) -> Result<bool> {
         ];
         for sql in statements {
             let mut tx = db.begin(Session::OWN_READ).await?;
-            match tx.script(format!("{}{sql}", tx.dialect().words().explain)).await {
+            match tx.script(&format!("{}{sql}", tx.syntax().explain)).await {
                 Err(error) if error.kind == Kind::Denied => return Ok(false),
                 Err(error) if error.kind != Kind::Missing => return Err(error),
                 _ => tx.rollback().await,

@@ -1,8 +1,9 @@
 //! POSTs to users' URLs. No error repeats the URL or a header, which may hold a secret.
 
-use crate::config::{Setting, parse_url};
+use crate::base::{Setting, parse_url};
+use crate::config::Config;
+use crate::db::MAX_CHUNK_BYTES;
 use crate::error::tail;
-use crate::rows::MAX_CHUNK_BYTES;
 use crate::{Error, Kind, Result, time};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -21,23 +22,27 @@ fn failed(error: reqwest::Error) -> Error {
 }
 
 fn retry_after(text: &str) -> Option<Duration> {
-    let date = || u64::try_from(chrono::DateTime::parse_from_rfc2822(text).ok()?.timestamp_millis() - time::now()).ok();
+    let date = || u64::try_from(jiff::fmt::rfc2822::parse(text).ok()?.timestamp().as_millisecond() - time::now()).ok();
     text.trim().parse().map(Duration::from_secs).ok().or_else(|| date().map(Duration::from_millis))
 }
 
-/// Returns the body of a 2xx answer.
+/// Returns the body of a 2xx answer. `own` are Stride's headers, beside the job's.
 pub async fn post(
+    config: &Config,
     url: &Setting,
     headers: &BTreeMap<String, Setting>,
-    idempotency_key: &str,
+    own: &[(&str, String)],
     json: Vec<u8>,
 ) -> Result<Vec<u8>> {
     let client = CLIENT.as_ref().map_err(|error| Kind::Failed.error(error))?;
-    let mut request = client.post(parse_url(&url.expand()?)?).body(json);
+    let mut request = client.post(parse_url(&config.expand_stored(url)?)?).body(json);
     for (name, value) in headers {
-        request = request.header(name, value.expand()?);
+        request = request.header(name, config.expand_stored(value)?);
     }
-    let request = request.header("Content-Type", "application/json").header("Idempotency-Key", idempotency_key);
+    for (name, value) in own {
+        request = request.header(*name, value);
+    }
+    let request = request.header("Content-Type", "application/json");
     let mut response = request.send().await.map_err(failed)?;
     let mut body = Vec::new();
     while let Some(part) = response.chunk().await.map_err(failed)? {
@@ -50,9 +55,9 @@ pub async fn post(
     if status.is_success() {
         return Ok(body);
     }
-    let gives_up = status.is_client_error() && ![408, 429].contains(&status.as_u16());
-    let said = String::from_utf8_lossy(&body).into_owned();
-    let said = tail(headers.values().chain([url]).fold(said, |said, setting| setting.conceal(said)).as_bytes());
+    // 409 is the answer to a key whose first request is still at work.
+    let gives_up = status.is_client_error() && ![408, 409, 425, 429].contains(&status.as_u16());
+    let said = tail(&body);
     let error =
         if gives_up { Kind::Permanent } else { Kind::Failed }.error(format!("the URL answered {status}: {said}"));
     let wait = response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));

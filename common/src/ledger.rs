@@ -1,9 +1,11 @@
 //! The ledger, which says how far each chunk has committed, and the gate, which stops a run's commits.
 
+use crate::base::Engine;
+use crate::db::{Db, Row, Session, Syntax, Tx, Value};
 use crate::error::despite_contention;
 use crate::keys::Key;
 use crate::run::{Run, Skipped};
-use crate::sql::{Db, Engine, Row, Session, Table, Tx, Value};
+use crate::table::Relation;
 use crate::{Error, Kind, Result, args};
 use std::collections::HashMap;
 use uuid::Uuid;
@@ -56,7 +58,7 @@ pub struct Ledger {
 
 /// What creates the two tables.
 pub fn ddl(engine: Engine) -> [String; 2] {
-    DDL.map(|sql| engine.dialect().spell(sql))
+    DDL.map(|sql| Syntax::of(engine).spell(sql))
 }
 
 fn skipped(row: &mut Row) -> Result<Vec<Skipped>> {
@@ -84,14 +86,16 @@ pub async fn take(tx: &mut Tx, place: Place, read: &Entry) -> Result<()> {
         version => format!("UPDATE stride_ledger SET version = version + 1 WHERE {place} AND version = {version}"),
     };
     let lost = Kind::Contention.error("another attempt has moved the chunk on");
-    tx.defer(&tx.dialect().spell(&sql), args![], Some(lost)).await
+    tx.defer(&tx.syntax().spell(&sql), args![], Some(lost)).await
 }
 
 /// Writes the entry that `take` holds, and passes the gate. Only the commit may follow.
 pub async fn record(tx: &mut Tx, run: &Run, place: Place, read: &Entry, next: &Entry) -> Result<()> {
     let last_key = next.last_key.as_ref().map(Value::json).transpose()?;
     let skipped = (!next.skipped.is_empty()).then(|| Value::json(&next.skipped)).transpose()?;
-    let sql = format!("UPDATE stride_ledger SET done = ?, last_key = ?, row_count = ?, skipped = ? WHERE {place}");
+    // The version is another if the transaction was rolled back since `take`, as a procedure's handler may allow.
+    let taken = format!("{place} AND version = {}", read.version + 1);
+    let sql = format!("UPDATE stride_ledger SET done = ?, last_key = ?, row_count = ?, skipped = ? WHERE {taken}");
     let gone = Kind::Permanent.error("the job's SQL ended its transaction, or changed the ledger");
     tx.defer(&sql, args![i64::from(next.done), last_key, next.rows, skipped], Some(gone)).await?;
     let more = next.skipped.len() as i64 - read.skipped.len() as i64;
@@ -99,8 +103,12 @@ pub async fn record(tx: &mut Tx, run: &Run, place: Place, read: &Entry, next: &E
     if more != 0 {
         tx.defer(&format!("UPDATE stride_gates SET skipped = skipped + ? WHERE {gate}"), args![more], None).await?;
     }
-    let sql = tx.dialect().spell(&format!("SELECT skipped FROM stride_gates WHERE {gate}{{for_share}}"));
-    let total = tx.first(&sql, args![]).await?.ok_or_else(stopped)?.int();
+    if tx.is_galera() {
+        // A lock does not reach the other nodes. Only a change conflicts with a stop that commits on one of them.
+        tx.defer(&format!("UPDATE stride_gates SET created_at = created_at ^ 1 WHERE {gate}"), args![], None).await?;
+    }
+    let sql = tx.syntax().spell(&format!("SELECT skipped FROM stride_gates WHERE {gate}{{for_share}}"));
+    let total = tx.first(&sql, args![]).await?.ok_or_else(stopped)?.int()?;
     match next.skipped.last().filter(|_| more > 0 && total > run.job.max_skipped.into()) {
         Some(Skipped { key, error, .. }) => {
             let message = format!("key {key}: {error}; skipping it would pass `max_skipped` = {}", run.job.max_skipped);
@@ -119,7 +127,7 @@ impl Ledger {
         let mut tx = self.db.begin(Session::OWN_READ).await?;
         let mut found = [false; 2];
         for (found, name) in found.iter_mut().zip(TABLES) {
-            *found = Table::find(&mut tx, &[name.into()]).await?.is_some();
+            *found = Relation::find(&mut tx, &[name.into()]).await?.is_some();
         }
         tx.commit().await.map(|()| found)
     }
@@ -128,7 +136,7 @@ impl Ledger {
     async fn create(&self) -> Result<()> {
         for (sql, _) in ddl(self.db.engine()).into_iter().zip(self.exists().await?).filter(|(_, found)| !found) {
             let mut tx = self.db.begin(Session::OWN).await?;
-            match tx.script(sql).await {
+            match tx.script(&sql).await {
                 Ok(_) => tx.commit().await?,
                 Err(error) if error.kind == Kind::Duplicate => tx.rollback().await,
                 Err(error) => return Err(error),
@@ -150,7 +158,7 @@ impl Ledger {
         let insert = || async {
             let mut tx = self.db.begin(Session::OWN).await?;
             let sql =
-                tx.dialect().spell("{insert_new} INTO stride_gates VALUES (?, ?, ?, ?, 0, 0, {now}, NULL){if_new}");
+                tx.syntax().spell("{insert_new} INTO stride_gates VALUES (?, ?, ?, ?, 0, 0, {now}, NULL){if_new}");
             let made = tx.execute(&sql, args![run.uuid, namespace, &run.name, run.epoch]).await?;
             tx.commit().await.map(|()| made == 1)
         };
@@ -181,7 +189,7 @@ impl Ledger {
                 Ok(_) => tx.commit().await,
                 Err(error) => {
                     tx.rollback().await;
-                    if error.kind == Kind::Contention {
+                    if error.kind.is_contention() {
                         self.db.end_sessions(run.uuid, None).await;
                     }
                     Err(error)
@@ -205,11 +213,11 @@ impl Ledger {
         tx.commit().await?;
         let mut entries = HashMap::new();
         for mut row in rows {
-            if row.int() != run.epoch {
+            if row.int()? != run.epoch {
                 return Err(stopped());
             }
-            let Some(chunk) = row.maybe_int() else { continue };
-            let (version, done, last_key, rows) = (row.int(), row.flag(), row.json()?, row.int());
+            let Some(chunk) = row.maybe_int()? else { continue };
+            let (version, done, last_key, rows) = (row.int()?, row.flag()?, row.json()?, row.int()?);
             entries.insert(chunk, Entry { version, done, last_key, rows, skipped: skipped(&mut row)? });
         }
         Ok(entries)
@@ -221,9 +229,9 @@ impl Ledger {
         let sums =
             format!("SELECT CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(done) AS {{bigint}}), COUNT(skipped) {from}");
         let mut totals = Totals::default();
-        if let Some(mut row) = tx.first(&tx.dialect().spell(&sums), args![run]).await? {
-            (totals.rows, totals.chunks_done) = (row.int(), row.int());
-            if row.flag() {
+        if let Some(mut row) = tx.first(&tx.syntax().spell(&sums), args![run]).await? {
+            (totals.rows, totals.chunks_done) = (row.maybe_int()?.unwrap_or(0), row.maybe_int()?.unwrap_or(0));
+            if row.flag()? {
                 let sql = format!("SELECT skipped {from} AND skipped IS NOT NULL ORDER BY range_no, chunk_no");
                 for mut row in tx.query(&sql, args![run]).await? {
                     totals.skipped.extend(skipped(&mut row)?);
@@ -238,7 +246,7 @@ impl Ledger {
         let mut tx = self.db.begin(Session::OWN_READ).await?;
         let sql = "SELECT succeeded, run_uuid FROM stride_gates WHERE namespace = ? AND job = ? ORDER BY created_at DESC LIMIT 1";
         match tx.first(sql, args![namespace, job]).await {
-            Ok(Some(mut row)) => (!row.flag()).then(|| row.parse()).transpose(),
+            Ok(Some(mut row)) => (!row.flag()?).then(|| row.parse()).transpose(),
             Err(error) if error.kind != Kind::Missing => Err(error),
             _ => Ok(None),
         }
@@ -262,7 +270,7 @@ impl Ledger {
 
     async fn prune(&self, script: &str) -> Result<()> {
         let mut tx = self.db.begin(Session::OWN_BULK).await?;
-        match tx.script(tx.dialect().spell(script)).await {
+        match tx.script(&tx.syntax().spell(script)).await {
             Ok(_) => tx.commit().await,
             Err(error) if error.kind == Kind::Missing => Ok(()),
             Err(error) => Err(error),

@@ -1,27 +1,27 @@
 //! One process's connections: the store, the sources and the wake-ups.
 
 use crate::config::Config;
-use crate::job::Job;
+use crate::db::Db;
+use crate::effect::Sources;
 use crate::ledger::Ledger;
 use crate::member::{Member, Role};
 use crate::redis::Redis;
-use crate::sql::Db;
 use crate::store::Store;
 use crate::time::{self, Period};
 use crate::wake::Wake;
 use crate::{Kind, Result};
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 
 pub struct Node {
     /// The host, the process id and a random part.
     pub id: String,
-    pub config: Config,
+    pub config: Arc<Config>,
     pub store: Store,
     pub redis: Option<Arc<Redis>>,
     pub wake: Wake,
     store_ledger: Db,
-    sources: Mutex<HashMap<String, Db>>,
+    pub sources: Sources,
 }
 
 fn host() -> String {
@@ -45,14 +45,32 @@ impl Node {
         let store = Store::new(Db::new(address.clone(), 6)?, &config.namespace, wake.clone());
         // A ledger that lives in the store has connections apart from the store's own, which keep the leases.
         let store_ledger = Db::new(address, (config.consumer.threads / 8).clamp(4, 16))?;
-        Ok(Arc::new(Self { id, config, store, redis, wake, store_ledger, sources: Mutex::default() }))
+        let config = Arc::new(config);
+        Ok(Arc::new(Self { id, sources: Sources::new(config.clone()), config, store, redis, wake, store_ledger }))
     }
 
     /// Opens the store, and brings its tables up to date.
     pub async fn open(config: Config) -> Result<Arc<Self>> {
         let node = Self::new(config)?;
         node.store.migrate().await?;
+        node.hide_store();
         Ok(node)
+    }
+
+    /// Takes a SQLite store from other users' sight, unless the file is also a source, which its application must read.
+    fn hide_store(&self) {
+        let Some(file) = self.store.db().address().file() else { return };
+        let is_store = |name: &String| self.config.source_address(name).is_ok_and(|source| source.file() == Some(file));
+        if self.config.sources.keys().any(is_store) {
+            return;
+        }
+        for ending in ["", "-wal", "-shm"] {
+            let path = format!("{}{ending}", file.display());
+            let is_open = std::fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
+            if is_open && let Err(error) = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)) {
+                tracing::warn!("other users can read {path}, and its mode cannot be changed: {error}");
+            }
+        }
     }
 
     pub async fn check_clock(&self) -> Result<()> {
@@ -68,22 +86,9 @@ impl Node {
         Err(Kind::Failed.error(message).help("set both clocks by NTP"))
     }
 
-    pub fn source(&self, name: &str) -> Result<Db> {
-        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(db) = sources.get(name) {
-            return Ok(db.clone());
-        }
-        let db = Db::new(self.config.source_address(name)?, self.config.consumer.threads + 2)?;
-        Ok(sources.entry(name.into()).or_insert(db).clone())
-    }
-
-    pub fn source_of(&self, job: &Job) -> Result<Db> {
-        self.source(job.source.as_deref().ok_or_else(|| Kind::Failed.error("the job has no source"))?)
-    }
-
     /// The ledger in a source or, with none, in the store.
     pub fn ledger(&self, source: Option<&str>) -> Result<Ledger> {
-        Ok(Ledger::new(source.map_or_else(|| Ok(self.store_ledger.clone()), |name| self.source(name))?))
+        Ok(Ledger::new(source.map_or_else(|| Ok(self.store_ledger.clone()), |name| self.sources.named(name))?))
     }
 
     pub fn member(&self, role: Role, address: Option<String>) -> Member {

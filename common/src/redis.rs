@@ -1,6 +1,7 @@
 //! Redis: the leader's lock, and the channels for wake-ups.
 
-use crate::config::{RedisConfig, Setting, parse_url};
+use crate::base::{Setting, parse_url};
+use crate::config::RedisConfig;
 use crate::time::Period;
 use crate::{Error, Kind, Result};
 use futures_util::StreamExt;
@@ -38,7 +39,7 @@ fn read_url(setting: &Setting, scheme: &str) -> Result<(url::Url, ConnectionInfo
 
 impl Redis {
     pub fn new(config: &RedisConfig, namespace: &str) -> Result<Self> {
-        // The provider that sqlx and reqwest use too; a second would double the TLS code.
+        // The provider that reqwest uses too; a second would double the TLS code.
         #[allow(deprecated)]
         rustls::crypto::ring::default_provider().install_default().ok();
         let (url, server) =

@@ -1,5 +1,6 @@
 //! What every program does alike: flags, logs, signals, and the routes for probes and Prometheus.
 
+use crate::base::secret;
 use crate::{Error, Kind, Result};
 use axum::Router;
 use axum::http::{StatusCode, header};
@@ -66,14 +67,31 @@ impl Listen {
     }
 }
 
+/// Standard error, without secrets. Each write is a whole line of the log.
+struct MaskedLog;
+
+impl std::io::Write for MaskedLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(secret::mask(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stderr().flush()
+    }
+}
+
 /// Runs a program's body, and turns its end into an exit status.
 pub fn main(flags: &Flags, level: &str, body: impl Future<Output = Result<u8>>) -> ExitCode {
-    // The drivers' own logs may quote a URL's options.
+    // The drivers' own logs may quote a URL's options, or a statement's values.
     let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| level.into());
     let filter = EnvFilter::new(format!(
-        "{wanted},sqlx=off,sqlx_postgres=off,rdkafka=off,librdkafka=off,reqwest=off,hyper_util=off"
+        "{wanted},tokio_postgres=off,mysql_async=off,rdkafka=off,librdkafka=off,reqwest=off,hyper_util=off"
     ));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| MaskedLog).with_target(false);
+    // What a handler's panic says may hold a row. It reaches the run's error, with that taken out.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(at = panic.location().map(ToString::to_string), "a thread panicked")
+    }));
     match flags.log_format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).try_init().ok(),
         LogFormat::Json => logs.json().flatten_event(true).try_init().ok(),
@@ -135,7 +153,7 @@ impl Trouble {
     pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
         match &result {
             Ok(_) if self.last.take().is_some() => tracing::info!("{} works again", self.what),
-            Err(error) if matches!(error.kind, Kind::Stopped | Kind::Contention) => {
+            Err(error) if error.kind == Kind::Stopped || error.kind.is_contention() => {
                 tracing::debug!("{}: {error}", self.what)
             }
             Err(error) if self.last.as_ref() != Some(&error.message) => {

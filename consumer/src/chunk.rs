@@ -6,12 +6,12 @@ use crate::piece::{Effect, Piece, Prepared};
 use crate::range::Held;
 use crate::task::Task;
 use std::time::{Duration, Instant};
+use stride_common::db::{Session, Tag, Tx};
 use stride_common::error::back_off;
 use stride_common::job::Feed;
 use stride_common::keys::{Bounds, Key, Span};
 use stride_common::ledger::{self, Entry, Ledger, Place};
 use stride_common::run::Skipped;
-use stride_common::sql::{Session, Tag};
 use stride_common::{Error, Kind, Result};
 
 /// How long contention or a lost connection is waited out here, before the range goes back and says why.
@@ -43,6 +43,8 @@ pub struct Chunk<'a> {
     pub entry: Entry,
     /// The most rows that a piece may have, while a failure is being narrowed down.
     pub width: Option<u64>,
+    /// Whether that failure was to serialize, and so says nothing of the rows that follow.
+    pub is_crowded: bool,
 }
 
 impl Chunk<'_> {
@@ -70,7 +72,7 @@ impl Chunk<'_> {
     /// The key of the row that stands `offset` rows past the cursor.
     async fn key_at(&self, offset: u64) -> Result<Option<Key>> {
         let (Some((db, scope)), Span::Keys(rest)) = (&self.task.source, self.rest()) else { return Ok(None) };
-        let mut tx = db.begin(Session::reading(&self.held.run)).await?;
+        let mut tx = db.begin(self.held.run.reading()).await?;
         let key = scope
             .for_shard(&self.held.run, self.held.extent.shard)
             .unfiltered()
@@ -100,7 +102,7 @@ impl Chunk<'_> {
         let mut pushed = held.pushed.clone();
         context.idempotency_key = match &part.kind {
             PartKind::Again(key) => {
-                let names: Vec<_> = held.run.plan.iter().flat_map(|plan| plan.layout.key_names().cloned()).collect();
+                let names: Vec<_> = held.run.plan.iter().flat_map(|plan| plan.layout.key_names()).collect();
                 pushed = pushed.map(|rows| rows.filtered(&names, |other| other.as_ref() == Some(key)).into());
                 format!("{run}/{range}/{chunk}/{}-{}", held.run.round, hex::encode(key.to_string()))
             }
@@ -139,19 +141,19 @@ impl Chunk<'_> {
     /// rows are left alone and that is recorded.
     async fn commit(&self, part: &Part, prepared: Option<&Prepared>, instead: Option<Effect>) -> Result<Entry> {
         let (run, piece) = (&*self.held.run, self.piece(part));
-        let session = Session::writing(run, self.tag(), piece.calls_out_inside());
+        let session = Session { tag: Some(self.tag()), ..self.task.session };
         let effect_db = self.task.effect_db(run).filter(|_| instead.is_none());
         let (mut effect, mut apart) = (instead, None);
         // Where the ledger is in another database, the effect commits first, and so at least once.
         if let Some(db) = effect_db.filter(|db| !db.is(&self.ledger.db)) {
-            effect = Some(piece.apply(apart.insert(db.begin(session).await?), prepared).await?);
+            effect = Some(self.apply(&piece, apart.insert(db.begin(session).await?), prepared).await?);
         }
         let mut tx = self.ledger.db.begin(session).await?;
         let recorded = async {
             ledger::take(&mut tx, self.place, &self.entry).await?;
             let effect = match effect {
                 Some(effect) => effect,
-                None => piece.apply(&mut tx, prepared).await?,
+                None => self.apply(&piece, &mut tx, prepared).await?,
             };
             let next = self.entry_after(part, effect);
             ledger::record(&mut tx, run, self.place, &self.entry, &next).await?;
@@ -169,25 +171,35 @@ impl Chunk<'_> {
         }
     }
 
+    /// The piece's effect, and then what a trial leaves out since no rollback takes it back.
+    async fn apply(&self, piece: &Piece<'_>, tx: &mut Tx, prepared: Option<&Prepared>) -> Result<Effect> {
+        let effect = piece.apply(tx, prepared).await?;
+        if let (Some(target), Some(rows)) = (&self.task.target, &effect.written) {
+            target.advance_counters(tx, rows).await?;
+        }
+        Ok(effect)
+    }
+
     fn tag(&self) -> Tag {
         Tag { run: self.place.run, range: self.place.range, attempt: self.held.range.ticket.attempt }
     }
 
     /// Answers a piece's failure with a smaller piece or, when one key is to blame, by stepping over it.
     async fn narrow(&mut self, part: &Part, error: Error) -> Result<Option<Entry>> {
-        let skips = error.blames_a_row() && self.held.run.job.max_skipped > 0;
-        if !(self.can_be_cut() && (skips || matches!(error.kind, Kind::Timeout | Kind::TooLarge))) {
-            return Err(error);
+        let skips = (error.blames_a_row() || error.kind == Kind::TooLarge) && self.held.run.job.max_skipped > 0;
+        let shrinks = matches!(error.kind, Kind::Timeout | Kind::TooLarge | Kind::Serialization);
+        if !(self.can_be_cut() && (skips || shrinks)) {
+            return Err(self.piece(part).without_values(error).await);
         }
         let mut width = match (&part.kind, part.span.bounds()) {
             (PartKind::Again(_) | PartKind::Next(1), Some(bounds)) if skips => {
                 self.width = None;
-                let skipped = vec![(bounds.end.clone(), error.to_string())];
+                let skipped = vec![(bounds.end.clone(), self.piece(part).without_values(error).await.to_string())];
                 return self.commit(part, None, Some(Effect { skipped, ..Effect::default() })).await.map(Some);
             }
             (PartKind::Next(width @ 2..), _) => *width,
             (PartKind::Rest, _) if self.width != Some(1) => self.width.unwrap_or(self.held.run.job.chunk_size()),
-            _ => return Err(error),
+            _ => return Err(self.piece(part).without_values(error).await),
         };
         loop {
             width = (width / 2).max(1);
@@ -217,9 +229,19 @@ impl Chunk<'_> {
             self.commit(&part, prepared.as_ref(), None).await
         };
         let next = match attempt.await {
+            // A smaller piece stands a better chance. The failure still goes up, to be waited out at no cost.
+            Err(error) if error.kind == Kind::Serialization => {
+                self.narrow(&part, error.clone()).await?;
+                *prepared = prepared.take().filter(|_| !self.can_be_cut());
+                self.is_crowded = true;
+                return Err(error);
+            }
             Err(error) if error.is_transient() => return Err(error),
             Err(error) => self.narrow(&part, error).await?,
             Ok(next) => {
+                if std::mem::take(&mut self.is_crowded) {
+                    self.width = None;
+                }
                 match part.kind {
                     PartKind::Next(width) => held.work.pace.time(run, Some(width), started.elapsed()),
                     PartKind::Rest if self.can_be_cut() => held.work.pace.time(run, None, started.elapsed()),

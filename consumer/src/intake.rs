@@ -6,11 +6,11 @@ use crate::range::{Finish, Held, Pool, Work};
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
+use stride_common::db::Rows;
 use stride_common::member::{Member, Role};
 use stride_common::node::Node;
 use stride_common::queue::{Delivery, Inbox, Message};
 use stride_common::range::{Ending, LEASE, Ticket};
-use stride_common::rows::Returned;
 use stride_common::run::{RunId, State};
 use stride_common::service::{Readiness, Trouble};
 use stride_common::store::{Ack, Granted, Report, Standing};
@@ -35,7 +35,6 @@ const SPARE_AFTER: Duration = Duration::from_secs(10);
 pub struct Consumer {
     pub node: Arc<Node>,
     pub handlers: Handlers,
-    pub allow_commands: bool,
     pub address: Option<String>,
     pub ready: Readiness,
 }
@@ -83,8 +82,8 @@ impl Intake {
 
     fn start(&mut self, Granted { run, range, extent }: Granted, message: &Message, asked: Instant) {
         let ticket = range.ticket;
-        let pushed = match message.rows.as_deref().map(Returned::from_array).transpose() {
-            Ok(pushed) => pushed.map(|pushed| Arc::new(pushed.rows)),
+        let pushed = match message.rows.as_deref().map(Rows::from_typed_array).transpose() {
+            Ok(pushed) => pushed.map(Arc::new),
             Err(error) => return self.acks.push(Ack { ticket, ending: Ending::Failed(error), rows: None }),
         };
         if self.works.get(&run.id).is_some_and(|(epoch, _)| *epoch != run.epoch) {
@@ -223,7 +222,7 @@ impl Consumer {
     /// Works until `stop`. Then it finishes the pieces under way, hands back the rest, and leaves.
     pub async fn run(self, mut inbox: Inbox, stop: CancellationToken) -> Result<()> {
         metrics::init();
-        let Self { node, handlers, allow_commands, address, ready } = self;
+        let Self { node, handlers, address, ready } = self;
         let (config, threads) = (&node.config, node.config.consumer.threads);
         let usable =
             |name: &&String| config.source_address(name).inspect_err(|error| tracing::debug!("{error}")).is_ok();
@@ -232,7 +231,7 @@ impl Consumer {
             threads: threads as i64,
             handlers: handlers.0.keys().cloned().collect(),
             sources: config.sources.keys().filter(usable).cloned().collect(),
-            allow_commands,
+            allow_commands: config.allows_commands(),
             embedded: inbox.is_embedded(),
             ..node.member(Role::Consumer, address)
         };

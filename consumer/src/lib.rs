@@ -14,7 +14,6 @@ mod range;
 mod service;
 mod task;
 pub mod testing;
-mod write;
 
 pub use context::Context;
 pub use handler::{Failure, Handler, Handlers};

@@ -11,11 +11,11 @@ use futures_util::StreamExt;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use stride_common::db::Rows;
 use stride_common::keys::Span;
 use stride_common::ledger::Place;
 use stride_common::node::Node;
 use stride_common::range::{Ending, Extent, LEASE, Range};
-use stride_common::rows::Rows;
 use stride_common::run::Run;
 use stride_common::{Error, Kind, Result};
 use tokio::sync::{OnceCell, Semaphore};
@@ -75,7 +75,7 @@ pub struct Finish {
 fn weight(error: &Error) -> (u8, Option<Duration>) {
     let weight = match error.kind {
         Kind::Stopped => 0,
-        Kind::Contention | Kind::Unreachable => 1,
+        Kind::Contention | Kind::Serialization | Kind::Unreachable => 1,
         Kind::Permanent => 3,
         _ => 2,
     };
@@ -133,7 +133,7 @@ impl Held {
             let (place, entry) =
                 (Place { run: run.uuid, range: number, chunk }, entries.remove(&chunk).unwrap_or_default());
             chunks.extend(
-                Some(Chunk { held: self, task, ledger: &ledger, place, span, entry, width: None })
+                Some(Chunk { held: self, task, ledger: &ledger, place, span, entry, width: None, is_crowded: false })
                     .filter(|chunk| !chunk.is_done()),
             );
         }

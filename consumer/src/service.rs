@@ -29,8 +29,8 @@ pub async fn serve(config: Config, listen: &Listen, handlers: Handlers) -> Resul
     let ((listener, address), ready) = (listen.bind().await?, Readiness::default());
     let routes = axum::Router::new().route("/metrics", get(|| async { service::metrics_page(Vec::new()) }));
     let _server = service::serve(listener, routes, vec![ready.clone()]);
-    let (inbox, allow_commands) = (kafka.subscribe(&node.config.consumer.pool)?, node.config.consumer.allow_commands);
-    Consumer { node, handlers, allow_commands, address: Some(address.to_string()), ready }.run(inbox, stop).await
+    let inbox = kafka.subscribe(&node.config.consumer.pool)?;
+    Consumer { node, handlers, address: Some(address.to_string()), ready }.run(inbox, stop).await
 }
 
 pub fn main(handlers: Handlers) -> std::process::ExitCode {

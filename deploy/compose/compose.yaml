@@ -8,7 +8,8 @@ x-stride: &stride
     context: ../..
     dockerfile: deploy/Dockerfile
   environment:
-    DATABASE_URL: postgres://stride:stride-local@postgres:5432/shop
+    # This trial's server has no certificate, and its network is private.
+    DATABASE_URL: postgres://stride:stride-local@postgres:5432/shop?sslmode=disable
     STRIDE_TOKEN: ${STRIDE_TOKEN:-stride-local}
   volumes:
     - ./stride.toml:/stride/stride.toml:ro

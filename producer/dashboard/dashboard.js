@@ -505,7 +505,16 @@ $("sign-out").onclick = () => {
 $("filter").oninput = () => renderJobs(shown);
 $("map").onmousemove = point;
 $("map").onmouseleave = () => $("pointed").replaceChildren();
+/** The link that a producer prints holds the token, which must not stay in the address bar. */
+function takeToken() {
+  const token = choices().get("token");
+  if (!token) return;
+  sessionStorage.setItem("token", token);
+  history.replaceState(null, "", location.pathname);
+}
+
 addEventListener("hashchange", () => {
+  takeToken();
   say("refusal", null);
   scrollTo(0, 0);
   refresh();
@@ -513,4 +522,5 @@ addEventListener("hashchange", () => {
 addEventListener("resize", drawMap);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawMap);
 document.addEventListener("visibilitychange", () => document.hidden || !$("sign-in").hidden || refresh());
+takeToken();
 refresh();

@@ -29,7 +29,7 @@ fn refused(message: impl std::fmt::Display, help: impl std::fmt::Display) -> Err
 
 impl Request {
     fn time(&self, job: &Job) -> Result<Option<Millis>> {
-        self.scheduled_at.as_deref().map(|text| time::parse_time(text, job.timezone.0)).transpose()
+        self.scheduled_at.as_deref().map(|text| time::parse_time(text, job.zone())).transpose()
     }
 
     /// The run that this request would add.

@@ -10,7 +10,6 @@ mod election;
 mod firing;
 mod metrics;
 mod placement;
-pub mod transactions;
 
 use std::sync::Arc;
 use stride_common::Result;

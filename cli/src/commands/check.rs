@@ -3,11 +3,12 @@
 use crate::output::line;
 use crate::{inspect, rights};
 use std::collections::BTreeSet;
+use stride_common::db::Session;
 use stride_common::job::{Job, Param};
 use stride_common::node::Node;
 use stride_common::queue::Kafka;
 use stride_common::run::{Origin, Run};
-use stride_common::sql::{Session, Template};
+use stride_common::template::Template;
 use stride_common::{Error, Kind, Result, time};
 use stride_producer::apply::check_params;
 use stride_producer::duties::hold;
@@ -112,7 +113,7 @@ pub async fn check(node: &Node) -> Result<u8> {
     let ledgers: BTreeSet<_> = config.jobs.values().filter_map(Job::ledger_source).collect();
     let mut lost = BTreeSet::new();
     for name in config.sources.keys() {
-        let reached = async { node.source(name)?.begin(Session::OWN_READ).await?.script("SELECT 1".into()).await };
+        let reached = async { node.sources.named(name)?.begin(Session::OWN_READ).await?.script("SELECT 1").await };
         if !findings.note(&format!("source {name}"), reached.await.map(|_| "reached")) {
             lost.insert(name.as_str());
         } else if ledgers.contains(name.as_str()) {

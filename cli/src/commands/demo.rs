@@ -4,9 +4,9 @@ use crate::follow;
 use crate::output::{self, count, line};
 use std::time::Duration;
 use stride_common::config::Config;
+use stride_common::db::Session;
 use stride_common::node::Node;
 use stride_common::run::State;
-use stride_common::sql::Session;
 use stride_common::{Kind, Result, args};
 use stride_consumer::Handlers;
 use stride_producer::{apply, control};
@@ -24,7 +24,7 @@ pub async fn demo(rows: u32) -> Result<u8> {
     let directory = tempfile::tempdir().map_err(no_room)?;
     std::fs::File::create(directory.path().join("shop.db")).map_err(no_room)?;
     let node = Node::open(Config::parse(&directory.path().join("stride.toml"), FILE)?).await?;
-    let (shop, job) = (node.source("shop")?, "settle".to_owned());
+    let (shop, job) = (node.sources.named("shop")?, "settle".to_owned());
 
     line(format!("Making {} orders in a temporary SQLite database.", count(rows)));
     let mut tx = shop.begin(SESSION).await?;

@@ -40,7 +40,7 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
     }
     line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(run.chunks, "chunk")));
     if let Some(plan) = &run.plan {
-        let key = plan.layout.key_names().cloned().collect::<Vec<_>>().join(", ");
+        let key = plan.layout.key_names().join(", ");
         line(format!("split: {} of {key}, as {}", if plan.by_ids { "ids" } else { "rows" }, plan.reason));
         line(match plan.estimated_rows {
             Some(rows) => format!("rows: about {} in all, by the database's statistics", count(rows)),
@@ -68,7 +68,7 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
 
 pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
     let (run, node) = (draft(&config, &arguments.selection)?, Node::new(config)?);
-    stride_producer::transactions::need_for_dry_run(&node, &run.job).await?;
+    stride_common::effect::inspect::check_rollback(&node.sources, &run.job).await?;
     inspect::job(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
     let (run, extents) = cut(&node, run).await?;
     let trial = match extents.first().and_then(|extent| Some((extent, extent.chunks().into_iter().next()?))) {

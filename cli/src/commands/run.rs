@@ -21,7 +21,11 @@ impl Selection {
 }
 
 /// Refuses a job that this process would have to run, and cannot.
-fn check_handlers(job: &Job, handlers: &Handlers) -> Result<()> {
+fn check_handlers(config: &Config, job: &Job, handlers: &Handlers) -> Result<()> {
+    if !config.allows_commands() && job.actions().any(|action| !action.command.is_empty()) {
+        let error = Error::usage("the job runs a command, and `allow_commands` is false", "remove that line");
+        return Err(config.locate(error, &["consumer", "allow_commands"]));
+    }
     match job.actions().filter_map(|action| action.handler).find(|name| !stride_consumer::internal::has(handlers, name))
     {
         Some(name) => Err(Error::usage(
@@ -63,7 +67,7 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     let (name, request) = (&selection.job, Request { limit, new, ..selection.request() });
     let job = config.job(name)?.clone();
     if config.kafka.is_none() && !detach {
-        check_handlers(&job, &handlers)?;
+        check_handlers(&config, &job, &handlers)?;
     }
     let node = Node::open(config).await?;
     // An unfinished run has its own definition and parameters, which were checked when it began.
@@ -91,7 +95,7 @@ pub async fn retry(node: Arc<Node>, id: RunId, format: Format, handlers: Handler
         apply::one(&node, &name).await?;
     }
     if node.config.kafka.is_none() {
-        check_handlers(&node.store.job(&name).await?.job, &handlers)?;
+        check_handlers(&node.config, &node.store.job(&name).await?.job, &handlers)?;
     }
     control::retry(&node, id).await?;
     finish(&node, id, format, handlers).await

@@ -11,7 +11,7 @@ use stride_producer::apply;
 const MAX_BACKFILL: usize = 10_000;
 
 pub fn next(cron: &str, zone: &str, after: Option<String>, count: u32) -> Result<()> {
-    let (cron, zone) = (Cron::parse(cron)?, time::parse_zone(zone)?);
+    let (cron, zone) = (Cron::parse(cron)?, time::Zone::parse(zone)?);
     let after = after.map_or(Ok(time::now()), |text| parse_time(&text, zone))?;
     let first = cron.next(after, zone).ok_or_else(|| {
         Error::usage(format!("it never fires after {}", time::rfc3339_in(after, zone)), "check its year, and --after")
@@ -27,7 +27,7 @@ pub async fn backfill(node: &Node, name: &String, from: &str, to: &str, format: 
     }
     let stored = node.store.job(name).await?;
     apply::check_params(&node.config, name, &stored.job)?;
-    let zone = stored.job.timezone.0;
+    let zone = stored.job.zone();
     let (from, to, schedule) = (parse_time(from, zone)?, parse_time(to, zone)?, stored.schedule()?);
     let times: Vec<_> = schedule.times(from - 1).take_while(|at| *at <= to).take(MAX_BACKFILL + 1).collect();
     if times.len() > MAX_BACKFILL {

@@ -14,13 +14,11 @@ pub async fn serve(config: Config, listen: &Listen, handlers: Handlers) -> Resul
     let (stop, kafka, ready) = (service::stop_signal()?, Kafka::new(&config)?, Readiness::default());
     let node = Node::open(config).await?;
     let producer = Producer::start(node.clone(), listen, std::slice::from_ref(&ready)).await?;
-    // In a cluster, jobs come from others' files too.
-    let allow_commands = kafka.is_none() || node.config.consumer.allow_commands;
     let (outbox, inbox) = match kafka {
         Some(kafka) => (Outbox::Kafka(kafka.clone()), kafka.subscribe(&node.config.consumer.pool)?),
         None => queue::channel(),
     };
-    let consumer = Consumer { node, handlers, allow_commands, address: Some(producer.address.clone()), ready };
+    let consumer = Consumer { node, handlers, address: Some(producer.address.clone()), ready };
     let consumed = CancellationToken::new();
     let consume = async {
         let _consumed = consumed.clone().drop_guard();

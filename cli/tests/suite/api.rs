@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::LazyLock;
 
 static SPEC: LazyLock<Value> =
@@ -63,6 +64,8 @@ fn operations() -> BTreeSet<String> {
 struct Api {
     url: String,
     client: reqwest::Client,
+    /// Sent with every request.
+    token: Option<String>,
     /// The operations that have succeeded.
     seen: RefCell<BTreeSet<String>>,
 }
@@ -70,7 +73,11 @@ struct Api {
 impl Api {
     fn of(server: &Process) -> Self {
         let client = reqwest::Client::builder().no_proxy().timeout(crate::harness::DEADLINE).build().unwrap();
-        Self { url: server.url().replace("0.0.0.0", "127.0.0.1"), client, seen: RefCell::default() }
+        Self { url: server.url(), client, token: None, seen: RefCell::default() }
+    }
+
+    fn with_token(server: &Process) -> Self {
+        Self { token: Some("sesame".into()), ..Self::of(server) }
     }
 
     /// Sends a request such as `GET /runs/1`, and asserts its status.
@@ -78,6 +85,7 @@ impl Api {
     fn send(&self, status: u16, request: &str, headers: &[(&str, &str)], body: &str) -> Value {
         let (verb, path) = request.split_once(' ').unwrap();
         let call = self.client.request(verb.parse().unwrap(), format!("{}/api/v1{path}", self.url));
+        let call = self.token.iter().fold(call, reqwest::RequestBuilder::bearer_auth);
         let call = headers.iter().fold(call, |call, (name, value)| call.header(*name, *value)).body(body.to_owned());
         let (got, said, text) = RUNTIME.block_on(async {
             let answer = call.send().await.unwrap();
@@ -130,7 +138,7 @@ fn the_openapi_file_has_every_route_and_no_other() {
 fn every_operation_answers_as_described(engine: Engine) {
     let site = Site::embedded(engine);
     let store = if engine == Engine::Sqlite { String::new() } else { format!("[store]\nurl = '{}'", site.db.url) };
-    let site = site.with(&store);
+    let site = site.with(&store).with("[api]\ntoken = 'sesame'");
     site.db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, CHECK (id <> 45 OR n < 2))");
     site.db.run(&format!("INSERT INTO t SELECT i, 0 FROM {}", engine.series(100)));
     let job = "table = 't'\nsql = 'UPDATE t SET n = n + :step WHERE {chunk}'\nparams = { step = 1 }
@@ -138,7 +146,7 @@ fn every_operation_answers_as_described(engine: Engine) {
     let jobs = format!("[jobs.count]\n{job}\ncron = '0 0 0 1 1 ? 2099'\n[jobs.lenient]\n{job}\nmax_skipped = 1");
     site.jobs(&jobs);
     let server = site.serve();
-    let api = Api::of(&server);
+    let api = Api::with_token(&server);
     assert_eq!(api.ask(200, "GET /openapi.json"), *SPEC);
     assert_eq!(api.ask(200, "GET /runs"), json!([]));
     assert_eq!(api.ask(200, "POST /jobs/count/pause")["state"], "paused");
@@ -227,10 +235,12 @@ fn with_a_token_set_every_operation_needs_it() {
 }
 
 #[test]
-fn off_loopback_the_api_is_closed_without_a_token_and_an_empty_token_is_refused() {
-    let site = Site::embedded(Engine::Sqlite);
+fn on_a_shared_store_the_api_is_closed_without_a_token_and_an_empty_token_is_refused() {
+    let site = Site::embedded(Engine::Postgres);
+    let store = format!("[store]\nurl = '{}'", site.db.url);
+    let site = site.with(&store);
     site.counting(10, "");
-    let server = site.spawn("stride", "serve --listen 0.0.0.0:0");
+    let server = site.serve();
     let api = Api::of(&server);
     for request in requests() {
         assert!(api.ask(403, &request)["error"].as_str().unwrap().contains("[api] token"));
@@ -244,29 +254,21 @@ fn off_loopback_the_api_is_closed_without_a_token_and_an_empty_token_is_refused(
 }
 
 #[test]
-fn on_loopback_another_sites_page_cannot_read_or_drive_the_api() {
+fn with_no_token_given_one_is_made_that_only_its_owner_can_read_and_it_is_kept() {
     let site = Site::embedded(Engine::Sqlite);
     site.counting(10, "");
     let server = site.serve();
-    let api = Api::of(&server);
-    let foreign: [&[_]; 7] = [
-        &[("Origin", "https://other.example")],
-        &[("Origin", "http://127.0.0.1:1")],
-        &[("Origin", "null"), ("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Mode", "navigate")],
-        &[("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Mode", "no-cors")],
-        &[("Host", "other.example"), ("Origin", "http://other.example")],
-        &[("Host", "localhost.other.example:9470")],
-        &[("Host", "127.0.0.1.other.example")],
-    ];
+    let (token, api) = (site.token().unwrap(), Api::of(&server));
     for request in requests() {
-        for headers in foreign {
-            api.send(403, &request, headers, "");
-        }
+        api.send(401, &request, &[], r#"{"params": {"rate": 99}}"#);
     }
-    for host in ["localhost", "localhost:9470", "127.0.0.1:9470", "[::1]", "[::1]:9470"] {
-        let own = [("Host", host), ("Origin", &format!("http://{host}")), ("Sec-Fetch-Site", "same-origin")];
-        assert_eq!(api.send(200, "GET /runs", &own, ""), json!([]));
-    }
+    assert_eq!(site.path().join(".stride/token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(token.len() >= 32 && server.log().contains(".stride/token") && !server.log().contains(&token));
+
+    drop(server);
+    let server = site.serve();
+    let api = Api { token: Some(token), ..Api::of(&server) };
+    assert_eq!(api.ask(200, "GET /runs"), json!([]));
     let page = RUNTIME.block_on(async { api.client.get(&api.url).send().await }).unwrap();
     assert!(page.headers()["content-security-policy"].to_str().unwrap().contains("frame-ancestors 'none'"));
 }
@@ -275,10 +277,10 @@ fn on_loopback_another_sites_page_cannot_read_or_drive_the_api() {
 fn oversized_and_malformed_requests_get_a_4xx_and_start_nothing() {
     let site = Site::embedded(Engine::Postgres);
     let store = format!("[store]\nurl = '{}'", site.db.url);
-    let site = site.with(&store);
+    let site = site.with(&store).with("[api]\ntoken = 'sesame'");
     site.counting(10, "params = { step = 1 }");
     let server = site.serve();
-    let api = Api::of(&server);
+    let api = Api::with_token(&server);
     for body in [
         "{",
         "[]",

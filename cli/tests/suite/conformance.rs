@@ -76,6 +76,7 @@ fn parameters_keep_their_digits_and_times_follow_the_jobs_zone(site: Site) {
         "CREATE TABLE t (id INT PRIMARY KEY, amount DECIMAL(30, 2), fee DECIMAL(30, 4), note VARCHAR(40), run_id INT,
             on_day DATE, fired {time}, since {time}); INSERT INTO t (id, amount) VALUES (1, {amount}), (2, 0)"
     ));
+    let site = site.in_zone("Asia/Shanghai");
     site.jobs(
         "[jobs.fill]\ntable = 't'\ntimezone = 'Asia/Shanghai'\nwhere = 'amount > :least'
         params = { rate = 0.5, least = 0, note = \"it's 5% :rate? é\" }

@@ -1,10 +1,15 @@
 //! The dashboard, in Chromium.
 
 use crate::browser::Browser;
-use crate::harness::{Engine, Site};
+use crate::harness::{Engine, Process, Site};
 use serde_json::{Value, json};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+/// What a service prints at a terminal.
+fn link(site: &Site, server: &Process) -> String {
+    format!("{}/#token={}", server.url(), site.token().unwrap())
+}
 
 #[test]
 fn a_run_is_started_paused_resumed_and_retried_from_the_page() {
@@ -60,7 +65,7 @@ fn a_held_run_says_why_and_is_cancelled_from_the_page() {
     site.counting(10, "cron = '0 0 0 1 1 ? 2099'\npause_when = { sql = 'SELECT 7', above = 1 }");
     let server = site.serve();
     site.stride("run count --detach").ok();
-    let mut page = Browser::open(&server.url());
+    let mut page = Browser::open(&link(&site, &server));
     page.sees("#run-problems", "pause_when");
     page.click("[data-action=cancel]");
     page.click("#cancel .danger");
@@ -86,8 +91,9 @@ fn markup_in_names_keys_and_errors_stays_text() {
     let sql = "UPDATE t SET n = n + 1 WHERE {chunk}";
     site.jobs(&format!("[jobs.'{name}']\ntable = 't'\nsql = '{sql}'\nretries = 0\nmax_skipped = 1"));
     let server = site.serve();
-    let mut page = Browser::open(&server.url());
+    let mut page = Browser::open(&link(&site, &server));
     page.sees("#jobs", &name);
+    assert_eq!(page.evaluate("location.hash"), "");
     page.click("[data-action=start]");
     page.sees("#start-title", &name);
     page.click("#start .primary");
@@ -104,7 +110,7 @@ fn markup_in_names_keys_and_errors_stays_text() {
 #[test]
 fn the_map_of_100_000_ranges_is_drawn_quickly_and_shows_a_single_failure() {
     let site = Site::embedded(Engine::Postgres);
-    let store = format!("[store]\nurl = '{}'", site.db.url);
+    let store = format!("[api]\ntoken = 'sesame'\n[store]\nurl = '{}'", site.db.url);
     let site = site.with(&store);
     site.counting(1, "");
     site.stride("run count").ok();
@@ -117,7 +123,7 @@ fn the_map_of_100_000_ranges_is_drawn_quickly_and_shows_a_single_failure() {
     ));
     let server = site.serve();
 
-    let mut page = Browser::open(&server.url());
+    let mut page = Browser::open(&format!("{}/#token=sesame", server.url()));
     page.sees("#legend", "50,000 done");
     let measured = page.evaluate(
         "const map = document.getElementById('map');

@@ -36,7 +36,10 @@ fn succeeds(site: &Site, rows: i64) {
 #[test]
 fn a_leader_frozen_past_its_lock_fires_and_dispatches_nothing_when_it_wakes() {
     let site = slow(Engine::Postgres, 40, 0.0, "every = '1s'\nenabled = false");
-    let old = site.producer();
+    let old = Process::spawn(
+        site.command("stride-producer", "--listen 127.0.0.1:0").env("RUST_LOG", "info,stride_producer=debug"),
+    )
+    .ready();
     wait_until("it leads", || old.metric("stride_leader") == 1.0);
     let (new, _consumer) = (site.producer(), site.consumer());
     old.signal(Signal::STOP);
@@ -50,8 +53,13 @@ fn a_leader_frozen_past_its_lock_fires_and_dispatches_nothing_when_it_wakes() {
     std::thread::sleep(std::time::Duration::from_millis(1_100));
     old.signal(Signal::CONT);
     wait_until("the old leader learns", || old.log().contains("another producer leads now"));
-    let counts = [old.metric("stride_ranges_published_total"), old.metric("stride_trigger_delay_seconds_count")];
-    assert!(counts == [0.0; 2] || old.log().matches("elected leader").count() > 1, "{counts:?}");
+    // It may be elected again at once, and then it may act. So only what it logged before it learnt counts.
+    let log = old.log();
+    let deposed = log.split("another producer leads now").next().unwrap();
+    assert!(
+        !deposed.contains("fired") && !deposed.contains("skipped a firing") && !deposed.contains("sent"),
+        "{deposed}"
+    );
     new.signal(Signal::CONT);
     site.ended(4);
     let mut times: Vec<_> = site.list("runs").iter().map(|run| run["scheduled_at"].to_string()).collect();

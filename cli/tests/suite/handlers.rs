@@ -222,10 +222,10 @@ fn bad_output_fails_its_piece_by_name_and_commits_nothing() {
         (instead(r#"{"id":1,"m":1}"#), "has no column \"m\""),
         (instead(r#"{"n":1}"#), "lack id"),
         (instead(r#"{"id":1}"#), "no column to write"),
-        (instead(r#"{"id":1,"n":"many"}"#), "many"),
+        (instead(r#"{"id":1,"n":"many"}"#), "invalid input syntax for type integer"),
         (r#"echo '{"id":1,"n":1}'"#.into(), "without reading all its rows"),
         (r#"yes '{"id":1,"n":1}'"#.into(), "more than the limit of 64 MiB"),
-        ("head -c 9000000 /dev/zero | tr '\\0' x; cat > /dev/null".into(), "over the limit of 8 MiB"),
+        (instead(r#"{"id":1,"n":"'$(head -c 9000000 /dev/zero | tr '\0' x)'"}"#), "over the limit of 8 MiB"),
         ("yes | head -c 20000000 >&2; echo the last word >&2; exit 1".into(), "the last word"),
         (format!("{ADD_ONE}; kill -9 $$"), "signal: 9"),
     ] {

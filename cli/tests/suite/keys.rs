@@ -3,9 +3,10 @@
 use crate::harness::{Engine, RUNTIME, Site};
 use fastrand::Rng;
 use stride_common::config::Config;
+use stride_common::db::Session;
 use stride_common::node::Node;
 use stride_common::run::{Origin, Run};
-use stride_common::sql::{Scope, Session};
+use stride_common::table::{Scope, Selection};
 use stride_producer::cut::Cutter;
 
 /// A column's type, and a maker of its literals.
@@ -163,12 +164,12 @@ fn explain(site: &Site, how: Option<&str>, pick: impl Fn(usize) -> Vec<usize>) -
         while !cutter.is_finished() {
             chunks.extend(cutter.next_batch().await?.iter().flat_map(|extent| extent.chunks()));
         }
-        let mut tx = node.source("main")?.begin(Session { writes: true, ..Session::reading(&run) }).await?;
+        let mut tx = node.sources.named("main")?.begin(Session { writes: true, ..run.reading() }).await?;
         let scope = Scope::new(&mut tx, &run, cutter.plan().map(|plan| &plan.layout)).await?;
         let template = scope.template(&mut tx, &run.job.action().sql[0]).await?;
         for at in pick(chunks.len()) {
-            let statement = scope.render(&tx, &template, (&chunks[at]).into())?;
-            let plan = tx.fetch(statement.prefixed(how.unwrap_or(tx.dialect().words().explain))).await?;
+            let statement = scope.render(&tx, &template, Selection::Span(&chunks[at]))?;
+            let plan = tx.fetch(statement.prefixed(how.unwrap_or(tx.syntax().explain))).await?;
             let cells = plan.values.concat();
             plans.push(cells.iter().filter_map(|cell| cell.text()).collect::<Vec<_>>().join(" | "));
         }

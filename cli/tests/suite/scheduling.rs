@@ -14,7 +14,7 @@ fn job(name: &str, keys: &str) -> String {
 }
 
 fn millis(time: &Value) -> Millis {
-    parse_time(time.as_str().unwrap(), Default::default()).unwrap()
+    parse_time(time.as_str().unwrap(), stride_common::time::Zone::utc()).unwrap()
 }
 
 /// Oldest first.
@@ -340,7 +340,7 @@ fn a_restart_with_an_old_file_does_not_undo_an_apply() {
 #[test]
 fn backfill_runs_each_time_once_and_in_order_with_its_date_and_since() {
     for engine in Engine::ALL {
-        let site = Site::embedded(engine);
+        let site = Site::embedded(engine).in_zone("Asia/Shanghai");
         let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME" };
         site.db.run(&format!("CREATE TABLE days (run INT, day DATE, since {moment})"));
         site.jobs(

@@ -7,9 +7,9 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use stride_common::config::Config;
+use stride_common::db::{Address, Db, Session, Tag, Value};
 use stride_common::ledger::{self, Entry, Place};
 use stride_common::node::Node;
-use stride_common::sql::{Address, Db, Session, Tag, Value};
 use stride_common::time::Period;
 use stride_common::{Kind, args};
 use uuid::Uuid;
@@ -107,7 +107,7 @@ fn after_a_deadlock_the_loser_commits_nothing() {
                 both_hold_one.wait().await;
                 let Err(error) = tx.execute(&add, args![second]).await else { return tx.commit().await.unwrap() };
                 assert_eq!(error.kind, Kind::Contention);
-                tx.undo().await.unwrap_err();
+                tx.undo("none").await.unwrap_err();
                 tx.execute(ADD, args![]).await.unwrap_err();
                 tx.rollback().await;
             };
@@ -150,7 +150,7 @@ fn a_ledger_entry_is_taken_once_though_an_idle_upsert_reports_a_row() {
     for (_database, db) in Engine::ALL.map(counters) {
         RUNTIME.block_on(async {
             let (mut tx, place) = (db.begin(PATIENT).await.unwrap(), Place { run: Uuid::new_v4(), range: 0, chunk: 0 });
-            tx.script(ledger::ddl(db.engine()).join(";")).await.unwrap();
+            tx.script(&ledger::ddl(db.engine()).join(";")).await.unwrap();
             ledger::take(&mut tx, place, &Entry::default()).await.unwrap();
             let again = async {
                 ledger::take(&mut tx, place, &Entry::default()).await?;
@@ -240,7 +240,7 @@ fn a_timeout_stops_an_update_and_does_not_outlast_its_transaction() {
             tx.rollback().await;
             if database.engine != Engine::Sqlite {
                 let mut tx = db.begin(PATIENT).await.unwrap();
-                tx.run(tx.statement(database.engine.sleep(0.4)), true).await.unwrap();
+                tx.run(tx.statement(database.engine.sleep(0.4))).await.unwrap();
             }
         });
         add_from_outside(&database);
@@ -302,10 +302,23 @@ fn one_statement_takes_arguments_of_another_type_each_time() {
             let mut tx = db.begin(PATIENT).await.unwrap();
             for (arguments, text) in [(args![7], "7"), (args!["12345678"], "12345678"), (args![-1], "-1")] {
                 let mut row = tx.first("SELECT TRIM(CAST(? AS CHAR(20)))", arguments).await.unwrap().unwrap();
-                assert_eq!(row.text(), text);
+                assert_eq!(row.text().unwrap(), text);
             }
             tx.rollback().await;
         });
+    }
+}
+
+#[test]
+fn one_of_strides_own_statements_is_not_sent_with_a_value_lacking() {
+    for (database, db) in Engine::ALL.map(counters) {
+        RUNTIME.block_on(async {
+            let mut tx = db.begin(PATIENT).await.unwrap();
+            let error = tx.execute("UPDATE t SET n = ? + 0 * ? WHERE id = 1", args![7]).await.unwrap_err();
+            assert!(error.message.contains("takes 2 values, and has 1"), "{error}");
+            tx.commit().await.unwrap();
+        });
+        assert_eq!(database.tally("t"), [(0, 2)]);
     }
 }
 

@@ -246,7 +246,7 @@ fn rows_over_a_limit_on_bytes_are_refused_by_name_and_a_copy_takes_smaller_piece
         ));
         site.stride(&format!("run {name}"))
     };
-    run("row", 9 << 20, "command = ['cat']").exits(1).says("a row is over the limit of 8 MiB");
+    run("row", 9 << 20, "command = ['cat']\nwhere = 'id = 1'").exits(1).says("a row is over the limit of 8 MiB");
     run("chunk", 7 << 20, "command = ['cat']").exits(1).says("lower `chunk_size`");
     run("message", 1 << 20, "command = ['cat']\nfeed = 'push'\nwhere = 'id = 1'").exits(1).says("950 KiB");
     run("copy", 7 << 20, "write = { table = 'u', mode = 'insert' }").ok();

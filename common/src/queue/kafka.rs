@@ -73,7 +73,7 @@ impl Kafka {
         let build = || {
             let properties = kafka.properties.iter().map(|(key, value)| Ok((key.clone(), value.expand()?)));
             let kafka = Self {
-                brokers: crate::config::Setting::from(kafka.brokers.join(",")).expand()?,
+                brokers: crate::base::Setting::from(kafka.brokers.join(",")).expand()?,
                 namespace: config.namespace.clone(),
                 topic: kafka.topic.clone(),
                 group: kafka.group.clone(),

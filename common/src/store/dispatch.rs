@@ -47,7 +47,7 @@ impl Store {
         let has_pending = ", (SELECT 1 FROM @ranges WHERE state = 'pending' AND of_run = r.id LIMIT 1)";
         let mut wanting = Vec::new();
         for (run, mut row) in tx.runs_with(has_pending, "state IN ('running', 'stopping')", args![]).await? {
-            if row.flag() && run.takes_work() && only.is_none_or(|only| only == run.id) {
+            if row.maybe_int()?.is_some() && run.takes_work() && only.is_none_or(|only| only == run.id) {
                 wanting.push(run.clone());
             }
             board.runs.push(run);
@@ -90,8 +90,12 @@ impl Store {
         // A change of limits comes before this lock, and is seen; or after it, and recalls what is sent here.
         let ids = list(assignments.iter().map(|assignment| assignment.ticket.run));
         let sql = format!("SELECT id, revision FROM @runs WHERE id IN ({ids}) ORDER BY id{{for_share}}");
-        let current: Vec<_> =
-            tx.query(&sql, args![]).await?.into_iter().map(|mut row| (RunId(row.int()), row.int())).collect();
+        let current: Vec<_> = tx
+            .query(&sql, args![])
+            .await?
+            .into_iter()
+            .map(|mut row| Ok((RunId(row.int()?), row.int()?)))
+            .collect::<Result<_>>()?;
         let valid = assignments.iter().filter(|dealt| current.contains(&(dealt.ticket.run, dealt.revision)));
         let tickets: Vec<_> = valid.map(|assignment| assignment.ticket).collect();
         let mut ranges = tx.lock_ranges(&tickets, true).await?;

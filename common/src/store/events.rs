@@ -60,15 +60,17 @@ impl Store {
     pub async fn events(&self, run: RunId) -> Result<Vec<Event>> {
         self.run(run).await?;
         let sql = "SELECT happened_at, kind, range_no, attempt, node, detail FROM @events WHERE run_id = ? ORDER BY id";
-        let events = self.query(sql, args![run]).await?.into_iter().map(|mut row| Event {
-            run,
-            at: time::rfc3339(row.int()),
-            event: row.text(),
-            range: row.maybe_int(),
-            attempt: row.maybe_int(),
-            node: row.maybe_text(),
-            detail: row.maybe_text(),
+        let events = self.query(sql, args![run]).await?.into_iter().map(|mut row| {
+            Ok(Event {
+                run,
+                at: time::rfc3339(row.int()?),
+                event: row.text()?,
+                range: row.maybe_int()?,
+                attempt: row.maybe_int()?,
+                node: row.maybe_text()?,
+                detail: row.maybe_text()?,
+            })
         });
-        Ok(events.collect())
+        events.collect()
     }
 }

@@ -1,11 +1,11 @@
 //! Jobs: their definitions, their next times, and their firing.
 
 use super::{BATCH, Fence, Store, StoreTx, list};
+use crate::db::{Row, Value};
 use crate::error::{despite_contention, suggest};
 use crate::job::Job;
 use crate::run::{Origin, Run, RunId, State};
 use crate::schedule::Schedule;
-use crate::sql::{Row, Value};
 use crate::time::Millis;
 use crate::wake::Topic;
 use crate::{Kind, Result, args};
@@ -71,15 +71,15 @@ pub(super) fn definition(job: &Job) -> Result<Value> {
 impl StoredJob {
     fn read(mut row: Row) -> Result<Self> {
         Ok(Self {
-            name: row.text(),
+            name: row.text()?,
             job: row.json()?,
-            anchor: row.int(),
-            next_at: row.maybe_int(),
-            paused: row.flag(),
-            retired: row.flag(),
+            anchor: row.int()?,
+            next_at: row.maybe_int()?,
+            paused: row.flag()?,
+            retired: row.flag()?,
             last_fired: row.json()?,
-            last_success: row.maybe_int(),
-            since: row.int(),
+            last_success: row.maybe_int()?,
+            since: row.int()?,
         })
     }
 
@@ -131,7 +131,7 @@ impl StoreTx<'_> {
             return Ok(job);
         }
         let names = self.query("SELECT name FROM @jobs WHERE retired = 0", args![]).await?;
-        let names: Vec<_> = names.into_iter().map(|mut row| row.text()).collect();
+        let names: Vec<_> = names.into_iter().map(|mut row| row.text()).collect::<Result<_>>()?;
         let help = if names.is_empty() {
             "store the file's jobs with `stride apply`".into()
         } else {
@@ -199,7 +199,7 @@ impl StoreTx<'_> {
         let rows = self
             .query(&format!("SELECT name, amount FROM @settings WHERE name LIKE '{SOURCE_LIMIT}%'"), args![])
             .await?;
-        Ok(rows.into_iter().map(|mut row| (row.text().replacen(SOURCE_LIMIT, "", 1), row.int())).collect())
+        rows.into_iter().map(|mut row| Ok((row.text()?.replacen(SOURCE_LIMIT, "", 1), row.int()?))).collect()
     }
 }
 
@@ -302,7 +302,10 @@ impl Store {
 
     /// How long until a job is next due. It is negative when one is overdue.
     pub async fn until_due(&self) -> Result<Option<Millis>> {
-        Ok(self.query("SELECT MIN(next_at) - {now} FROM @jobs", args![]).await?.first_mut().and_then(Row::maybe_int))
+        self.query("SELECT MIN(next_at) - {now} FROM @jobs", args![])
+            .await?
+            .first_mut()
+            .map_or(Ok(None), Row::maybe_int)
     }
 
     /// Moves the next time of some due jobs and inserts their runs, in one transaction. Returns the runs and the time.
@@ -319,7 +322,7 @@ impl Store {
                 WHERE job = ? AND state IN ('queued', 'running', 'stopping', 'paused') ORDER BY id";
             let mut summary = OpenRuns::default();
             for mut row in tx.query(open, args![&job.name]).await? {
-                let (id, origin, at, waits) = (RunId(row.int()), row.parse()?, row.int(), row.flag());
+                let (id, origin, at, waits) = (RunId(row.int()?), row.parse()?, row.int()?, row.flag()?);
                 summary.first.get_or_insert(id);
                 if waits && matches!(origin, Origin::Trigger | Origin::Late) {
                     summary.waiting.get_or_insert((origin, at));

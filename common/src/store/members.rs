@@ -1,8 +1,8 @@
 //! Who is alive, and who leads.
 
 use super::{Store, StoreTx};
+use crate::db::Value;
 use crate::member::{MEMBER_LEASE, Member, Role};
-use crate::sql::Value;
 use crate::time::Millis;
 use crate::wake::Topic;
 use crate::{Kind, Result, args};
@@ -30,17 +30,14 @@ impl StoreTx<'_> {
         let sql = "SELECT info, started_at FROM @members WHERE lease_until - {now} BETWEEN 0 AND ?";
         let rows = self.query(sql, args![2 * MEMBER_LEASE]).await?;
         let mut members =
-            rows.into_iter().map(|mut row| Ok((row.json()?, row.int()))).collect::<Result<Vec<(Member, _)>>>()?;
+            rows.into_iter().map(|mut row| Ok((row.json()?, row.int()?))).collect::<Result<Vec<(Member, _)>>>()?;
         members.sort_by(|(a, _), (b, _)| a.node.cmp(&b.node));
         Ok(members)
     }
 
     pub(super) async fn leader(&mut self) -> Result<Option<String>> {
-        Ok(self
-            .query("SELECT node FROM @leader WHERE lease_until > {now}", args![])
-            .await?
-            .first_mut()
-            .and_then(|row| row.maybe_text()))
+        let mut rows = self.query("SELECT node FROM @leader WHERE lease_until > {now}", args![]).await?;
+        rows.first_mut().map_or(Ok(None), |row| row.maybe_text())
     }
 
     /// Holds off a change of leader until this transaction ends, or fails if there has been one.
@@ -74,14 +71,10 @@ impl Store {
         let free = patience.map_or("1 = 1".into(), |patience| {
             format!("lease_until - {{now}} NOT BETWEEN -{patience} AND {}", LONGEST_LEASE.max(2 * ttl))
         });
-        let Some(epoch) = self
-            .query(&format!("SELECT epoch FROM @leader WHERE {free}"), args![])
-            .await?
-            .pop()
-            .map(|mut row| row.int())
-        else {
+        let Some(mut row) = self.query(&format!("SELECT epoch FROM @leader WHERE {free}"), args![]).await?.pop() else {
             return Ok(None);
         };
+        let epoch = row.int()?;
         let sql = format!(
             "UPDATE @leader SET epoch = epoch + 1, node = ?, lease_until = {{now}} + ? WHERE epoch = ? AND {free}"
         );

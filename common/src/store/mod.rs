@@ -22,7 +22,7 @@ pub use members::Fence;
 pub use runs::Progress;
 pub use views::{JobView, MAX_RUNS_LISTED, NodeView, RangeCounts, RunView};
 
-use crate::sql::{Db, Row, Session, Tx, Value};
+use crate::db::{Db, Row, Session, Tx, Value};
 use crate::time::Millis;
 use crate::wake::{Topic, Wake};
 use crate::{Result, args};
@@ -117,16 +117,16 @@ impl Store {
 
 impl StoreTx<'_> {
     fn spell(&self, sql: &str) -> String {
-        let dialect = self.tx.dialect();
+        let engine = self.tx.engine();
         let mut parts = sql.split('@');
         let mut named = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (name, rest) =
                 part.split_at(part.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap_or(part.len()));
-            named += &dialect.quote(&format!("{}{name}", self.store.prefix));
+            named += &engine.quote(&format!("{}{name}", self.store.prefix));
             named += rest;
         }
-        dialect.spell(&named)
+        self.tx.syntax().spell(&named)
     }
 
     async fn execute(&mut self, sql: &str, args: Vec<Value>) -> Result<u64> {
@@ -144,7 +144,7 @@ impl StoreTx<'_> {
 
     /// The first value of the first row, unless there is none or it is NULL.
     async fn number(&mut self, sql: &str, args: Vec<Value>) -> Result<Option<i64>> {
-        Ok(self.query(sql, args).await?.first_mut().and_then(Row::maybe_int))
+        self.query(sql, args).await?.first_mut().map_or(Ok(None), Row::maybe_int)
     }
 
     async fn insert(&mut self, into: &str, rows: Vec<Vec<Value>>) -> Result<()> {

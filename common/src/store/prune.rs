@@ -1,8 +1,8 @@
 //! Dropping old history.
 
 use super::{Store, list};
+use crate::db::Session;
 use crate::run::{Run, RunId};
-use crate::sql::Session;
 use crate::time::Millis;
 use crate::{Result, args};
 

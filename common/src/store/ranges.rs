@@ -1,10 +1,10 @@
 //! Ranges: how they are added to a run, read and written.
 
 use super::{BATCH, Store, StoreTx, list};
+use crate::db::{Row, Value};
 use crate::error::despite_contention;
 use crate::range::{Extent, Range, Ticket};
 use crate::run::{Plan, Run, RunId};
-use crate::sql::{Row, Value};
 use crate::wake::Topic;
 use crate::{Kind, Result, args};
 use std::collections::BTreeMap;
@@ -13,18 +13,18 @@ const COLUMNS: &str = "run_id, range_no, attempt, state, failures, crashes, node
 
 fn read(row: &mut Row) -> Result<Range> {
     Ok(Range {
-        ticket: Ticket { run: RunId(row.int()), range: row.int(), attempt: row.int() },
+        ticket: Ticket { run: RunId(row.int()?), range: row.int()?, attempt: row.int()? },
         state: row.parse()?,
-        failures: row.int(),
-        crashes: row.int(),
-        node: row.maybe_text(),
-        due: row.int(),
-        chunks: row.int(),
-        first_chunk: row.int(),
-        slots: row.int(),
-        rows: row.int(),
-        error: row.maybe_text(),
-        digest: row.maybe_text(),
+        failures: row.int()?,
+        crashes: row.int()?,
+        node: row.maybe_text()?,
+        due: row.int()?,
+        chunks: row.int()?,
+        first_chunk: row.int()?,
+        slots: row.int()?,
+        rows: row.int()?,
+        error: row.maybe_text()?,
+        digest: row.maybe_text()?,
     })
 }
 
@@ -70,7 +70,7 @@ impl StoreTx<'_> {
             );
             for mut row in self.query(&sql, args![]).await? {
                 let (range, extent) = (read(&mut row)?, row.json::<Option<_>>()?.unwrap_or_default());
-                self.now = self.now.or(row.maybe_int());
+                self.now = self.now.or(row.maybe_int()?);
                 if tickets.contains(&range.ticket) {
                     ranges.push((range, extent));
                 }

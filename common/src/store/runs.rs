@@ -2,11 +2,11 @@
 
 use super::jobs::definition;
 use super::{Store, StoreTx, StoredJob, list};
+use crate::db::{Row, Value};
 use crate::error::despite_contention;
 use crate::job::{OnFailure, Overlap};
 use crate::ledger::Totals;
 use crate::run::{Origin, Run, RunId, Skipped, State};
-use crate::sql::{Row, Value};
 use crate::time::Millis;
 use crate::wake::Topic;
 use crate::{Error, Kind, Result, args};
@@ -30,33 +30,33 @@ pub struct Progress {
 
 fn read(row: &mut Row) -> Result<Run> {
     Ok(Run {
-        id: RunId(row.int()),
+        id: RunId(row.int()?),
         uuid: row.parse()?,
-        name: row.text(),
+        name: row.text()?,
         origin: row.parse()?,
-        key: row.maybe_text(),
-        scheduled_at: row.int(),
+        key: row.maybe_text()?,
+        scheduled_at: row.int()?,
         job: Arc::new(row.json()?),
         state: row.parse()?,
-        outcome: row.maybe_text().and_then(|state| state.parse().ok()),
-        epoch: row.int(),
-        opened: row.int(),
-        round: row.int(),
-        revision: row.int(),
-        since: row.int(),
-        started_at: row.maybe_int(),
-        finished_at: row.maybe_int(),
+        outcome: row.maybe_parse()?,
+        epoch: row.int()?,
+        opened: row.int()?,
+        round: row.int()?,
+        revision: row.int()?,
+        since: row.int()?,
+        started_at: row.maybe_int()?,
+        finished_at: row.maybe_int()?,
         plan: row.json()?,
-        planned: row.flag(),
-        ranges: row.int(),
-        chunks: row.int(),
-        chunk_limit: row.maybe_int(),
-        rows: row.int(),
-        chunks_done: row.int(),
-        held: row.maybe_text(),
-        problem: row.maybe_text(),
-        error: row.maybe_text(),
-        sealed: row.flag(),
+        planned: row.flag()?,
+        ranges: row.int()?,
+        chunks: row.int()?,
+        chunk_limit: row.maybe_int()?,
+        rows: row.int()?,
+        chunks_done: row.int()?,
+        held: row.maybe_text()?,
+        problem: row.maybe_text()?,
+        error: row.maybe_text()?,
+        sealed: row.flag()?,
     })
 }
 
@@ -99,7 +99,7 @@ impl StoreTx<'_> {
     pub(super) async fn lock_run(&mut self, id: RunId) -> Result<Run> {
         let found = self.runs_with(", {now}", "id = ?{for_update}", args![id]).await?.pop();
         let (run, mut row) = found.ok_or_else(|| no_run(id))?;
-        self.now = self.now.or(row.maybe_int());
+        self.now = self.now.or(row.maybe_int()?);
         Ok(run)
     }
 
@@ -164,7 +164,8 @@ impl StoreTx<'_> {
         let sql = format!("{{insert_new}} INTO @runs ({HEAD}, {CHANGING}, slot) VALUES ({marks}){{if_new}}");
         self.defer(&sql, values).await?;
         let newest = "SELECT id, uuid FROM @runs WHERE job = ? ORDER BY job DESC, id DESC LIMIT 1";
-        let newest = self.query(newest, args![&run.name]).await?.pop().map(|mut row| (row.int(), row.text()));
+        let newest = self.query(newest, args![&run.name]).await?.pop();
+        let newest = newest.map(|mut row| Ok::<_, Error>((row.int()?, row.text()?))).transpose()?;
         let Some((id, _)) = newest.filter(|(_, uuid)| *uuid == run.uuid.to_string()) else { return Ok(None) };
         run.id = RunId(id);
         self.note_run(run.id, run.state, run.error.clone());
@@ -254,8 +255,12 @@ impl Store {
                 let mut tx = self.write().await?;
                 let (stored, mut runs) = (tx.lock_job(job).await?, Vec::new());
                 let sql = "SELECT scheduled_at, id FROM @runs WHERE job = ? AND origin = 'manual' AND one_key IS NULL";
-                let manual: std::collections::BTreeMap<_, _> =
-                    tx.query(sql, args![job]).await?.into_iter().map(|mut row| (row.int(), RunId(row.int()))).collect();
+                let manual: std::collections::BTreeMap<_, _> = tx
+                    .query(sql, args![job])
+                    .await?
+                    .into_iter()
+                    .map(|mut row| Ok((row.int()?, RunId(row.int()?))))
+                    .collect::<Result<_>>()?;
                 for at in times {
                     if let Some(id) = manual.get(at) {
                         runs.push((*id, false));
@@ -333,14 +338,16 @@ impl Store {
         let only = only.map(|id| format!(" AND id = {id}")).unwrap_or_default();
         let runs = tx.runs_with(extra, &format!("state IN ('running', 'stopping'){only}"), args![]).await?;
         tx.commit().await?;
-        Ok(runs.into_iter().map(|(run, mut row)| Progress { run, busy: row.flag(), failed: row.int() }).collect())
+        runs.into_iter()
+            .map(|(run, mut row)| Ok(Progress { run, busy: row.maybe_int()?.is_some(), failed: row.int()? }))
+            .collect()
     }
 
     /// Starts queued runs that nothing holds back any more.
     pub async fn start_queued(&self) -> Result<()> {
         for mut row in self.query("SELECT DISTINCT job FROM @runs WHERE state = 'queued'", args![]).await? {
             let mut tx = self.write().await?;
-            let job = tx.lock_job(&row.text()).await?;
+            let job = tx.lock_job(&row.text()?).await?;
             tx.start_queued(&job).await?;
             tx.commit().await?;
         }
@@ -386,7 +393,7 @@ impl Store {
         let only = only.map(|id| format!(" AND id = {id}")).unwrap_or_default();
         let due = format!("notify_at <= {{now}}{only} ORDER BY notify_at LIMIT 20");
         let runs = self.read().await?.runs_with(", notify_tries", &due, args![]).await?;
-        Ok(runs.into_iter().map(|(run, mut row)| (run, row.int())).collect())
+        runs.into_iter().map(|(run, mut row)| Ok((run, row.int()?))).collect()
     }
 
     /// Records a try at a notification, and when to try again if at all.

@@ -1,8 +1,8 @@
 //! The store's tables, as a list of steps that only ever grows.
 
 use super::Store;
+use crate::db::Session;
 use crate::error::despite_contention;
-use crate::sql::Session;
 use crate::{Error, Kind, Result, args};
 
 /// Each step must fail as a duplicate when it is repeated, since MySQL commits DDL apart from the step's count.
@@ -49,7 +49,7 @@ impl Store {
     /// How many steps the store has had, if it exists.
     async fn step(&self) -> Result<Option<usize>> {
         let step = match self.query("SELECT step FROM @schema", args![]).await {
-            Ok(mut rows) => rows.first_mut().map(|row| row.int() as usize),
+            Ok(mut rows) => rows.first_mut().map(|row| row.parse::<usize>()).transpose()?,
             Err(error) if error.kind == Kind::Missing => None,
             Err(error) => return Err(error),
         };

@@ -2,11 +2,11 @@
 
 use super::runs::no_run;
 use super::{Store, StoreTx, StoredJob, list};
+use crate::db::Value;
 use crate::keys::Key;
 use crate::member::{Member, Role};
 use crate::range::{AFTER, BEFORE, RangeState};
 use crate::run::{Run, RunId, Skipped, State};
-use crate::sql::Value;
 use crate::time::{Millis, rfc3339};
 use crate::{Result, args};
 use serde::Serialize;
@@ -114,7 +114,7 @@ impl JobView {
             state: halted.unwrap_or("active"),
             table: job.table.clone(),
             pool: job.pool().into(),
-            timezone: job.timezone.0.name(),
+            timezone: job.zone().name(),
             triggers: triggers.collect(),
             next: stored.next_at.map(rfc3339),
             last_run,
@@ -185,9 +185,12 @@ impl StoreTx<'_> {
             "SELECT run_id, COUNT(CASE WHEN state = 'done' THEN 1 END), COUNT(CASE WHEN state = 'failed' THEN 1 END),
                 CAST(SUM(row_count) AS {{bigint}}) FROM @ranges WHERE run_id IN ({ids}) AND range_no >= 0 GROUP BY run_id"
         );
-        let counts =
-            self.query(&sql, args![]).await?.into_iter().map(|mut row| (row.int(), [row.int(), row.int(), row.int()]));
-        let counts: HashMap<_, _> = counts.collect();
+        let counts = self
+            .query(&sql, args![])
+            .await?
+            .into_iter()
+            .map(|mut row| Ok((row.int()?, [row.int()?, row.int()?, row.int()?])));
+        let counts: HashMap<_, _> = counts.collect::<Result<_>>()?;
         let mut failures: HashMap<_, Vec<_>> = HashMap::new();
         for range in self.ranges(&format!("state = 'failed' AND of_run IN ({ids}) ORDER BY range_no"), args![]).await? {
             let step = [(BEFORE, "before: "), (AFTER, "after: ")]
@@ -242,8 +245,8 @@ impl StoreTx<'_> {
         );
         let mut last = HashMap::new();
         for mut row in self.query(&sql, args).await? {
-            let (job, id) = (row.text(), RunId(row.int()));
-            last.insert(job, LastRun { id, state: row.parse()?, scheduled_at: rfc3339(row.int()) });
+            let (job, id) = (row.text()?, RunId(row.int()?));
+            last.insert(job, LastRun { id, state: row.parse()?, scheduled_at: rfc3339(row.int()?) });
         }
         let now = self.now().await?;
         jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect()
@@ -304,7 +307,7 @@ impl Store {
                 range_no - ROW_NUMBER() OVER (PARTITION BY state ORDER BY range_no) AS stretch
                 FROM (SELECT state, range_no + 1 AS range_no FROM @ranges WHERE run_id = ? AND range_no >= 0) numbered) marked
             GROUP BY state, stretch ORDER BY MIN(range_no)";
-        self.query(sql, args![run]).await?.into_iter().map(|mut row| Ok((row.parse()?, row.int()))).collect()
+        self.query(sql, args![run]).await?.into_iter().map(|mut row| Ok((row.parse()?, row.int()?))).collect()
     }
 
     /// Each running run, with how many of its ranges are in each state.
@@ -320,8 +323,8 @@ impl Store {
             )
             .await?
         {
-            let id = RunId(row.int());
-            runs.iter_mut().find(|(run, _)| run.id == id).map(|(_, counts)| counts.insert(row.text(), row.int()));
+            let (id, state, count) = (RunId(row.int()?), row.text()?, row.int()?);
+            runs.iter_mut().find(|(run, _)| run.id == id).map(|(_, counts)| counts.insert(state, count));
         }
         Ok(runs)
     }
@@ -329,6 +332,6 @@ impl Store {
     /// Each job's name, last success and next time.
     pub async fn job_times(&self) -> Result<Vec<(String, Option<Millis>, Option<Millis>)>> {
         let rows = self.query("SELECT name, last_success, next_at FROM @jobs WHERE retired = 0", args![]).await?;
-        Ok(rows.into_iter().map(|mut row| (row.text(), row.maybe_int(), row.maybe_int())).collect())
+        rows.into_iter().map(|mut row| Ok((row.text()?, row.maybe_int()?, row.maybe_int()?))).collect()
     }
 }

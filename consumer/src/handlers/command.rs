@@ -3,12 +3,12 @@
 use crate::context::Context;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
+use stride_common::config::Config;
+use stride_common::db::MAX_CHUNK_BYTES;
 use stride_common::error::tail;
 use stride_common::job::Action;
-use stride_common::rows::MAX_CHUNK_BYTES;
 use stride_common::{Kind, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
@@ -41,18 +41,22 @@ async fn read_tail(stream: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>, k
 /// Returns what the program printed, if that is `wanted`.
 pub async fn call(
     action: &Action,
-    directory: &Path,
+    config: &Config,
     context: &Context,
     input: Vec<u8>,
     wanted: bool,
 ) -> Result<Vec<u8>> {
     let Some((program, arguments)) = action.command.split_first() else { return Ok(Vec::new()) };
     let failed = |error: std::io::Error| Kind::Failed.error(format!("cannot run {program:?}: {error}"));
-    let directory = std::path::absolute(directory.join(action.cwd.as_deref().unwrap_or("."))).map_err(failed)?;
+    let directory =
+        std::path::absolute(config.directory().join(action.cwd.as_deref().unwrap_or("."))).map_err(failed)?;
     let mut command =
         tokio::process::Command::new(if program.contains('/') { directory.join(program) } else { program.into() });
+    for name in config.credential_variables() {
+        command.env_remove(name);
+    }
     for (name, value) in &action.env {
-        command.env(name, value.expand()?);
+        command.env(name, config.expand_stored(value)?);
     }
     // The reading end is kept too, to see afterwards whether rows were left in the pipe.
     let (unread, feed) = std::io::pipe().map_err(failed)?;
@@ -113,12 +117,8 @@ pub async fn call(
     }
 
     if let Some(status) = status.filter(|status| !status.success()) {
-        let said = action
-            .env
-            .values()
-            .fold(String::from_utf8_lossy(&said).into_owned(), |said, setting| setting.conceal(said));
         let kind = if status.code() == Some(GIVE_UP) { Kind::Permanent } else { Kind::Failed };
-        return Err(kind.error(format!("{program:?} ended with {status}: {}", tail(said.as_bytes()))));
+        return Err(kind.error(format!("{program:?} ended with {status}: {}", tail(&said))));
     }
     if !fed || rustix::io::ioctl_fionread(&unread).is_ok_and(|left| left > 0) {
         return Err(Kind::Failed

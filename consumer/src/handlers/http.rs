@@ -4,13 +4,14 @@ use crate::context::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
-use stride_common::config::Setting;
-use stride_common::rows::{Returned, Rows};
+use stride_common::base::Setting;
+use stride_common::config::Config;
+use stride_common::db::{Returned, Rows};
 use stride_common::{Kind, Result, http};
 
 #[derive(Serialize)]
 struct Request<'a> {
-    context: &'a Context,
+    context: &'a serde_json::Value,
     rows: Box<RawValue>,
 }
 
@@ -21,14 +22,23 @@ struct Answer<'a> {
 }
 
 pub async fn call(
+    config: &Config,
     url: &Setting,
     headers: &BTreeMap<String, Setting>,
     context: &Context,
     rows: Option<&Rows>,
     writes: bool,
 ) -> Result<Returned> {
-    let request = serde_json::to_vec(&Request { context, rows: rows.unwrap_or(&Rows::default()).to_array()? })?;
-    let body = http::post(url, headers, context.idempotency_key(), request).await?;
+    // A key must always come with the same body, so what differs between attempts travels in headers.
+    let mut same = serde_json::to_value(context)?;
+    same.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| name != "attempt" && name != "node"));
+    let own = [
+        ("Idempotency-Key", context.idempotency_key().into()),
+        ("Stride-Attempt", context.attempt().to_string()),
+        ("Stride-Node", context.node().escape_default().to_string()),
+    ];
+    let request = serde_json::to_vec(&Request { context: &same, rows: rows.unwrap_or(&Rows::default()).to_array()? })?;
+    let body = http::post(config, url, headers, &own, request).await?;
     let unreadable = |why: &dyn std::fmt::Display| {
         Kind::Failed.error(format!("cannot read the URL's answer: {why}")).help("answer with {\"rows\": […]}")
     };

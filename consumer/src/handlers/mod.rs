@@ -6,10 +6,10 @@ pub mod rust;
 
 use crate::context::{Context, Requests};
 use crate::handler::{Call, Handlers};
-use std::path::Path;
 use std::time::Duration;
+use stride_common::config::Config;
+use stride_common::db::{Returned, Rows};
 use stride_common::job::Action;
-use stride_common::rows::{Returned, Rows};
 use stride_common::time::Period;
 use stride_common::{Kind, Result};
 
@@ -23,8 +23,7 @@ pub async fn within<T>(limit: Option<Duration>, what: &str, call: impl Future<Ou
 pub struct Caller<'a> {
     pub action: &'a Action,
     pub handlers: &'a Handlers,
-    /// Where a command's relative paths start.
-    pub directory: &'a Path,
+    pub config: &'a Config,
     pub timeout: Option<Duration>,
     /// Whether the rows that come back are written. If not, only those with `_error` are looked at.
     pub writes: bool,
@@ -51,10 +50,10 @@ impl Caller<'_> {
                 (Some(name), _) => {
                     self.read_lines(&rust::call(self.handlers, name, &context, Call::Handle(lines()?)).await?)
                 }
-                (_, Some(url)) => http::call(url, &self.action.headers, &context, rows, self.writes).await,
+                (_, Some(url)) => http::call(self.config, url, &self.action.headers, &context, rows, self.writes).await,
                 _ => {
                     let is_heard = self.writes || context.end().is_some() || rows.is_some();
-                    self.read_lines(&command::call(self.action, self.directory, &context, lines()?, is_heard).await?)
+                    self.read_lines(&command::call(self.action, self.config, &context, lines()?, is_heard).await?)
                 }
             }
         };

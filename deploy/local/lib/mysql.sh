@@ -53,7 +53,11 @@ innodb_log_file_size = 2G
 END
     hand_over "$home"
     once quietly unprivileged mariadb-install-db --defaults-file="$home/my.cnf" --skip-test-db --skip-name-resolve
-    detach "${DROP_ROOT[@]}" mariadbd --defaults-file="$home/my.cnf" --init-file="$home/init.sql"
+    local galera=()
+    [[ -z ${STRIDE_LOCAL_GALERA:-} ]] || galera=(--wsrep-on --wsrep-provider=/usr/lib/galera/libgalera_smm.so
+        --wsrep-cluster-address=gcomm:// --wsrep-node-address=127.0.0.1 --binlog-format=ROW
+        --wsrep-provider-options="gmcast.listen_addr=tcp://127.0.0.1:$((BASE_PORT + 13));gcache.size=16M")
+    detach "${DROP_ROOT[@]}" mariadbd --defaults-file="$home/my.cnf" --init-file="$home/init.sql" "${galera[@]}"
 }
 
 probe_mariadb() {

@@ -82,7 +82,7 @@ async fn harden(mut response: Response) -> Response {
 }
 
 pub fn routes(node: Arc<Node>, address: SocketAddr) -> Result<Router> {
-    let guard = Arc::new(Guard::new(&node.config, address)?);
+    let guard = Arc::new(Guard::new(&node, address)?);
     let file =
         |kind: &'static str, text: &'static str| get(move || async move { ([(header::CONTENT_TYPE, kind)], text) });
     let api = routes::all().route("/openapi.json", file("application/json", include_str!("openapi.json")));

@@ -14,9 +14,9 @@ use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use stride_common::db::Value;
 use stride_common::node::Node;
 use stride_common::run::RunId;
-use stride_common::sql::Value;
 use stride_common::store::MAX_RUNS_LISTED;
 use stride_common::{Error, Kind, Result, time};
 

@@ -3,12 +3,13 @@
 mod survey;
 
 use std::time::{Duration, Instant};
+use stride_common::db::{Db, Tx};
 use stride_common::job::Feed;
 use stride_common::keys::{Bounds, Key, Span};
 use stride_common::node::Node;
 use stride_common::range::Extent;
 use stride_common::run::{Plan, Run};
-use stride_common::sql::{Db, Reader, Scope, Session, Tx};
+use stride_common::table::{Reader, Scope, Selection};
 use stride_common::{Error, Kind, Result};
 
 const BATCH_RANGES: usize = 1_000;
@@ -46,16 +47,16 @@ impl Cutter {
             }
             return Ok(Self { run: run.clone(), table: None, finished: false });
         };
-        let db = node.source_of(&run.job)?;
+        let db = node.sources.of(&run.job)?;
         let (plan, scope) = match &run.plan {
             None => survey::survey(&db, run, table).await?,
             Some(plan) => (
                 plan.clone(),
-                Scope::new(&mut db.begin(Session::reading(run)).await?, run, Some(&plan.layout)).await?.unfiltered(),
+                Scope::new(&mut db.begin(run.reading()).await?, run, Some(&plan.layout)).await?.unfiltered(),
             ),
         };
         let pushed = if run.job.feed == Feed::Push {
-            Some(pushed(&mut db.begin(Session::reading(run)).await?, run, &plan).await?)
+            Some(pushed(&mut db.begin(run.reading()).await?, run, &plan).await?)
         } else {
             None
         };
@@ -97,7 +98,7 @@ impl Cutter {
             } else {
                 let tx = match &mut tx {
                     Some(tx) => tx,
-                    None => tx.insert(table.db.begin(Session::reading(&self.run)).await?),
+                    None => tx.insert(table.db.begin(self.run.reading()).await?),
                 };
                 table.next_range(tx, &self.run, rest).await?
             };
@@ -190,16 +191,18 @@ impl Cutting {
         let mut rows = run.job.chunk_size();
         loop {
             let bounds = rest.up_to(self.cut(tx, rest, rows).await?);
-            let bytes =
-                match scope.read(tx, reader, (&Span::Keys(bounds.clone())).into(), 16 * PLANNED_PUSH_BYTES).await {
-                    Ok(read) => read.to_lines()?.len(),
-                    // The statement was left unread, and its connection is of no more use.
-                    Err(error) if error.kind == Kind::TooLarge => {
-                        tx.restart(Session::reading(run)).await?;
-                        16 * PLANNED_PUSH_BYTES
-                    }
-                    Err(error) => return Err(error),
-                };
+            let bytes = match scope
+                .read(tx, reader, Selection::Span(&Span::Keys(bounds.clone())), 16 * PLANNED_PUSH_BYTES)
+                .await
+            {
+                Ok(read) => read.to_lines()?.len(),
+                // The statement was left unread, and its connection is of no more use.
+                Err(error) if error.kind == Kind::TooLarge => {
+                    tx.restart(run.reading()).await?;
+                    16 * PLANNED_PUSH_BYTES
+                }
+                Err(error) => return Err(error),
+            };
             if bytes <= PLANNED_PUSH_BYTES || rows == 1 {
                 return Ok(bounds);
             }
@@ -207,9 +210,11 @@ impl Cutting {
         }
     }
 
-    /// One range for each shard, over all the keys. NULL keys go to shard 0.
+    /// One range for each shard, over all the keys. A NULL key has no remainder, and goes to shard 0.
     async fn shards(&self, run: &Run, shards: u32) -> Result<Vec<Extent>> {
-        let rows = run.job.chunk_size().saturating_mul(shards.into());
+        // Where the job divides the rows, one shard may have all those of a chunk.
+        let is_divided = self.plan.layout.is_divided_by_job;
+        let rows = run.job.chunk_size().saturating_mul(if is_divided { 1 } else { shards.into() });
         let mut extent = Extent::default();
         if let Some(keys) = self.rest() {
             extent = match keys.ids().filter(|_| self.plan.by_ids) {
@@ -218,14 +223,15 @@ impl Cutting {
                     Extent { bounds: Some(keys), step: Some(rows.max(least)), ..Extent::default() }
                 }
                 None => {
-                    let mut tx = self.db.begin(Session::reading(run)).await?;
+                    let mut tx = self.db.begin(run.reading()).await?;
                     let mut extent = self.by_rows(&mut tx, keys.clone(), rows, MAX_CHUNKS_IN_SHARD).await?;
                     extent.bounds = Some(keys);
                     extent
                 }
             };
         }
-        let shard = |item| Extent { shard: Some(item), nulls: self.plan.nulls && item == 0, ..extent.clone() };
+        let shard =
+            |item| Extent { shard: Some(item), nulls: self.plan.nulls && (item == 0 || is_divided), ..extent.clone() };
         Ok((0..shards).map(shard).filter(|extent| extent.bounds.is_some() || extent.nulls).collect())
     }
 }

@@ -1,10 +1,13 @@
 //! A first look at a run's table: its least and greatest key, and the split that suits it.
 
 use std::time::Duration;
-use stride_common::job::Split;
+use stride_common::db::{Db, Session, Tx};
+use stride_common::effect::inspect::{BoundedTable, bounded_tables};
+use stride_common::job::{Job, Split};
 use stride_common::keys::{Bounds, Key};
+use stride_common::layout::{Class, Column, Layout};
 use stride_common::run::{Plan, Run};
-use stride_common::sql::{Class, Column, Db, Layout, Scope, Session, Tx};
+use stride_common::table::{Keyed, Scope};
 use stride_common::{Error, Kind, Result};
 
 /// How long the search for the ends of `where` may take before the table's own ends are used.
@@ -55,14 +58,38 @@ async fn is_dense(tx: &mut Tx, scope: &Scope, keys: &Bounds, estimate: Option<u6
     Ok(reached.zip(middle.start.integer()).is_some_and(|(id, from)| id - from <= 10 * i128::from(SAMPLE)))
 }
 
+/// Refuses a table that `{bounds:…}` holds, if it has rows that no chunk would.
+async fn check_covered(
+    tx: &mut Tx,
+    scope: &Scope,
+    job: &Job,
+    other: &BoundedTable,
+    keys: Option<&Bounds>,
+) -> Result<()> {
+    let name = format!("{}.{}", other.table.name(), other.columns[0]);
+    if job.split == Split::Ids {
+        let message = format!("`split = \"ids\"` jumps over ids that the job's table lacks, and {name} may have them");
+        return Err(Error::usage(message, "remove `split`"));
+    }
+    if scope.reaches_beyond(tx, other.table.sql(), &other.columns, keys).await? {
+        let help = format!("to do them, set shares_key_with = [\"{name}\"]; to leave them, set `beyond_chunk = true`");
+        return Err(Error::usage(
+            format!("{name} has keys beyond those of the job's table, which no chunk would hold"),
+            help,
+        ));
+    }
+    Ok(())
+}
+
 pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Scope)> {
-    let (job, session) = (&run.job, Session::reading(run));
+    let (job, session) = (&run.job, run.reading());
     let mut tx = db.begin(session).await?;
-    let (layout, tables) = Layout::of(&mut tx, job, table).await?;
+    let Keyed { layout, table, shared } = Keyed::of(&mut tx, job, table).await?;
     let scope = Scope::new(&mut tx, run, Some(&layout)).await?;
     let within = run.key.as_deref().map(|text| one_key(text, &layout)).transpose()?;
     let mut filtered = None;
-    if job.filter.is_some() {
+    // A `where` that names the shard has other ends for each.
+    if job.filter.is_some() && !layout.is_divided_by_job {
         tx.commit().await?;
         let mut quick = db.begin(Session { timeout: FILTERED_ENDS, ..session }).await?;
         filtered = match ends(&mut quick, &scope, within.as_ref()).await {
@@ -77,10 +104,14 @@ pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Sco
         Some(keys) => keys,
         None => ends(&mut tx, &scope, within.as_ref()).await?,
     };
-    let estimated_rows = tables.iter().map(|table| table.estimated_rows).sum();
+    let estimated_rows = shared.iter().chain([&table]).map(|table| table.relation.estimated_rows).sum();
+    let bounded = if within.is_some() { Vec::new() } else { bounded_tables(&mut tx, job, &layout).await? };
+    for other in &bounded {
+        check_covered(&mut tx, &scope, job, other, keys.as_ref()).await?;
+    }
     let (by_ids, reason) = match (job.split, &keys) {
         (Split::Ids | Split::Rows, _) => (job.split == Split::Ids, "the job says so"),
-        _ if !layout.shared.is_empty() => (false, "other tables share the key"),
+        _ if !layout.shared.is_empty() || !bounded.is_empty() => (false, "other tables share the key"),
         _ if !layout.has_ids() => (false, "the key is not one integer"),
         _ if !layout.unique => (false, "the key may repeat"),
         (_, Some(keys)) if !is_dense(&mut tx, &scope, keys, estimated_rows).await? => {

@@ -2,8 +2,9 @@
 
 use super::{Lead, hold, settle};
 use crate::cut::Cutter;
-use crate::{apply, metrics, transactions};
+use crate::metrics;
 use std::time::Duration;
+use stride_common::effect::inspect;
 use stride_common::node::Node;
 use stride_common::range::{AFTER, BEFORE, RangeState};
 use stride_common::run::{Run, State};
@@ -44,7 +45,22 @@ async fn fail(node: &Node, run: &Run, failed: i64) -> Result<()> {
     stop(node, run, State::Failed, error).await
 }
 
+async fn check(node: &Node, run: &Run) -> Result<()> {
+    inspect::inspect(&node.sources, run).await.map_err(|mistake| mistake.1)
+}
+
+/// Whether `after` has to wait for a `retry`, since it would work on a part of the result.
+async fn has_skipped_keys(node: &Node, run: &Run) -> Result<bool> {
+    if run.job.after.is_none() {
+        return Ok(false);
+    }
+    Ok(!node.ledger(run.job.ledger_source())?.totals(run.uuid).await?.skipped.is_empty())
+}
+
 async fn plan(node: &Node, mut run: Run) -> Result<()> {
+    if run.job.before.is_some() && run.plan.is_none() {
+        check(node, &run).await?;
+    }
     let mut cutter = Cutter::new(node, &run).await?;
     while !run.planned {
         let batch = cutter.next_batch().await?;
@@ -61,8 +77,10 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     if run.opened != run.epoch {
         metrics::expect(&run);
         let ledger = node.ledger(run.job.ledger_source())?;
-        apply::check_params(&node.config, &run.name, &run.job)?;
-        transactions::need_at_start(node, &run.job).await?;
+        match check(node, &run).await {
+            Err(error) if !inspect::is_left_to_before(&run.job, &error) || run.plan.is_some() => return Err(error),
+            _ => {}
+        }
         ledger.open_gate(&node.config.namespace, &run).await?;
         let held = hold::reason(node, &run).await;
         run.opened = run.epoch;
@@ -84,6 +102,8 @@ async fn step(node: &Node, Progress { mut run, busy, failed }: Progress) -> Resu
     }
     if is_limited(&run) {
         stop(node, &run, State::Paused, None).await
+    } else if has_skipped_keys(node, &run).await? {
+        stop(node, &run, State::Succeeded, Some("`after` waits until no key is skipped".into())).await
     } else if run.job.after.is_none() || step_is_done(&run, AFTER).await? {
         stop(node, &run, State::Succeeded, None).await
     } else {

@@ -9,7 +9,7 @@ use stride_common::queue::Message;
 use stride_common::range::{Ending, Extent, Ticket};
 use stride_common::run::Run;
 use stride_common::service::Trouble;
-use stride_common::sql::Session;
+use stride_common::table::Selection;
 use stride_common::wake::{POLL, Topic};
 use stride_common::{Kind, Result};
 use tokio::task::JoinSet;
@@ -21,9 +21,9 @@ const MAX_PUSH_BYTES: usize = 950 << 10;
 /// Reads a range's rows into its message, and records their hash.
 async fn push(lead: &Lead, run: &Run, extent: &Extent, message: &mut Message) -> Result<()> {
     let (Some(plan), Some(span)) = (&run.plan, extent.chunks().pop()) else { return Ok(()) };
-    let mut tx = lead.node.source_of(&run.job)?.begin(Session::reading(run)).await?;
+    let mut tx = lead.node.sources.of(&run.job)?.begin(run.reading()).await?;
     let (scope, reader) = cut::pushed(&mut tx, run, plan).await?;
-    let rows = scope.read(&mut tx, &reader, (&span).into(), 8 * MAX_PUSH_BYTES).await?.to_array()?;
+    let rows = scope.read(&mut tx, &reader, Selection::Span(&span), 8 * MAX_PUSH_BYTES).await?.to_typed_array()?;
     tx.rollback().await;
     if rows.get().len() > MAX_PUSH_BYTES {
         return Err(Kind::Permanent
@@ -72,6 +72,7 @@ async fn pass(lead: &Lead, publishing: &mut JoinSet<()>) -> Result<()> {
     }
     for (range, extent) in lead.node.store.send(lead.fence, &assignments).await? {
         let Some(run) = board.runs.iter().find(|run| run.id == range.ticket.run) else { continue };
+        tracing::debug!(job = run.name, run = run.id.0, range = range.ticket.range, node = range.node, "sent");
         let consumer = board.consumers.iter().find(|consumer| Some(&consumer.node) == range.node.as_ref());
         // Another partition at each attempt, in case the last one's broker is down.
         let partition =

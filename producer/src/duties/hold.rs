@@ -3,10 +3,12 @@
 use super::Lead;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+use stride_common::base::Engine;
+use stride_common::db::{Db, Session, Value};
 use stride_common::job::PauseWhen;
 use stride_common::node::Node;
 use stride_common::run::Run;
-use stride_common::sql::{Db, Engine, Scope, Session, Value};
+use stride_common::table::{Scope, Selection};
 use stride_common::time::{self, Period};
 use stride_common::{Kind, Result};
 
@@ -43,7 +45,7 @@ fn number(value: Option<&Value>) -> Option<f64> {
 }
 
 fn session(run: &Run) -> Session {
-    Session { timeout: PATIENCE, ..Session::reading(run) }
+    Session { timeout: PATIENCE, ..run.reading() }
 }
 
 /// How far the furthest replica is behind, in seconds.
@@ -53,9 +55,9 @@ pub async fn replica_lag(node: &Node, run: &Run) -> Result<f64> {
 
 async fn lag_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Result<f64> {
     let unknown = |why: &str| Kind::Failed.error(why);
-    let source = node.source_of(&run.job)?;
+    let source = node.sources.of(&run.job)?;
     if source.engine() == Engine::Postgres {
-        let row = source.begin(session(run)).await?.script(POSTGRES_LAG.into()).await?.values.concat();
+        let row = source.begin(session(run)).await?.script(POSTGRES_LAG).await?.values.concat();
         return match [0, 1, 2, 3, 4].map(|at| number(row.get(at))) {
             [Some(0.0), ..] => Err(unknown("no replica is connected")),
             [_, Some(0.0), ..] => Err(unknown("the account may not see it; GRANT pg_monitor")),
@@ -66,7 +68,7 @@ async fn lag_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Resul
     let mut furthest = None;
     for address in node.config.replica_addresses(run.job.source.as_deref().unwrap_or_default())? {
         let stopped = unknown(&format!("{address} is not replicating"));
-        let status = Db::new(address, 1)?.begin(session(run)).await?.script("SHOW REPLICA STATUS".into()).await?;
+        let status = Db::new(address, 1)?.begin(session(run)).await?.script("SHOW REPLICA STATUS").await?;
         let at = status
             .columns
             .iter()
@@ -80,11 +82,12 @@ async fn lag_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Resul
 }
 
 pub async fn ask(node: &Node, run: &Run, condition: &PauseWhen) -> Result<f64> {
-    let source = condition.source.as_deref().map_or_else(|| node.source_of(&run.job), |name| node.source(name))?;
+    let source =
+        condition.source.as_deref().map_or_else(|| node.sources.of(&run.job), |name| node.sources.named(name))?;
     let mut tx = source.begin(session(run)).await?;
     let scope = Scope::new(&mut tx, run, None).await?;
     let reader = scope.reader(&mut tx, &condition.sql).await?;
-    let rows = scope.read(&mut tx, &reader, (&stride_common::keys::Span::Whole).into(), 1 << 20).await?;
+    let rows = scope.read(&mut tx, &reader, Selection::Nothing, 1 << 20).await?;
     number(rows.values.first().and_then(|row| row.first()))
         .ok_or_else(|| Kind::Failed.error("it returned NULL, or no number"))
 }
@@ -96,9 +99,8 @@ pub async fn reason(node: &Node, run: &Run) -> Option<String> {
 
 async fn reason_given(node: &Node, run: &Run, unreplayed: &mut Unreplayed) -> Option<String> {
     let job = &run.job;
-    if let Some(window) = job.window.filter(|window| !window.contains(time::local(time::now(), job.timezone.0).time()))
-    {
-        return Some(format!("its window, {} in {}", String::from(window), job.timezone.0));
+    if let Some(window) = job.window.filter(|window| !window.contains(job.zone().clock(time::now()).time())) {
+        return Some(format!("its window, {} in {}", String::from(window), job.zone()));
     }
     if let Some(limit) = job.max_replica_lag {
         match lag_given(node, run, unreplayed).await {

@@ -17,8 +17,10 @@ async fn send(node: &Node, run: Run, tries: i64) -> Result<()> {
     let Some(notify) = run.job.notify.as_ref().filter(|notify| notify.on.contains(&run.state)) else {
         return node.store.notified(&run, Some("the run has moved on".into()), None).await;
     };
-    let (body, key) = (serde_json::to_vec(&node.store.run_view(run.id).await?)?, format!("{}/{}", run.uuid, run.epoch));
-    let posted = tokio::time::timeout(TIMEOUT, http::post(&notify.url, &notify.headers, &key, body)).await;
+    let body = serde_json::to_vec(&node.store.run_view(run.id).await?)?;
+    let own = [("Idempotency-Key", format!("{}/{}", run.uuid, run.epoch))];
+    let posted =
+        tokio::time::timeout(TIMEOUT, http::post(&node.config, &notify.url, &notify.headers, &own, body)).await;
     let failure = posted.unwrap_or_else(|_| Err(Kind::Timeout.error("the URL did not answer in 10 s"))).err();
     failure.iter().for_each(|error| tracing::warn!(job = run.name, run = run.id.0, "cannot notify: {error}"));
     let again =

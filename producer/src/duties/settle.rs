@@ -36,7 +36,7 @@ pub async fn settle(node: &Node, run: &Run) -> Result<Run> {
 
 /// Ends the pieces under way. They can no longer commit, but they hold locks, and a call out goes on.
 async fn interrupt(node: &Node, run: &Run) -> Result<()> {
-    for source in run.job.consumer_sources().into_iter().filter_map(|name| node.source(name).ok()) {
+    for source in run.job.consumer_sources().into_iter().filter_map(|name| node.sources.named(name).ok()) {
         source.end_sessions(run.uuid, None).await;
     }
     let mut changed = node.wake.listen(Topic::Ranges);

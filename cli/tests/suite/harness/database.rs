@@ -13,6 +13,7 @@ pub enum Engine {
 
 impl Engine {
     pub const ALL: [Self; 4] = [Self::Postgres, Self::MySql, Self::MariaDb, Self::Sqlite];
+    pub const MYSQLS: [Self; 2] = [Self::MySql, Self::MariaDb];
     pub const SERVERS: [Self; 3] = [Self::Postgres, Self::MySql, Self::MariaDb];
 
     pub fn is_mysql(self) -> bool {

@@ -60,3 +60,10 @@ pub fn mock(routes: axum::Router) -> String {
 fn unique_name() -> String {
     format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
 }
+
+/// Keys of a job on the table `t`: one statement that counts, and a list that counts twice.
+pub const INC: &str = "sql = 'UPDATE t SET n = n + 1 WHERE {chunk}'";
+pub const LIST: &str = "sql = ['UPDATE t SET n = n + 1 WHERE {chunk}', 'UPDATE t SET n = n + 1 WHERE {chunk}']";
+/// A copy into `u`, and every column passed through a command and written back.
+pub const COPY: &str = "read = 'SELECT * FROM t WHERE {chunk}'\nwrite = { table = 'u', mode = 'insert' }";
+pub const CAT: &str = "read = 'SELECT * FROM t WHERE {chunk}'\ncommand = ['cat']\nwrite = {}";

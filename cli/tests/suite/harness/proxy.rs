@@ -56,7 +56,7 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
         let text = String::from_utf8_lossy(&up).replace("COMMITTED", "");
         let (starts, commits) = (text.contains("INTO stride_ledger"), text.contains("COMMIT"));
         let reached = |(point, _): &Trap| match point {
-            Point::PieceBegin => text.contains("LOCAL application_name") || text.contains("XA START"),
+            Point::PieceBegin => text.contains("LOCAL application_name") || text.contains("GET_LOCK"),
             Point::AnyBegin => text.contains("BEGIN ISOLATION") || text.contains("START TRANSACTION"),
             Point::PieceCommit => commits && in_piece,
             Point::AnyCommit => commits,

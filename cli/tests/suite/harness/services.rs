@@ -38,18 +38,28 @@ impl Services {
 
     /// Starts these servers of another set afresh. Each user has its own `number`, from 1 up.
     pub fn private(number: u16, names: &str) -> Started {
+        Self::private_with(number, names, &[])
+    }
+
+    /// The same, with these variables in the servers' environment.
+    pub fn private_with(number: u16, names: &str, variables: &[(&str, &str)]) -> Started {
         assert_ne!(number, 0, "the shared set is never wiped");
         let port = Self::shared().port + 20 * number;
         let started = Started(Self { port, directory: std::env::temp_dir().join(format!("stride-private-{port}")) });
         started.command("wipe");
-        started.command(&format!("start {names}"));
+        Output::from(started.script(&format!("start {names}")).envs(variables.iter().copied()).output().unwrap()).ok();
         started
     }
 
-    pub fn command(&self, arguments: &str) {
+    fn script(&self, arguments: &str) -> Command {
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local/services"));
         script.args(arguments.split(' ')).env("STRIDE_LOCAL_DIR", &self.directory);
-        Output::from(script.env("STRIDE_LOCAL_PORT", self.port.to_string()).output().unwrap()).ok();
+        script.env("STRIDE_LOCAL_PORT", self.port.to_string());
+        script
+    }
+
+    pub fn command(&self, arguments: &str) {
+        Output::from(self.script(arguments).output().unwrap()).ok();
     }
 
     /// The address at one of the offsets that `services --help` lists.

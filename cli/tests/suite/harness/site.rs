@@ -19,7 +19,11 @@ pub struct Site {
 impl Site {
     /// With no service but the source.
     pub fn embedded(engine: Engine) -> Self {
-        Self::around(&Services::shared(), Database::new(engine))
+        Self::embedded_on(&Services::shared(), engine)
+    }
+
+    pub fn embedded_on(services: &Services, engine: Engine) -> Self {
+        Self::around(services, Database::on(services, engine))
     }
 
     pub fn cluster(engine: Engine) -> Self {
@@ -49,6 +53,14 @@ impl Site {
         self
     }
 
+    /// Gives the source's sessions a zone, where they can have one.
+    pub fn in_zone(mut self, zone: &str) -> Self {
+        if self.db.engine != Engine::Sqlite {
+            self.head += &format!("timezone = '{zone}'\n");
+        }
+        self
+    }
+
     pub fn path(&self) -> &Path {
         self.directory.path()
     }
@@ -66,6 +78,39 @@ impl Site {
     pub fn counting(&self, rows: i64, keys: &str) {
         self.db.counters("t", rows);
         self.jobs(&format!("[jobs.count]\ntable = 't'\nsql = 'UPDATE t SET n = n + 1 WHERE {{chunk}}'\n{keys}"));
+    }
+
+    /// Writes the job `j` on the table `t`, in chunks of 100 unless the `keys` say otherwise. It is not retried.
+    pub fn job(&self, keys: &str) {
+        let chunks = if keys.contains("chunk_size") { "" } else { "chunk_size = 100" };
+        self.jobs(&format!("[jobs.j]\ntable = 't'\nretries = 0\n{chunks}\n{keys}"));
+    }
+
+    /// Asserts that `j` with these keys passes `check` and succeeds. Returns its `rows`.
+    #[track_caller]
+    pub fn does(&self, keys: &str) -> i64 {
+        self.job(keys);
+        let (check, run) = (self.stride("check"), self.stride("run j --new --json"));
+        assert!(check.status == 0 && run.status == 0, "{:?}\n{keys}\n{check:?}\n{run:?}", self.db.engine);
+        run.json()["rows"].as_i64().unwrap()
+    }
+
+    /// Asserts that both `check` and `run` refuse `j` with these keys, and name the cause.
+    #[track_caller]
+    pub fn refuses(&self, keys: &str, cause: &str) {
+        self.job(keys);
+        for output in [self.stride("check"), self.stride("run j --new")] {
+            assert!(output.status == 2 && output.has(cause), "{:?}\n{keys}\n{output:?}", self.db.engine);
+        }
+    }
+
+    /// Asserts that a run of `j` with these keys fails, and names the cause.
+    #[track_caller]
+    pub fn fails(&self, keys: &str, cause: &str) -> Output {
+        self.job(keys);
+        let output = self.stride("run j --new");
+        assert!(output.status == 1 && output.has(cause), "{:?}\n{keys}\n{output:?}", self.db.engine);
+        output
     }
 
     /// `arguments` are split at spaces.
@@ -110,6 +155,11 @@ impl Site {
 
     pub fn serve(&self) -> Process {
         self.spawn("stride", "serve --listen 127.0.0.1:0").ready()
+    }
+
+    /// The API's token, where a service has made one.
+    pub fn token(&self) -> Option<String> {
+        Some(std::fs::read_to_string(self.path().join(".stride/token")).ok()?.trim().into())
     }
 
     /// Waits until the run exists and its JSON passes the test.

@@ -1,0 +1,14 @@
+//! What every layer of Stride uses: errors, secrets, times and keys.
+
+mod engine;
+pub mod error;
+pub mod keys;
+mod list;
+pub mod secret;
+mod setting;
+pub mod time;
+
+pub use engine::Engine;
+pub use error::{Error, Kind, Result};
+pub use list::List;
+pub use setting::{Setting, parse_url};

@@ -1,0 +1,331 @@
+//! `stride.toml`: its sections, and the checks that need no connection.
+
+mod document;
+mod variables;
+
+use document::Document;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use stride_base::error::suggest;
+use stride_base::time::{Period, SessionZone};
+use stride_base::{Engine, List, Setting};
+use stride_base::{Error, Kind, Result};
+use stride_db::Address;
+use stride_model::job::{Job, Mistake, check_name};
+use stride_model::schedule::Calendar;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_THREADS: usize = 1_000;
+const MAX_NAME_CHARS: usize = 128;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub namespace: String,
+    #[serde(deserialize_with = "period_or_off")]
+    pub max_clock_skew: Option<Period>,
+    pub store: StoreConfig,
+    pub redis: Option<RedisConfig>,
+    pub kafka: Option<KafkaConfig>,
+    pub consumer: ConsumerConfig,
+    pub api: ApiConfig,
+    pub sources: BTreeMap<String, SourceConfig>,
+    pub jobs: BTreeMap<String, Job>,
+    // These two are read so that their mistakes are found. Jobs hold what they use of them.
+    #[serde(rename = "defaults")]
+    _defaults: Job,
+    #[serde(rename = "calendars")]
+    _calendars: BTreeMap<String, Calendar>,
+    #[serde(skip)]
+    path: PathBuf,
+    #[serde(skip)]
+    text: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            namespace: "stride".into(),
+            max_clock_skew: Some(Period::from_millis(5_000)),
+            store: StoreConfig::default(),
+            redis: None,
+            kafka: None,
+            consumer: ConsumerConfig::default(),
+            api: ApiConfig::default(),
+            sources: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            _defaults: Job::default(),
+            _calendars: BTreeMap::new(),
+            path: PathBuf::new(),
+            text: String::new(),
+        }
+    }
+}
+
+fn period_or_off<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Period>, D::Error> {
+    let text = Some(String::deserialize(from)?).filter(|text| !text.trim().eq_ignore_ascii_case("off"));
+    text.map(Period::try_from).transpose().map_err(serde::de::Error::custom)
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    url: Option<Setting>,
+    pub keep: Period,
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self { url: None, keep: Period::from_millis(30 * 86_400_000) }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RedisConfig {
+    /// With `sentinels`, the host in this URL is the master's name.
+    pub url: Option<Setting>,
+    pub sentinels: Vec<Setting>,
+    pub timeout: Period,
+    pub lock_ttl: Period,
+}
+
+impl Default for RedisConfig {
+    fn default() -> Self {
+        Self {
+            url: None,
+            sentinels: Vec::new(),
+            timeout: Period::from_millis(500),
+            lock_ttl: Period::from_millis(5_000),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KafkaConfig {
+    pub brokers: List,
+    pub topic: Option<String>,
+    pub group: Option<String>,
+    pub partitions: Option<u32>,
+    #[serde(default)]
+    pub properties: BTreeMap<String, Setting>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConsumerConfig {
+    pub threads: usize,
+    pub pool: String,
+    allow_commands: Option<bool>,
+    /// Patterns of the variables that stored jobs may name, besides those that this file names.
+    variables: List,
+    /// How long the pieces under way may take after SIGTERM.
+    pub grace: Period,
+}
+
+impl Default for ConsumerConfig {
+    fn default() -> Self {
+        Self {
+            threads: 10,
+            pool: "default".into(),
+            allow_commands: None,
+            variables: List::default(),
+            grace: Period::from_millis(25_000),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApiConfig {
+    pub token: Option<Setting>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceConfig {
+    url: Setting,
+    pub max_chunks: Option<u32>,
+    pub timezone: Option<SessionZone>,
+    /// Where `max_replica_lag` asks, on MySQL and MariaDB.
+    #[serde(default)]
+    replicas: Vec<Setting>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        let unreadable =
+            |why: &dyn std::fmt::Display, help| Error::usage(format!("cannot read {}: {why}", path.display()), help);
+        match read {
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                Err(unreadable(&error, "save it as UTF-8"))
+            }
+            Err(error) => Err(unreadable(&error, "name the file with --config, or write one with `stride init`")),
+            Ok(length) if length as u64 > MAX_FILE_BYTES => Err(unreadable(&"it is over 16 MiB", "apply it in parts")),
+            Ok(_) => Self::parse(path, &text),
+        }
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let config = Document::parse(&path.display().to_string(), &text)?.read()?;
+        let mut config = Self { path: path.into(), text, ..config };
+        config.check_sections()?;
+        let mut jobs = std::mem::take(&mut config.jobs);
+        for (name, job) in &mut jobs {
+            config.check_job(name, job).map_err(|mistake| config.blame(name, mistake))?;
+        }
+        let config = Self { jobs, ..config };
+        config.register_secrets();
+        Ok(config)
+    }
+
+    /// Points `error` at a key of the file.
+    pub fn locate(&self, error: Error, path: &[&str]) -> Error {
+        match Document::parse(&self.path.display().to_string(), &self.text) {
+            Ok(document) => document.locate(error, path),
+            Err(_) => error,
+        }
+    }
+
+    pub fn blame(&self, job: &str, Mistake(key, error): Mistake) -> Error {
+        self.locate(error.context(format!("job {job:?}")), &["jobs", job, key])
+    }
+
+    fn check_sections(&self) -> Result<()> {
+        let wrong = |path: &[&str], message: &str, help| Err(self.locate(Error::usage(message, help), path));
+        check_name("namespace", &self.namespace).map_err(|error| self.locate(error, &["namespace"]))?;
+        check_name("pool", &self.consumer.pool).map_err(|error| self.locate(error, &["consumer", "pool"]))?;
+        if !(1..=MAX_THREADS).contains(&self.consumer.threads) {
+            return wrong(&["consumer", "threads"], "`threads` must be from 1 to 1000", "add consumers to go faster");
+        }
+        if self.kafka.is_some() && self.store.url.is_none() {
+            let help = "add [store] with a url that every process can reach";
+            return wrong(&["kafka"], "a cluster cannot share the default store, a file on one machine", help);
+        }
+        if self.kafka.as_ref().and_then(|kafka| kafka.partitions).is_some_and(|n| !(1..=10_000).contains(&n)) {
+            return wrong(
+                &["kafka", "partitions"],
+                "`partitions` must be from 1 to 10000",
+                "give one for each consumer",
+            );
+        }
+        if self.redis.as_ref().is_some_and(|redis| redis.url.is_none()) {
+            return wrong(&["redis"], "[redis] has no `url`", "add url = \"redis://host:6379\"");
+        }
+        if self.lock_ttl().millis() < 1_000 {
+            return wrong(&["redis", "lock_ttl"], "`lock_ttl` is too short to be renewed", "give at least \"1s\"");
+        }
+        match self.sources.iter().find(|(_, source)| source.max_chunks == Some(0)) {
+            Some((name, _)) => wrong(&["sources", name, "max_chunks"], "`max_chunks` is 0", "give at least 1"),
+            None => Ok(()),
+        }
+    }
+
+    fn check_job(&self, name: &str, job: &mut Job) -> Result<(), Mistake> {
+        let length = name.chars().count();
+        if name.parse::<i128>().is_ok() || !(1..=MAX_NAME_CHARS).contains(&length) || name.contains(char::is_control) {
+            let help = "use 1 to 128 printable characters; a number would be taken for a run's";
+            return Err(Mistake("", Error::usage("this cannot name a job", help)));
+        }
+        let needs_source = job.table.is_some()
+            || job.max_replica_lag.is_some()
+            || job.actions().any(|action| !action.sql.is_empty())
+            || job.write.as_ref().is_some_and(|write| write.source.is_none())
+            || job.pause_when.as_ref().is_some_and(|condition| condition.source.is_none());
+        if needs_source && job.source.is_none() {
+            let names: Vec<_> = self.sources.keys().cloned().collect();
+            job.source = Some(match names.as_slice() {
+                [only] => only.clone(),
+                [] => return Err(Mistake("", Error::usage("there is no database", "add [sources.NAME] with a `url`"))),
+                _ => {
+                    let help = format!("add `source`, one of: {}", names.join(", "));
+                    return Err(Mistake("", Error::usage("there is more than one source", help)));
+                }
+            });
+        }
+        let watched = job.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
+        for (key, source) in [("source", job.source.as_deref()), ("write", job.write_source()), ("pause_when", watched)]
+        {
+            source.map(|source| self.source(source)).transpose().map_err(|error| Mistake(key, error))?;
+        }
+        job.validate(self.engine_of(job))
+    }
+
+    /// The engine of the job's source, if this process can read its URL.
+    pub fn engine_of(&self, job: &Job) -> Option<Engine> {
+        let url = self.source(job.source.as_deref()?).ok()?.url.expand().ok()?;
+        Engine::of_url(&url).ok()
+    }
+
+    pub fn job(&self, name: &str) -> Result<&Job> {
+        self.jobs.get(name).ok_or_else(|| {
+            let help = suggest(name, self.jobs.keys().map(String::as_str));
+            Kind::Missing.error(format!("{} has no job {name:?}", self.path.display())).help(help)
+        })
+    }
+
+    fn source(&self, name: &str) -> Result<&SourceConfig> {
+        self.sources.get(name).ok_or_else(|| {
+            // A URL is not repeated, as it may hold a password.
+            if name.contains("://") {
+                let help = "put the URL under [sources.NAME], and write source = \"NAME\"";
+                return Error::usage("`source` takes a name, not a URL", help);
+            }
+            let help = suggest(name, self.sources.keys().map(String::as_str));
+            Error::usage(format!("{} has no [sources.{name}]", self.path.display()), help)
+        })
+    }
+
+    fn address(&self, role: String, url: &Setting, path: &[&str]) -> Result<Address> {
+        let address = url.expand().and_then(|url| Address::parse(&role, &url, self.directory()));
+        address.map_err(|error| self.locate(error.context(role), path))
+    }
+
+    pub fn source_address(&self, name: &str) -> Result<Address> {
+        let source = self.source(name)?;
+        let mut address = self.address(format!("source {name:?}"), &source.url, &["sources", name, "url"])?;
+        address.zone = source.timezone;
+        if address.engine() == Engine::Sqlite && source.timezone.is_some() {
+            let error =
+                Error::usage("SQLite's sessions have no zone: its times are UTC", "remove `timezone` from the source");
+            return Err(self.locate(error, &["sources", name, "timezone"]));
+        }
+        Ok(address)
+    }
+
+    pub fn replica_addresses(&self, name: &str) -> Result<Vec<Address>> {
+        let address = |url| self.address(format!("replica of {name:?}"), url, &["sources", name, "replicas"]);
+        self.source(name)?.replicas.iter().map(address).collect()
+    }
+
+    pub fn store_address(&self) -> Result<Address> {
+        let default = Setting::from("sqlite://.stride/state.db".to_owned());
+        let address = self.address("the store".into(), self.store.url.as_ref().unwrap_or(&default), &["store", "url"]);
+        address.map(Address::owned_by_stride)
+    }
+
+    /// Whether this process runs `command` jobs. In a cluster they come from others' files too, so it must be told to.
+    pub fn allows_commands(&self) -> bool {
+        self.consumer.allow_commands.unwrap_or(self.kafka.is_none())
+    }
+
+    /// Where relative paths in the file start.
+    pub fn directory(&self) -> &Path {
+        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    pub fn lock_ttl(&self) -> Period {
+        self.redis.as_ref().map_or(RedisConfig::default().lock_ttl, |redis| redis.lock_ttl)
+    }
+
+    pub fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
+    }
+}

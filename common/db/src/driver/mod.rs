@@ -1,0 +1,147 @@
+//! One connection, through whichever of the three drivers it needs.
+
+mod message;
+mod mysql;
+mod postgres;
+mod sqlite;
+mod zone;
+
+pub(crate) use zone::ZoneSamples;
+
+use crate::address::{Address, Target};
+use crate::{Rows, Session, Statement, Value};
+use stride_base::{Kind, Result};
+use uuid::Uuid;
+
+pub(crate) enum Connection {
+    Postgres(postgres::Connection),
+    MySql(mysql::Connection),
+    Sqlite(sqlite::Connection),
+}
+
+/// What one statement did, or several.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// How many rows each statement returned or else met.
+    pub counts: Vec<u64>,
+    /// Those of the last statement that is a query, if they were asked for.
+    pub rows: Rows,
+    /// Whether MySQL has something to say of the last statement.
+    pub has_warnings: bool,
+    bytes: usize,
+}
+
+impl Outcome {
+    fn start_rows(&mut self, columns: impl Iterator<Item = String>) {
+        self.rows = Rows { columns: columns.collect(), values: Vec::new() };
+    }
+
+    fn keep(&mut self, row: Vec<Value>, limit: usize) -> Result<()> {
+        self.bytes += row.iter().map(Value::size).sum::<usize>();
+        if self.bytes > limit {
+            let message = format!("the chunk's rows are over the limit of {} KiB", limit >> 10);
+            return Err(Kind::TooLarge.error(message).help("lower `chunk_size`, or read fewer columns"));
+        }
+        self.rows.values.push(row);
+        Ok(())
+    }
+}
+
+/// What a server makes of a statement that it has not run.
+#[derive(Default)]
+pub struct Description {
+    /// The type of each parameter, on PostgreSQL.
+    pub parameters: Vec<String>,
+    pub columns: Vec<ResultColumn>,
+}
+
+pub struct ResultColumn {
+    pub name: String,
+    /// As the catalogue names it. MySQL tells only `timestamp` from the rest.
+    pub type_name: String,
+    /// On MySQL, that of text which is not in Unicode.
+    pub collation: Option<String>,
+    /// On MySQL, where it is a column of a table or a view as it is.
+    pub origin: Option<Origin>,
+}
+
+pub struct Origin {
+    pub schema: String,
+    pub table: String,
+    /// What the query calls the table.
+    pub alias: String,
+    pub column: String,
+}
+
+fn not_text(column: &str) -> stride_base::Error {
+    let message = format!("the column {column:?} holds text that is not valid in its encoding");
+    Kind::Data.error(message).help("mend the value, or have `read` cast it to bytes")
+}
+
+impl Connection {
+    pub async fn open(address: &Address) -> Result<Self> {
+        Ok(match &address.target {
+            Target::Postgres(target) => Self::Postgres(postgres::Connection::open(target, address.zone).await?),
+            Target::MySql(target) => Self::MySql(mysql::Connection::open(target, address.zone).await?),
+            Target::Sqlite(target) => Self::Sqlite(sqlite::Connection::open(target).await?),
+        })
+    }
+
+    /// The statements that begin a transaction. With a tag, the last returns the session's id.
+    pub fn begin(&self, session: &Session, id: Uuid) -> String {
+        match self {
+            Self::Postgres(connection) => connection.begin(session),
+            Self::MySql(connection) => connection.begin(session, id),
+            Self::Sqlite(_) => if session.writes { "BEGIN IMMEDIATE" } else { "BEGIN" }.into(),
+        }
+    }
+
+    /// The statements that end it, with `verb` being COMMIT or ROLLBACK.
+    pub fn end(&self, session: &Session, id: Uuid, verb: &str) -> String {
+        match self {
+            Self::Postgres(connection) => connection.end(verb),
+            Self::MySql(_) => mysql::end(session, id, verb),
+            Self::Sqlite(_) => verb.into(),
+        }
+    }
+
+    /// Whether it can serve another transaction.
+    pub fn is_reusable(&self) -> bool {
+        !matches!(self, Self::Postgres(connection) if connection.keeps_statements)
+    }
+
+    pub fn is_galera(&self) -> bool {
+        matches!(self, Self::MySql(connection) if connection.is_galera)
+    }
+
+    /// Runs statements of Stride's own that bind nothing, in one round trip. The servers give every value as text.
+    pub async fn script(&mut self, sql: String) -> Result<Outcome> {
+        match self {
+            Self::Postgres(connection) => connection.script(&sql).await,
+            Self::MySql(connection) => connection.script(&sql).await,
+            Self::Sqlite(connection) => connection.script(sql).await,
+        }
+    }
+
+    /// Rows are decoded only if there is a limit in bytes to keep them under.
+    pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
+        match self {
+            Self::Postgres(connection) => connection.run(statement, keep).await,
+            Self::MySql(connection) => connection.run(statement, keep).await,
+            Self::Sqlite(connection) => connection.run(statement, keep).await,
+        }
+    }
+
+    /// SQLite's values carry their own types, so it has nothing to tell.
+    pub async fn describe(&mut self, statement: &Statement) -> Result<Description> {
+        match self {
+            Self::Postgres(connection) => connection.describe(statement).await,
+            Self::MySql(connection) => connection.describe(statement).await,
+            Self::Sqlite(_) => Ok(Description::default()),
+        }
+    }
+}
+
+pub(crate) use mysql::STRICT_MODE;
+pub(crate) use mysql::refusal as mysql_refusal;
+pub(crate) use postgres::literal;

@@ -1,0 +1,277 @@
+//! A connection to PostgreSQL. Every setting lasts one transaction, so that PgBouncer can share the session.
+
+use super::message::without_values;
+use super::{Description, Outcome, ResultColumn};
+use crate::address::postgres::Target;
+use crate::address::tls::{Mode, Tls};
+use crate::{Argument, Session, Settings, Statement, Value};
+use futures_util::TryStreamExt;
+use postgres_native_tls::MakeTlsConnector;
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use stride_base::time::SessionZone;
+use stride_base::{Error, Kind, Result, secret};
+use tokio_postgres::error::DbError;
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Client, Row, SimpleQueryMessage};
+use tokio_util::task::AbortOnDropHandle;
+
+/// Formats in which every value is spelt whole, and read back the same. `DateStyle` keeps its order for input.
+const EXACT_FORMATS: &str = "; SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO; \
+    SET LOCAL IntervalStyle = postgres; SET LOCAL bytea_output = hex; SET LOCAL array_nulls = on; \
+    SET LOCAL xmloption = content; SET LOCAL quote_all_identifiers = off";
+
+pub(crate) struct Connection {
+    client: Client,
+    _socket: AbortOnDropHandle<()>,
+    zone: Option<SessionZone>,
+    is_serializable: bool,
+    /// Whether the driver has prepared statements of its own, which a pooler would leave to another client.
+    pub keeps_statements: bool,
+}
+
+/// Making a connector reads all the system's authorities, so each is made once.
+fn connector(tls: &Tls) -> Result<MakeTlsConnector> {
+    static MADE: Mutex<Vec<(Tls, MakeTlsConnector)>> = Mutex::new(Vec::new());
+    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, connector)) = made.iter().find(|(other, _)| other == tls) {
+        return Ok(connector.clone());
+    }
+    let unfit = |error| Kind::Failed.error(format!("cannot use the URL's certificates: {error}"));
+    let mut builder = native_tls::TlsConnector::builder();
+    builder.danger_accept_invalid_certs(tls.mode < Mode::VerifyAuthority);
+    builder.danger_accept_invalid_hostnames(tls.mode < Mode::VerifyName);
+    postgres_native_tls::set_postgresql_alpn(&mut builder);
+    if let Some(pem) = tls.authority()? {
+        builder.disable_built_in_roots(true);
+        for authority in native_tls::Certificate::stack_from_pem(&pem).map_err(unfit)? {
+            builder.add_root_certificate(authority);
+        }
+    }
+    if let Some(archive) = tls.identity()? {
+        builder.identity(native_tls::Identity::from_pkcs12(&archive, "").map_err(unfit)?);
+    }
+    let connector = MakeTlsConnector::new(builder.build().map_err(unfit)?);
+    made.push((tls.clone(), connector.clone()));
+    Ok(connector)
+}
+
+/// A value of one of Stride's own statements written out: only numbers and plain words. All else is bound.
+pub(crate) fn literal(value: &Value) -> Option<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" -_:.,\"{}[]".contains(&byte);
+    match value {
+        Value::Null => Some("NULL".into()),
+        Value::Int(number @ 0..) => Some(number.to_string()),
+        Value::Text(text) if text.bytes().all(is_plain) => Some(format!("'{text}'")),
+        _ => None,
+    }
+}
+
+impl Connection {
+    pub async fn open(target: &Target, zone: Option<SessionZone>) -> Result<Self> {
+        let (client, socket) = target.config.connect(connector(&target.tls)?).await.map_err(|error| {
+            // The driver has no kind for this.
+            let is_plain = std::error::Error::source(&error).is_some_and(|why| why.to_string().contains("support TLS"));
+            if is_plain { target.tls.not_offered("sslmode=disable") } else { failure(error) }
+        })?;
+        // Whatever ends the socket's task also fails the statement under way, which reports it.
+        let _socket = AbortOnDropHandle::new(tokio::spawn(async { drop(socket.await) }));
+        let mut connection = Self { client, _socket, zone, is_serializable: false, keeps_statements: false };
+        let level = connection.script("SHOW default_transaction_isolation").await?.rows.values.concat();
+        connection.is_serializable = level == ["serializable".into()];
+        Ok(connection)
+    }
+
+    pub fn begin(&self, session: &Session) -> String {
+        let mut sql = format!(
+            "BEGIN ISOLATION LEVEL {}; SET LOCAL lock_timeout = {}; SET LOCAL statement_timeout = {}; \
+             SET LOCAL idle_in_transaction_session_timeout = {}",
+            session.level(self.is_serializable),
+            session.lock_timeout.as_millis(),
+            session.timeout.as_millis(),
+            session.idle_timeout.as_millis(),
+        );
+        match (session.settings, self.zone) {
+            (Settings::Own, _) if !session.brief => sql += "; SET LOCAL TimeZone = 'UTC'",
+            (Settings::Own, _) | (_, None) => {}
+            (_, Some(SessionZone::Named(zone))) => sql += &format!("; SET LOCAL TimeZone = '{zone}'"),
+            // In a plain string, an offset would count westwards.
+            (_, Some(offset)) => sql += &format!("; SET LOCAL TIME ZONE INTERVAL '{offset}' HOUR TO MINUTE"),
+        }
+        if session.settings == Settings::Exact {
+            sql += EXACT_FORMATS;
+        }
+        if session.indexed {
+            // A queue's statistics are always stale, and a bitmap scan never learns which of its entries are dead.
+            sql += "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off";
+        }
+        if let Some([_, _, name]) = session.tag.map(|tag| tag.names()) {
+            sql += &format!("; SET LOCAL application_name = '{name}'");
+        }
+        if session.writes {
+            // Others are told of a commit, so it must outlast a crash of this server.
+            sql += "; SELECT pg_backend_pid(), CASE WHEN current_setting('synchronous_commit') = 'off' \
+                THEN set_config('synchronous_commit', 'on', true) END";
+        }
+        sql
+    }
+
+    pub fn end(&self, verb: &str) -> String {
+        if self.keeps_statements { format!("{verb}; DEALLOCATE ALL") } else { verb.into() }
+    }
+
+    pub async fn script(&mut self, sql: &str) -> Result<Outcome> {
+        let mut messages = pin!(self.client.simple_query_raw(sql).await.map_err(failure)?);
+        let mut outcome = Outcome::default();
+        while let Some(message) = messages.try_next().await.map_err(failure)? {
+            match message {
+                SimpleQueryMessage::RowDescription(columns) => {
+                    outcome.start_rows(columns.iter().map(|column| column.name().into()));
+                }
+                SimpleQueryMessage::Row(row) => {
+                    let values = (0..row.len()).map(|at| row.try_get(at).map(Value::from).map_err(failure));
+                    outcome.rows.values.push(values.collect::<Result<_>>()?);
+                }
+                SimpleQueryMessage::CommandComplete(count) => outcome.counts.push(count),
+                _ => {}
+            }
+        }
+        Ok(outcome)
+    }
+
+    pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
+        let typed = statement.arguments.iter().map(|argument| (argument as &(dyn ToSql + Sync), type_of(argument)));
+        let arguments: Vec<_> = typed.collect();
+        let mut outcome = Outcome::default();
+        let Some(limit) = keep else {
+            outcome.counts.push(self.client.execute_typed(&statement.sql, &arguments).await.map_err(failure)?);
+            return Ok(outcome);
+        };
+        let mut rows = pin!(self.client.query_typed_raw(&statement.sql, arguments).await.map_err(failure)?);
+        while let Some(row) = rows.try_next().await.map_err(failure)? {
+            if outcome.rows.values.is_empty() {
+                outcome.start_rows(row.columns().iter().map(|column| column.name().into()));
+            }
+            outcome.keep((0..row.len()).map(|at| decode(&row, at).map_err(failure)).collect::<Result<_>>()?, limit)?;
+        }
+        outcome.counts.push(rows.rows_affected().unwrap_or(0));
+        Ok(outcome)
+    }
+
+    pub async fn describe(&mut self, statement: &Statement) -> Result<Description> {
+        let declared: Vec<_> = statement.arguments.iter().map(type_of).collect();
+        let prepared = self.client.prepare_typed(&statement.sql, &declared).await.map_err(failure)?;
+        let types = || prepared.params().iter().chain(prepared.columns().iter().map(|column| column.type_()));
+        self.keeps_statements |= types().any(|kind| Type::from_oid(kind.oid()).is_none());
+        let oids: Vec<_> = types().map(|kind| kind.oid().to_string()).collect();
+        let names = format!(
+            "SELECT format_type(type, -1) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY t(type, place) ORDER BY place",
+            oids.join(",")
+        );
+        let names = self.script(&names).await?.rows.values.concat();
+        let mut names = names.iter().map(|name| name.text().unwrap_or_default().into_owned());
+        let parameters = names.by_ref().take(prepared.params().len()).collect();
+        let columns = prepared.columns().iter().zip(names);
+        let columns = columns.map(|(column, type_name)| ResultColumn {
+            name: column.name().into(),
+            type_name,
+            collation: None,
+            origin: None,
+        });
+        Ok(Description { parameters, columns: columns.collect() })
+    }
+}
+
+fn type_of(argument: &Argument) -> Type {
+    match argument {
+        // The server works it out.
+        Argument::One(Value::Null) => Type::UNKNOWN,
+        Argument::One(Value::Bool(_)) => Type::BOOL,
+        Argument::One(Value::Int(_)) => Type::INT8,
+        Argument::One(Value::Number(_) | Value::Text(_)) => Type::TEXT,
+        Argument::One(Value::Bytes(_)) => Type::BYTEA,
+        Argument::Ints(_) => Type::INT8_ARRAY,
+        Argument::Texts(_) => Type::TEXT_ARRAY,
+    }
+}
+
+impl ToSql for Argument {
+    fn to_sql(
+        &self,
+        kind: &Type,
+        to: &mut bytes::BytesMut,
+    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        match self {
+            Self::One(Value::Null) => Ok(IsNull::Yes),
+            Self::One(Value::Bool(flag)) => flag.to_sql(kind, to),
+            Self::One(Value::Int(number)) => number.to_sql(kind, to),
+            Self::One(Value::Number(text) | Value::Text(text)) => text.to_sql(kind, to),
+            Self::One(Value::Bytes(bytes)) => bytes.to_sql(kind, to),
+            Self::Ints(numbers) => numbers.to_sql(kind, to),
+            Self::Texts(texts) => texts.to_sql(kind, to),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+/// A query casts every other type to text.
+fn decode(row: &Row, at: usize) -> Result<Value, tokio_postgres::Error> {
+    let value = match *row.columns()[at].type_() {
+        Type::BOOL => row.try_get::<_, Option<_>>(at)?.map(Value::Bool),
+        Type::INT2 => row.try_get::<_, Option<i16>>(at)?.map(|number| Value::Int(number.into())),
+        Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| Value::Int(number.into())),
+        Type::INT8 => row.try_get::<_, Option<_>>(at)?.map(Value::Int),
+        Type::FLOAT4 => row.try_get::<_, Option<f32>>(at)?.map(Value::float),
+        Type::FLOAT8 => row.try_get::<_, Option<f64>>(at)?.map(Value::float),
+        Type::BYTEA => row.try_get::<_, Option<_>>(at)?.map(Value::Bytes),
+        _ => row.try_get::<_, Option<_>>(at)?.map(Value::Text),
+    };
+    Ok(value.unwrap_or(Value::Null))
+}
+
+fn failure(error: tokio_postgres::Error) -> Error {
+    if let Some(error) = error.as_db_error() {
+        return refusal(error);
+    }
+    let cause = std::error::Error::source(&error);
+    let is_ours =
+        cause.is_some_and(|cause| cause.is::<tokio_postgres::types::WrongType>() || cause.is::<std::str::Utf8Error>());
+    let kind = if is_ours { Kind::Failed } else { Kind::Unreachable };
+    kind.error(cause.map_or_else(|| error.to_string(), ToString::to_string))
+}
+
+fn refusal(error: &DbError) -> Error {
+    let code = error.code().code();
+    let kind = match code {
+        "40001" => Kind::Serialization,
+        "40P01" | "55P03" | "53300" => Kind::Contention,
+        "57014" => Kind::Timeout,
+        "25P03" => Kind::Unreachable,
+        "23505" | "42P07" | "42710" => Kind::Duplicate,
+        "42P01" | "42703" | "3F000" => Kind::Missing,
+        "42501" => Kind::Denied,
+        // A value too large for its index, or for its page.
+        "54000" => Kind::Data,
+        _ => match code.get(..2) {
+            Some("08" | "57") => Kind::Unreachable,
+            Some("21" | "22" | "23" | "44" | "P0") => Kind::Data,
+            _ => Kind::Failed,
+        },
+    };
+    let worded = if matches!(kind, Kind::Data | Kind::Duplicate) {
+        // The detail repeats the row. Only the names of a key's columns are kept.
+        let columns = error.detail().and_then(|detail| Some(detail.strip_prefix("Key ")?.split_once(")=(")?.0));
+        let columns = columns.map(|columns| format!(" on {columns})")).unwrap_or_default();
+        format!("{}{columns}", without_values(error.message()))
+    } else {
+        [error.message()].into_iter().chain(error.detail()).collect::<Vec<_>>().join(": ")
+    };
+    let help =
+        error.hint().map(|hint| secret::mask(&if kind == Kind::Data { without_values(hint) } else { hint.into() }));
+    Error { help, code: Some(code.into()), ..kind.error(format!("{worded} (SQLSTATE {code})")) }
+}

@@ -1,0 +1,25 @@
+//! One way to talk to PostgreSQL, MySQL, MariaDB and SQLite: addresses, pools, transactions and values.
+
+mod address;
+mod driver;
+mod json;
+mod pool;
+mod row;
+mod rows;
+mod session;
+mod statement;
+mod syntax;
+mod tx;
+mod value;
+
+pub use address::Address;
+pub use driver::{Description, ResultColumn};
+pub use json::Returned;
+pub use pool::Db;
+pub use row::Row;
+pub use rows::{MAX_CHUNK_BYTES, MAX_ROW_BYTES, Rows};
+pub use session::{Isolation, Session, Settings, Tag};
+pub use statement::{Argument, Statement};
+pub use syntax::Syntax;
+pub use tx::Tx;
+pub use value::Value;

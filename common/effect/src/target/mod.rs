@@ -1,0 +1,280 @@
+//! The table that `write` names, and how returned rows reach it.
+
+mod check;
+
+use crate::{cutting, privacy};
+use std::collections::{HashMap, HashSet};
+use stride_base::keys::{Key, Span};
+use stride_base::{Error, Kind, Result};
+use stride_db::{Db, Rows, Tx, Value};
+use stride_model::job::{Job, Mode, Write};
+use stride_model::layout::{Column, Filling, Layout};
+use stride_model::run::Run;
+use stride_table::{Field, Relation, Role, Scope, Table, Writer};
+use stride_template::{Template, parse_name};
+
+/// How the written table stands to the job's.
+#[derive(Clone, Copy, PartialEq)]
+enum Kinship {
+    Same,
+    /// It has the same name in another database.
+    Namesake,
+    Other,
+}
+
+pub struct Target {
+    pub db: Db,
+    writer: Writer,
+    kinship: Kinship,
+    /// The columns that find a row.
+    pub on: Vec<String>,
+    /// `if_unchanged`.
+    pub watched: Vec<String>,
+    /// The job's key.
+    key: Vec<String>,
+    /// The columns that decide a row's chunk, if the job's own table is written.
+    deciding: Vec<String>,
+    /// Whether `read` plainly takes `on` from the chunk's rows.
+    is_read_trusted: bool,
+}
+
+/// One piece's rows, on their way to the table.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub run: &'a Run,
+    pub span: &'a Span,
+    /// Given where the job's own source is written.
+    pub scope: Option<&'a Scope>,
+    pub read: Option<&'a Rows>,
+    pub returned: &'a Rows,
+}
+
+fn same_names(a: &[String], b: &[String]) -> bool {
+    a.len() == b.len() && includes(a, b)
+}
+
+fn includes(all: &[String], some: &[String]) -> bool {
+    some.iter().all(|name| all.iter().any(|other| other.eq_ignore_ascii_case(name)))
+}
+
+async fn kinship(tx: &mut Tx, job: &Job, layout: Option<&Layout>, table: &Table) -> Result<Kinship> {
+    let Some(layout) = layout else { return Ok(Kinship::Other) };
+    if !job.writes_to_its_source() {
+        return Ok(if layout.name.eq_ignore_ascii_case(table.name()) { Kinship::Namesake } else { Kinship::Other });
+    }
+    let own = Relation::find(tx, &parse_name(&layout.table)?).await?;
+    Ok(if own.is_some_and(|own| own.is(&table.relation)) { Kinship::Same } else { Kinship::Other })
+}
+
+impl Target {
+    /// Refuses a `write` that cannot find its rows one by one, or that would move them.
+    pub async fn new(db: Db, run: &Run, layout: Option<&Layout>, write: &Write) -> Result<Self> {
+        let (job, mut tx) = (&*run.job, db.begin(run.reading()).await?);
+        let table = Table::load(&mut tx, job.write_table().map_or("", String::as_str)).await?;
+        let kinship = kinship(&mut tx, job, layout, &table).await?;
+        let key = layout.map(Layout::key_names).unwrap_or_default();
+        let own_key =
+            if kinship != Kinship::Other && layout.is_some_and(|layout| layout.unique) { &key[..] } else { &[] };
+        let on =
+            [&write.on[..], table.primary_key(), own_key].into_iter().find(|on| !on.is_empty()).unwrap_or_default();
+        let on: Vec<_> = table.columns_named(on)?.into_iter().map(|column| column.name).collect();
+        let (mut deciding, mut is_read_trusted) = (Vec::new(), false);
+        if let (Kinship::Same, Some(layout)) = (kinship, layout) {
+            let name = Scope::new(&mut tx, run, Some(layout)).await?.name().to_owned();
+            let read = job.read.as_ref().map(|sql| Template::parse(sql, db.engine())).transpose()?;
+            is_read_trusted =
+                read.is_some_and(|read| on.iter().chain(&key).all(|column| read.returns_chunks_own(&name, column)));
+            if !job.beyond_chunk {
+                deciding = cutting::own_names(job, layout, db.engine())?;
+            }
+        }
+        if write.mode != Mode::Insert && !deciding.is_empty() {
+            cutting::check_untouched_by_update(&mut tx, &table, &cutting::deciding(&table, &deciding), &[]).await?;
+        }
+        let writer = Writer::new(&mut tx, table, write.mode).await?;
+        tx.commit().await?;
+        let target =
+            Self { db, writer, kinship, on, watched: write.if_unchanged.to_vec(), key, deciding, is_read_trusted };
+        target.check_on().map(|()| target)
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.writer.table
+    }
+
+    fn check_on(&self) -> Result<()> {
+        let (name, on) = (self.table().name(), self.on.join(", "));
+        let is_unique = self.table().is_unique(&self.on);
+        let help = "give `write.on` columns that have a unique index, or make one";
+        match self.writer.mode {
+            Mode::Insert => Ok(()),
+            _ if self.on.is_empty() => Err(Error::usage(
+                format!("the table {name:?} has no primary key"),
+                "name the columns that find a row in `write.on`",
+            )),
+            Mode::Upsert if !is_unique && !self.table().relation.is_view => Err(Error::usage(
+                format!("no unique index of {name:?} has {on}, so an upsert could add a row twice"),
+                help,
+            )),
+            Mode::Update if !is_unique && self.kinship == Kinship::Same && !includes(&self.on, &self.key) => {
+                Err(Error::usage(
+                    format!("{on} is not unique in {name:?}, so `write` would reach rows outside its chunk"),
+                    help,
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The job's key that each returned row came from, if that can be told.
+    fn owners(&self, Batch { read, returned: rows, .. }: Batch<'_>) -> Option<Vec<Key>> {
+        let key = &self.key;
+        let through = |link: &[String]| -> Option<Vec<Key>> {
+            let read = read.filter(|_| !link.is_empty() && !key.is_empty())?;
+            let known: HashMap<_, _> = read.keys(link)?.into_iter().zip(read.keys(key)?).collect();
+            rows.keys(link)?.iter().map(|link| known.get(link)?.clone()).collect()
+        };
+        let direct = || -> Option<Vec<Key>> {
+            rows.keys(key)
+                .filter(|_| self.kinship != Kinship::Other && self.writer.mode == Mode::Update && read.is_none())?
+                .into_iter()
+                .collect()
+        };
+        through(key).or_else(|| through(&self.on)).or_else(direct)
+    }
+
+    fn role(&self, column: &Column) -> Role {
+        let decides = cutting::deciding(self.table(), &self.deciding).iter().any(|deciding| deciding.column == column);
+        match self.writer.mode {
+            Mode::Insert => Role::Written,
+            _ if self.on.contains(&column.name) => Role::Finds,
+            _ if decides || column.filling == Some(Filling::Counter { is_fixed: true }) => Role::Pinned,
+            _ => Role::Written,
+        }
+    }
+
+    /// Matches fields with columns. The job's key may come along, to say which row is whose, and is then left out.
+    /// So is a column that the table generates.
+    fn fields(&self, rows: &Rows) -> Result<Vec<Field<'_>>> {
+        let mut fields: Vec<Field<'_>> = Vec::new();
+        for (at, name) in rows.columns.iter().enumerate() {
+            match self.table().column(name) {
+                Ok(column) if fields.iter().any(|field| field.column == column) => {
+                    return Err(Kind::Failed.error(format!("the returned rows name {:?} twice", column.name)));
+                }
+                Ok(column)
+                    if column.is_generated()
+                        && (self.role(column), self.writer.mode) != (Role::Finds, Mode::Update) => {}
+                Ok(column) => fields.push(Field { column, at, role: self.role(column) }),
+                Err(_) if includes(&self.key, std::slice::from_ref(name)) => {}
+                Err(error) => {
+                    return Err(Error { kind: Kind::Failed, ..error.context("a returned row has an unknown field") });
+                }
+            }
+        }
+        if fields.is_empty() || (self.writer.mode == Mode::Update && !fields.iter().any(Field::is_assigned)) {
+            return Err(Kind::Failed.error("the returned rows hold no column to write"));
+        }
+        if self.writer.mode != Mode::Insert
+            && fields.iter().filter(|field| field.role == Role::Finds).count() < self.on.len()
+        {
+            let message = format!("the returned rows lack {}, by which `write` finds them", self.on.join(", "));
+            return Err(Kind::Failed
+                .error(message)
+                .help("return it in every row; an upsert cannot match on a generated column"));
+        }
+        Ok(fields)
+    }
+
+    /// An error loses the rows' values.
+    async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
+        let within = batch.span.bounds().filter(|_| self.kinship == Kinship::Same && same_names(&self.on, &self.key));
+        let put = async {
+            self.writer.put(tx, fields, rows, within).await?;
+            if batch.run.job.max_skipped > 0 { tx.check_constraints().await } else { Ok(()) }
+        };
+        put.await.map_err(|error| match error.blames_a_row() {
+            true => Error {
+                message: privacy::text_without(
+                    &error.message,
+                    &batch.returned.columns,
+                    rows.iter().copied(),
+                    &self.key,
+                ),
+                ..error
+            },
+            false => error,
+        })
+    }
+
+    /// Writes all but the skipped keys' rows. Within `max_skipped`, keys that the database refuses join those.
+    pub async fn write(&self, tx: &mut Tx, batch: Batch<'_>, skipped: &mut Vec<(Key, String)>) -> Result<()> {
+        if batch.returned.values.is_empty() {
+            return Ok(());
+        }
+        let (fields, rows) = (self.fields(batch.returned)?, batch.returned.slices());
+        self.check(tx, batch, &fields, &rows).await?;
+        tx.become_strict().await?;
+        if batch.run.job.max_skipped == 0 || batch.span.bounds().is_none() {
+            return self.put(tx, batch, &fields, &rows).await;
+        }
+        if let Some(owners) = self.owners(batch) {
+            return self.put_around_refused(tx, batch, &fields, owners, skipped).await;
+        }
+        let help = "to let `max_skipped` find the row, have `read` and the returned rows both hold the job's key";
+        // The key's other rows would be written now, and again by `retry`.
+        let is_shared = batch.run.plan.as_ref().is_some_and(|plan| !plan.layout.unique);
+        if let Some((key, error)) = skipped.first().filter(|_| is_shared) {
+            let message = format!("cannot skip the key {key} ({error}): which returned rows are its is unknown");
+            return Err(Kind::Failed.error(message).help(help));
+        }
+        self.put(tx, batch, &fields, &rows)
+            .await
+            .map_err(|error| if error.blames_a_row() { error.help(help) } else { error })
+    }
+
+    /// Finds the keys that the database refuses by bisection, and writes the rest.
+    async fn put_around_refused(
+        &self,
+        tx: &mut Tx,
+        batch: Batch<'_>,
+        fields: &[Field<'_>],
+        owners: Vec<Key>,
+        skipped: &mut Vec<(Key, String)>,
+    ) -> Result<()> {
+        let left: HashSet<_> = skipped.iter().map(|(key, _)| key.clone()).collect();
+        let (mut groups, mut places) = (Vec::<(Key, Vec<&[Value]>)>::new(), HashMap::new());
+        for (owner, row) in owners.into_iter().zip(&batch.returned.values).filter(|(owner, _)| !left.contains(owner)) {
+            let place = *places.entry(owner.clone()).or_insert(groups.len());
+            if place == groups.len() {
+                groups.push((owner, Vec::new()));
+            }
+            groups[place].1.push(row);
+        }
+        let mut untried = vec![groups.as_slice()];
+        // Past the budget, the ledger refuses the piece, so there is no use in going on.
+        while let Some(part) = untried.pop().filter(|_| skipped.len() <= batch.run.job.max_skipped as usize) {
+            tx.mark("write").await?;
+            let rows: Vec<_> = part.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
+            let error = match self.put(tx, batch, fields, &rows).await {
+                Ok(()) => continue,
+                Err(error) if error.blames_a_row() => error,
+                Err(error) => return Err(error),
+            };
+            tx.undo("write").await.map_err(|_| error.clone())?;
+            match part {
+                [(key, _)] => skipped.push((key.clone(), error.to_string())),
+                _ => untried.extend([&part[part.len() / 2..], &part[..part.len() / 2]]),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the table's sequences past the numbers that `write` gave it. No rollback takes that back.
+    pub async fn advance_counters(&self, tx: &mut Tx, returned: &Rows) -> Result<()> {
+        if returned.values.is_empty() {
+            return Ok(());
+        }
+        self.writer.advance_counters(tx, &self.fields(returned)?, &returned.slices()).await
+    }
+}

@@ -1,0 +1,142 @@
+//! When a job fires: its triggers, less its calendar. Pure functions of the time passed in.
+
+mod calendar;
+mod cron;
+
+pub use calendar::Calendar;
+pub use cron::Cron;
+
+use crate::job::{Job, Mistake};
+use stride_base::Error;
+use stride_base::time::Zone;
+use stride_base::time::{self, Millis};
+
+/// How many excluded stretches in a row are passed before a trigger counts as never firing.
+const MAX_EXCLUDED: usize = 50_000;
+
+#[derive(Clone, Debug)]
+enum Times {
+    Cron(Box<Cron>),
+    Every { first: Millis, period: Millis, repeat: Option<u32> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    /// The trigger as the file words it.
+    pub label: String,
+    key: &'static str,
+    times: Times,
+}
+
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub triggers: Vec<Trigger>,
+    zone: Zone,
+    calendar: Option<Calendar>,
+    start: Option<Millis>,
+    end: Option<Millis>,
+}
+
+impl Schedule {
+    /// `anchor` is when the schedule was stored: the first firing of an `every` that has no `start_at`.
+    pub fn of(job: &Job, anchor: Millis) -> Result<Self, Mistake> {
+        let zone = job.zone();
+        let moment = |key, text: &Option<String>| {
+            text.as_ref().map(|text| time::parse_time(text, zone)).transpose().map_err(|error| Mistake(key, error))
+        };
+        let (start, end) = (moment("start_at", &job.start_at)?, moment("end_at", &job.end_at)?);
+        let mut triggers = Vec::new();
+        for expression in job.cron.iter() {
+            let cron = Cron::parse(expression).map_err(|error| Mistake("cron", error))?;
+            triggers.push(Trigger { label: expression.trim().into(), key: "cron", times: Times::Cron(cron.into()) });
+        }
+        if let Some(period) = job.every {
+            let times = Times::Every { first: start.unwrap_or(anchor), period: period.millis(), repeat: job.repeat };
+            triggers.push(Trigger { label: format!("every {period}"), key: "every", times });
+        }
+        if let Some(first) = moment("at", &job.at)? {
+            let times = Times::Every { first, period: 1, repeat: Some(0) };
+            triggers.push(Trigger { label: format!("at {}", time::rfc3339_in(first, zone)), key: "at", times });
+        }
+        let wrong = |key, message, help| Err(Mistake(key, Error::usage(message, help)));
+        if job.repeat.is_some() && job.every.is_none() {
+            return wrong("repeat", "`repeat` counts the firings of `every`", "add `every`");
+        }
+        if job.every.is_some_and(|period| period.millis() < 10) {
+            return wrong("every", "a job fires at most 100 times a second", "give at least \"10ms\"");
+        }
+        if start.zip(end).is_some_and(|(start, end)| end < start) {
+            return wrong("end_at", "`end_at` is before `start_at`", "swap them");
+        }
+        Ok(Self { triggers, zone, calendar: job.calendar.clone(), start, end })
+    }
+
+    /// The keys that decide the times. While they stay the same, an edit leaves the next firing alone.
+    pub fn same(a: &Job, b: &Job) -> bool {
+        (&a.cron, a.every, a.repeat, &a.at) == (&b.cron, b.every, b.repeat, &b.at)
+            && (&a.start_at, &a.end_at, a.zone()) == (&b.start_at, &b.end_at, b.zone())
+            && (&a.calendar, a.enabled()) == (&b.calendar, b.enabled())
+    }
+
+    pub fn check_that_it_fires(&self) -> Result<(), Mistake> {
+        // An `every` with no start has no times until it is stored, so only a calendar with no free moment rules it out.
+        let any_moment =
+            Trigger { label: String::new(), key: "every", times: Times::Every { first: 0, period: 1, repeat: None } };
+        let from = if self.end.is_some() || self.calendar.is_none() { -1 } else { time::now() };
+        let fires = |trigger: &Trigger| self.next_of(trigger, from).or_else(|| self.next_of(trigger, -1)).is_some();
+        let placed = |trigger: &Trigger| trigger.key != "every" || self.start.is_some();
+        match self.triggers.iter().find(|trigger| !fires(if placed(trigger) { trigger } else { &any_moment })) {
+            None => Ok(()),
+            Some(trigger) => Err(Mistake(
+                trigger.key,
+                Error::usage(
+                    format!("{:?} can never fire", trigger.label),
+                    "check `calendar`, `start_at` and `end_at`",
+                ),
+            )),
+        }
+    }
+
+    /// One trigger's first firing later than `after`.
+    pub fn next_of(&self, trigger: &Trigger, after: Millis) -> Option<Millis> {
+        let mut after = self.start.map_or(after, |start| after.max(start - 1));
+        for _ in 0..MAX_EXCLUDED {
+            let next = match &trigger.times {
+                Times::Cron(cron) => cron.next(after, self.zone)?,
+                Times::Every { first, period, repeat } => {
+                    let index = if after < *first { 0 } else { (after - first) / period + 1 };
+                    repeat.is_none_or(|repeat| index <= repeat.into()).then(|| first + index * period)?
+                }
+            };
+            if self.end.is_some_and(|end| next > end) {
+                return None;
+            }
+            match self.calendar.as_ref().and_then(|calendar| calendar.excluded_until(next, self.zone)) {
+                Some(until) => after = until - 1,
+                None => return Some(next),
+            }
+        }
+        None
+    }
+
+    pub fn next(&self, after: Millis) -> Option<Millis> {
+        self.triggers.iter().filter_map(|trigger| self.next_of(trigger, after)).min()
+    }
+
+    pub fn times(&self, after: Millis) -> impl Iterator<Item = Millis> {
+        std::iter::successors(self.next(after), |last| self.next(*last))
+    }
+
+    /// The last firing up to `until`, given that `first` is one. It bisects, as millions may lie between.
+    pub fn last(&self, first: Millis, until: Millis) -> Millis {
+        let (mut last, mut high) = (first, until);
+        while last < high {
+            let middle = last + (high - last) / 2;
+            match self.next(middle).filter(|next| *next <= until) {
+                Some(next) => last = next,
+                None => high = middle,
+            }
+        }
+        last
+    }
+}

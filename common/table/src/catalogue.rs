@@ -1,0 +1,266 @@
+//! What the catalogue says of a table.
+
+use crate::dialect;
+use stride_base::error::suggest;
+use stride_base::{Engine, Kind, Result};
+use stride_db::{Row, Tx, args};
+use stride_model::layout::{Class, Column, Filling};
+use stride_template::{parse_name, words};
+
+/// A table or a view, without its columns.
+#[derive(Clone, Debug)]
+pub struct Relation {
+    pub schema: String,
+    pub name: String,
+    /// Quoted, with its schema.
+    pub sql: String,
+    /// Whether its rows commit and roll back with a transaction. For a view, its tables tell.
+    pub is_transactional: bool,
+    pub is_view: bool,
+    /// A view's query, if the account may see it. On SQLite, a table's CREATE statement too.
+    pub definition: Option<String>,
+    /// Whether PostgreSQL's older inheritance gives it rows that its indexes do not cover.
+    pub has_heirs: bool,
+    pub estimated_rows: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+struct Index {
+    name: String,
+    /// A part that is an expression has no name.
+    columns: Vec<String>,
+    is_unique: bool,
+    is_primary: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub relation: Relation,
+    pub columns: Vec<Column>,
+    /// SQLite's `rowid`, which no list of columns has.
+    row_id: Option<Column>,
+    indexes: Vec<Index>,
+}
+
+pub struct Trigger {
+    pub name: String,
+    pub is_on_update: bool,
+    /// The words of its body, and of the arguments that it is given.
+    pub words: Vec<String>,
+}
+
+impl Relation {
+    /// Finds it by its exact name or, failing that, in any letter case.
+    pub async fn find(tx: &mut Tx, parts: &[String]) -> Result<Option<Self>> {
+        let (schema, name) = match parts {
+            [name] => (None, name),
+            [.., schema, name] => (Some(schema), name),
+            [] => return Ok(None),
+        };
+        let engine = tx.engine();
+        // A consumer's MySQL URL may give the same database another name.
+        let is_qualified = schema.is_some() || engine == Engine::Postgres;
+        let rows = tx.query(dialect::of(engine).catalogue().relations, args![schema, name]).await?;
+        let found = rows.into_iter().map(|row| Self::read(row, is_qualified, engine)).collect::<Result<Vec<_>>>()?;
+        let distance =
+            |found: &Self| (found.name != *name, Some(&found.schema) != schema, found.name != name.to_lowercase());
+        Ok(found.into_iter().min_by_key(distance))
+    }
+
+    fn read(mut row: Row, is_qualified: bool, engine: Engine) -> Result<Self> {
+        let (schema, name) = (row.text()?, row.text()?);
+        let prefix = if is_qualified { format!("{}.", engine.quote(&schema)) } else { String::new() };
+        Ok(Self {
+            sql: prefix + &engine.quote(&name),
+            schema,
+            name,
+            is_transactional: row.flag()?,
+            is_view: row.flag()?,
+            definition: row.maybe_text()?.filter(|text| !text.is_empty()),
+            has_heirs: row.flag()?,
+            estimated_rows: row.maybe_int()?.and_then(|rows| rows.try_into().ok()),
+        })
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.schema, &self.name) == (&other.schema, &other.name)
+    }
+
+    /// Those that the account may see.
+    pub async fn triggers(&self, tx: &mut Tx) -> Result<Vec<Trigger>> {
+        let engine = tx.engine();
+        let rows = tx.query(dialect::of(engine).catalogue().triggers, args![&self.schema, &self.name]).await?;
+        let read = |mut row: Row| {
+            let (name, is_on_update) = (row.text()?, row.flag()?);
+            Ok(Trigger { name, is_on_update, words: words(&row.text()?, engine).unwrap_or_default() })
+        };
+        rows.into_iter().map(read).collect()
+    }
+
+    /// Whether the words stand next to each other in its definition.
+    pub fn is_defined_with(&self, wanted: &[&str]) -> bool {
+        let words = self.definition.as_ref().and_then(|sql| words(sql, Engine::Sqlite)).unwrap_or_default();
+        words.windows(wanted.len()).any(|found| found == wanted)
+    }
+}
+
+fn read_column(mut row: Row, relation: &Relation, engine: Engine) -> Result<Column> {
+    let dialect = dialect::of(engine);
+    let (name, type_name, declared) = (row.text()?, row.text()?, row.text()?);
+    let sizes = declared.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(sizes, _)| sizes);
+    let sizes: Vec<_> = sizes.split(',').map_while(|size| size.trim().parse().ok()).collect();
+    let (nullable, collation, operators) = (row.flag()?, row.maybe_text()?, row.maybe_text()?);
+    let (how, expression) = (row.maybe_text()?, row.maybe_text()?.unwrap_or_default());
+    let filling = match how.as_deref() {
+        Some("counter") => Some(Filling::Counter { is_fixed: false }),
+        Some("fixed counter") => Some(Filling::Counter { is_fixed: true }),
+        Some("insert time") => Some(Filling::TimeOfInsert),
+        Some("update time") => Some(Filling::TimeOfUpdate),
+        Some(_) if engine == Engine::Sqlite => Some(Filling::Generated(declaration(relation, &name))),
+        // MySQL escapes the quotes of its strings here.
+        Some(_) => Some(Filling::Generated(words(&expression.replace("\\'", "'"), engine).unwrap_or_default())),
+        None => None,
+    };
+    let (class, capacity) = (dialect.class(&type_name), dialect.capacity(&type_name, &sizes));
+    Ok(Column { name, class, type_name, nullable, collation, operators, capacity, filling })
+}
+
+/// The words that declare a column in SQLite's CREATE TABLE, which alone has a generated column's expression.
+fn declaration(relation: &Relation, column: &str) -> Vec<String> {
+    let words = relation.definition.as_ref().and_then(|sql| words(sql, Engine::Sqlite)).unwrap_or_default();
+    let mut depth = 0;
+    let divides = |word: &String| {
+        depth += i32::from(word == "(") - i32::from(word == ")");
+        depth == 1 && (word == "," || word == "(")
+    };
+    let own = words.split(divides).skip(1).find(|words| words.first() == Some(&column.to_lowercase()));
+    own.map_or_else(Vec::new, |words| words[1..].to_vec())
+}
+
+async fn read_indexes(tx: &mut Tx, relation: &Relation) -> Result<Vec<Index>> {
+    let mut indexes: Vec<Index> = Vec::new();
+    for mut row in
+        tx.query(dialect::of(tx.engine()).catalogue().indexes, args![&relation.schema, &relation.name]).await?
+    {
+        let (name, column) = (row.text()?, row.maybe_text()?.unwrap_or_default());
+        match indexes.last_mut().filter(|index| index.name == name) {
+            Some(index) => index.columns.push(column),
+            None => {
+                indexes.push(Index { name, columns: vec![column], is_unique: row.flag()?, is_primary: row.flag()? })
+            }
+        }
+    }
+    Ok(indexes)
+}
+
+impl Table {
+    pub async fn find(tx: &mut Tx, parts: &[String]) -> Result<Option<Self>> {
+        let Some(relation) = Relation::find(tx, parts).await? else { return Ok(None) };
+        let engine = tx.engine();
+        let rows = tx.query(dialect::of(engine).catalogue().columns, args![&relation.schema, &relation.name]).await?;
+        let columns = rows.into_iter().map(|row| read_column(row, &relation, engine)).collect::<Result<Vec<_>>>()?;
+        let mut table = Self { indexes: read_indexes(tx, &relation).await?, relation, columns, row_id: None };
+        table.drop_row_end();
+        if engine == Engine::Sqlite {
+            table.add_row_id();
+        }
+        Ok(Some(table))
+    }
+
+    /// MariaDB's system versioning adds the end of a row's time to each unique key. All current rows have the same.
+    fn drop_row_end(&mut self) {
+        let row_end = Some(Filling::Generated(vec!["row".into(), "end".into()]));
+        for column in self.columns.iter().filter(|column| column.filling == row_end) {
+            self.indexes.iter_mut().for_each(|index| index.columns.retain(|name| *name != column.name));
+        }
+        self.indexes.retain(|index| !index.columns.is_empty());
+    }
+
+    fn add_row_id(&mut self) {
+        if self.relation.is_view || self.relation.is_defined_with(&["without", "rowid"]) {
+            return;
+        }
+        let filling = Some(Filling::Counter { is_fixed: false });
+        let primary = self.primary_key().to_vec();
+        // An INTEGER PRIMARY KEY is the rowid under another name.
+        match self.columns.iter_mut().find(|column| primary == [column.name.clone()] && column.type_name == "integer") {
+            Some(column) => {
+                column.filling = filling;
+                self.row_id = Some(column.clone());
+            }
+            None => {
+                let name = String::from("rowid");
+                self.indexes.push(Index {
+                    name: name.clone(),
+                    columns: vec![name.clone()],
+                    is_unique: true,
+                    is_primary: false,
+                });
+                self.row_id = Some(Column {
+                    name,
+                    class: Class::Integer,
+                    type_name: "integer".into(),
+                    filling,
+                    ..Column::default()
+                });
+            }
+        }
+    }
+
+    pub async fn load(tx: &mut Tx, name: &str) -> Result<Self> {
+        Self::load_parts(tx, &parse_name(name)?).await
+    }
+
+    pub(crate) async fn load_parts(tx: &mut Tx, parts: &[String]) -> Result<Self> {
+        Self::find(tx, parts).await?.ok_or_else(|| {
+            let help = "check its name and schema, the source's URL, and that the account may see it";
+            Kind::Missing.error(format!("the table {:?} does not exist", parts.join("."))).help(help)
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.relation.name
+    }
+
+    /// Quoted, with its schema.
+    pub fn sql(&self) -> &str {
+        &self.relation.sql
+    }
+
+    pub fn find_column(&self, name: &str) -> Option<&Column> {
+        let bare = parse_name(name).ok().and_then(|mut parts| parts.pop()).unwrap_or_default();
+        let exact = |wanted: &str| self.columns.iter().find(|column| column.name == wanted);
+        let any_case = || self.columns.iter().find(|column| column.is_named(&bare));
+        let row_id = || self.row_id.as_ref().filter(|_| ["rowid", "_rowid_", "oid"].contains(&&*bare.to_lowercase()));
+        exact(name).or_else(|| exact(&bare)).or_else(any_case).or_else(row_id)
+    }
+
+    pub fn column(&self, name: &str) -> Result<&Column> {
+        self.find_column(name).ok_or_else(|| {
+            let help = suggest(name, self.columns.iter().map(|column| column.name.as_str()));
+            Kind::Missing.error(format!("the table {:?} has no column {name:?}", self.name())).help(help)
+        })
+    }
+
+    pub fn columns_named(&self, names: &[String]) -> Result<Vec<Column>> {
+        names.iter().map(|name| self.column(name).cloned()).collect()
+    }
+
+    pub fn primary_key(&self) -> &[String] {
+        self.indexes.iter().find(|index| index.is_primary).map_or(&[], |index| &index.columns)
+    }
+
+    /// Whether an index starts with these columns.
+    pub fn is_indexed(&self, key: &[Column]) -> bool {
+        let names: Vec<_> = key.iter().map(|column| column.name.clone()).collect();
+        let leads =
+            |index: &Index| index.columns.starts_with(&names) || (index.is_unique && names.starts_with(&index.columns));
+        self.indexes.iter().any(leads)
+    }
+
+    /// Whether a unique index has these columns, or some of them.
+    pub fn is_unique(&self, names: &[String]) -> bool {
+        let is_named = |name: &String| names.iter().any(|given| given.to_lowercase() == name.to_lowercase());
+        self.indexes.iter().any(|index| index.is_unique && index.columns.iter().all(is_named))
+    }
+}

@@ -1,0 +1,113 @@
+//! A user's query, added to or wrapped so that each of its values comes back whole.
+
+use crate::dialect::mysql::time::seconds_unless_repeated;
+use crate::form::{self, Form};
+use crate::{Relation, Scope, Selection};
+use stride_base::{Engine, Kind, Result};
+use stride_db::{ResultColumn, Rows, Tx};
+use stride_template::Template;
+
+#[derive(Clone, Debug)]
+pub struct Reader {
+    pub template: Template,
+    /// What stands before and after the query. Both are empty if no column needs them.
+    wrapping: (String, String),
+    /// The columns whose values are in others that were added after the last, in this order.
+    replaced: Vec<usize>,
+    forms: Vec<Form>,
+}
+
+impl Scope {
+    pub async fn reader(&self, tx: &mut Tx, sql: &str) -> Result<Reader> {
+        let template = self.template(tx, sql).await?;
+        let columns = tx.describe(&self.outline(tx, "", &template, &[])?).await?.columns;
+        let forms = columns.iter().map(|column| self.readable_result("c", column).1).collect();
+        let mut reader = Reader { template, wrapping: Default::default(), replaced: Vec::new(), forms };
+        let unfit: Vec<_> = (0..columns.len()).filter(|at| self.readable_result("c", &columns[*at]).0 != "c").collect();
+        if unfit.is_empty() {
+            return Ok(reader);
+        }
+        let added = self.straight_from_tables(tx, unfit.iter().map(|at| &columns[*at]).collect()).await?;
+        match added.and_then(|added| reader.template.also_selecting(&added)) {
+            Some(sql) => (reader.template, reader.replaced) = (self.template(tx, &sql).await?, unfit),
+            None => reader.wrapping = self.wrapping(&reader.template, &columns),
+        }
+        Ok(reader)
+    }
+
+    fn readable_result(&self, expression: &str, column: &ResultColumn) -> (String, Form) {
+        self.dialect().readable(expression, &column.type_name, column.collation.as_deref())
+    }
+
+    /// A select list with these columns' readable forms, if each is a table's own. That is the only exact way on
+    /// MySQL, where a derived table or a view turns a moment into a clock's reading and back.
+    async fn straight_from_tables(&self, tx: &mut Tx, columns: Vec<&ResultColumn>) -> Result<Option<String>> {
+        let mut list = Vec::new();
+        for column in columns {
+            let Some(origin) = &column.origin else { return Ok(None) };
+            let table = Relation::find(tx, &[origin.schema.clone(), origin.table.clone()]).await?;
+            if table.is_none_or(|table| table.is_view) {
+                return Ok(None);
+            }
+            let name = format!("{}.{}", self.engine.quote(&origin.alias), self.engine.quote(&origin.column));
+            list.push(self.readable_result(&name, column).0);
+        }
+        Ok(Some(list.join(", ")))
+    }
+
+    fn wrapping(&self, template: &Template, columns: &[ResultColumn]) -> (String, String) {
+        let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
+        let entry = |(name, column): (&String, &ResultColumn)| {
+            let value = match self.readable_result(name, column) {
+                (_, Form::Seconds) => seconds_unless_repeated(name),
+                (value, _) => value,
+            };
+            format!("{value} AS {}", self.engine.quote(&column.name))
+        };
+        let list = names.iter().zip(columns).map(entry).collect::<Vec<_>>().join(", ");
+        let names = names.join(", ");
+        if self.engine != Engine::MySql {
+            return (format!("SELECT {list} FROM ("), format!(") AS r({names})"));
+        }
+        // MariaDB keeps the order of an inner query only for its LIMIT.
+        let limit = if template.ends_ordered() { format!(" LIMIT {}", u64::MAX) } else { String::new() };
+        // In its usual mode, MySQL's derived table turns a date with a zero in it into 0000-00-00.
+        let mode = "/*+ SET_VAR(sql_mode = 'ALLOW_INVALID_DATES') */";
+        (format!("WITH stride_read({names}) AS ("), format!("{limit}) SELECT {mode} {list} FROM stride_read"))
+    }
+
+    /// Fails if the rows have more than `bytes`.
+    pub async fn read(&self, tx: &mut Tx, reader: &Reader, rows: Selection<'_>, bytes: usize) -> Result<Rows> {
+        let (before, after) = &reader.wrapping;
+        let mut statement = self.render(tx, &reader.template, rows)?.prefixed(before);
+        statement.push(after);
+        let mut rows = tx.fetch_within(statement, bytes).await?;
+        reader.put_in_place(&mut rows)?;
+        if let Some(at) = (1..rows.columns.len()).find(|at| rows.columns[..*at].contains(&rows.columns[*at])) {
+            let message = format!("`read` returns {:?} twice", rows.columns[at]);
+            return Err(Kind::Permanent.error(message).help("rename one with AS"));
+        }
+        form::restore(&mut rows, &reader.forms, self.zone)?;
+        Ok(rows)
+    }
+}
+
+impl Reader {
+    /// Moves the values of the added columns to those that they stand for.
+    fn put_in_place(&self, rows: &mut Rows) -> Result<()> {
+        let count = self.forms.len();
+        if self.replaced.is_empty() {
+            return Ok(());
+        }
+        if rows.columns.len() != count + self.replaced.len() {
+            return Err(Kind::Failed.error("`read` returns other columns than when the run began"));
+        }
+        rows.columns.truncate(count);
+        for row in &mut rows.values {
+            for (at, value) in self.replaced.iter().zip(row.split_off(count)) {
+                row[*at] = value;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! A run's SQL made concrete: its parameters bound, and `{chunk}` filled in for one piece.
+
+use crate::dialect::{self, Dialect, Named};
+use stride_base::keys::{Key, Span};
+use stride_base::time::Zone;
+use stride_base::{Engine, Error, Kind, Result};
+use stride_db::{Row, Rows, Statement, Tx};
+use stride_model::job::{Param, Params};
+use stride_model::layout::{Column, Layout};
+use stride_model::run::Run;
+use stride_template::{Part, Template, parse_name};
+
+/// The rows that `{chunk}` stands for.
+#[derive(Clone, Copy)]
+pub enum Selection<'a> {
+    /// Those in the span that `where` picks.
+    Span(&'a Span),
+    /// Those that were found and locked earlier in the transaction, whatever `where` now says of them.
+    Locked(&'a Span, &'a [Key]),
+    /// None, and `{bounds:…}` holds none either.
+    Nothing,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub(crate) engine: Engine,
+    pub(crate) layout: Option<Layout>,
+    /// What the job's SQL calls its table.
+    name: String,
+    pub(crate) filter: Option<Template>,
+    params: Params,
+    /// This shard, and how many there are, where they divide the keys by their remainder.
+    shard: Option<(u32, u32)>,
+    /// The zone in which moments are shown.
+    pub(crate) zone: Zone,
+}
+
+impl Scope {
+    pub async fn new(tx: &mut Tx, run: &Run, layout: Option<&Layout>) -> Result<Self> {
+        let engine = tx.engine();
+        let alias = run.job.alias.as_deref().map(parse_name).transpose()?.and_then(|mut parts| parts.pop());
+        // PostgreSQL folds a bare alias to lower case, as it does in the job's own SQL.
+        let folds = engine == Engine::Postgres && !run.job.alias.as_ref().is_some_and(|alias| alias.contains('"'));
+        let alias = alias.map(|alias| if folds { alias.to_lowercase() } else { alias });
+        let mut scope = Self {
+            engine,
+            layout: layout.cloned(),
+            name: alias.or(layout.map(|layout| layout.name.clone())).unwrap_or_default(),
+            filter: None,
+            params: run.params(None),
+            shard: None,
+            zone: run.job.zone(),
+        };
+        if let (Some(filter), Some(_)) = (&run.job.filter, layout) {
+            scope.filter = Some(scope.condition(tx, filter).await?);
+        }
+        Ok(scope)
+    }
+
+    pub fn for_shard(&self, run: &Run, shard: Option<u32>) -> Self {
+        let by_remainder = self.layout.as_ref().is_some_and(|layout| !layout.is_divided_by_job);
+        Self { params: run.params(shard), shard: shard.zip(run.job.shards).filter(|_| by_remainder), ..self.clone() }
+    }
+
+    /// The same scope without `where`, which an index alone can answer.
+    pub fn unfiltered(&self) -> Self {
+        Self { filter: None, ..self.clone() }
+    }
+
+    pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+        dialect::of(self.engine)
+    }
+
+    pub fn layout(&self) -> Result<&Layout> {
+        self.layout.as_ref().ok_or_else(|| Kind::Failed.error("the job has no table"))
+    }
+
+    /// What the job's SQL calls its table.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same, quoted.
+    pub fn qualifier(&self) -> String {
+        self.engine.quote(&self.name)
+    }
+
+    /// The job's table, as a FROM clause has it.
+    pub fn table(&self) -> Result<String> {
+        Ok(format!("{} AS {}", self.layout()?.table, self.qualifier()))
+    }
+
+    pub fn param(&self, name: &str) -> Result<&Param> {
+        let missing = || Error::usage(format!("the parameter :{name} is not given"), "add it to the job's `params`");
+        self.params.get(name).ok_or_else(missing)
+    }
+
+    pub fn render(&self, tx: &Tx, template: &Template, rows: Selection<'_>) -> Result<Statement> {
+        let mut statement = tx.statement("");
+        self.write(&mut statement, template, rows)?;
+        Ok(statement)
+    }
+
+    pub fn write(&self, to: &mut Statement, template: &Template, rows: Selection<'_>) -> Result<()> {
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => _ = to.push(text),
+                Part::Param { name, cast } => self.dialect().bind_param(to, self.param(name)?, cast.as_deref()),
+                Part::Chunk => self.write_chunk(to, rows)?,
+                Part::Bounds(columns) => self.write_bounds(to, columns, rows)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn qualified<'a>(&self, columns: &'a [Column]) -> Vec<Named<'a>> {
+        let named = |column: &'a Column| (format!("{}.{}", self.qualifier(), self.engine.quote(&column.name)), column);
+        columns.iter().map(named).collect()
+    }
+
+    fn write_bounds(&self, to: &mut Statement, columns: &str, rows: Selection<'_>) -> Result<()> {
+        let key = &self.layout()?.key;
+        let names: Vec<_> = columns.split(',').map(|name| name.trim().to_owned()).collect();
+        if names.len() != key.len() {
+            let help = format!("name {} columns, one for each of the key's", key.len());
+            return Err(Error::usage(format!("{{bounds:{columns}}} does not match the key"), help));
+        }
+        to.push("(");
+        match rows {
+            Selection::Span(span) | Selection::Locked(span, _) => {
+                self.write_span(to, &names.into_iter().zip(key).collect::<Vec<_>>(), span);
+            }
+            Selection::Nothing => _ = to.push("1 = 0"),
+        }
+        to.push(")");
+        Ok(())
+    }
+
+    /// Writes what `{chunk}` becomes.
+    pub fn write_chunk(&self, to: &mut Statement, rows: Selection<'_>) -> Result<()> {
+        let layout = self.layout()?;
+        to.push("(");
+        match rows {
+            Selection::Nothing | Selection::Locked(_, []) => _ = to.push("1 = 0"),
+            Selection::Locked(span, tokens) => {
+                self.write_span(to, &self.qualified(&layout.key), span);
+                self.dialect().among(to.push(" AND "), &self.qualified(&layout.identity), tokens);
+            }
+            Selection::Span(span) => {
+                self.write_span(to, &self.qualified(&layout.key), span);
+                self.write_filter(to)?;
+            }
+        }
+        to.push(")");
+        Ok(())
+    }
+
+    /// Adds `where` to a condition.
+    pub(crate) fn write_filter(&self, to: &mut Statement) -> Result<()> {
+        if let Some(filter) = &self.filter {
+            self.write(to.push(" AND ("), filter, Selection::Span(&Span::Whole))?;
+            to.push(")");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write_span(&self, to: &mut Statement, key: &[Named<'_>], span: &Span) {
+        let dialect = self.dialect();
+        match span {
+            Span::Whole => _ = to.push("1 = 1"),
+            Span::Nulls => {
+                _ = to.push("(").each(key, " OR ", |to, (name, _)| _ = to.push(dialect.is_null(name, true))).push(")")
+            }
+            Span::Keys(bounds) => {
+                dialect.between(to, key, bounds);
+                // A row comparison that its first column decides does not see a NULL in the others.
+                for (name, _) in key.iter().skip(1).filter(|(_, column)| column.nullable) {
+                    to.push(format!(" AND {}", dialect.is_null(name, false)));
+                }
+                if let (Some((item, shards)), [(name, _)]) = (self.shard, key) {
+                    to.push(format!(" AND ({name} % {shards} + {shards}) % {shards} = {item}"));
+                }
+            }
+        }
+    }
+
+    /// `SELECT list FROM` the span's rows.
+    pub fn select(&self, tx: &Tx, list: &str, span: &Span) -> Result<Statement> {
+        let mut to = tx.statement(format!("SELECT {list} FROM {} WHERE ", self.table()?));
+        self.write_chunk(&mut to, Selection::Span(span))?;
+        Ok(to)
+    }
+
+    /// Finds and locks the span's rows. Without columns that tell rows apart there is no list, only the count.
+    pub async fn lock(&self, tx: &mut Tx, span: &Span) -> Result<(u64, Option<Vec<Key>>)> {
+        let identity = self.qualified(&self.layout()?.identity);
+        let tokens = identity.iter().map(|column| self.dialect().token(column)).chain(["1".into()]);
+        let mut select = self.select(tx, &tokens.collect::<Vec<_>>().join(", "), span)?;
+        select.push(tx.syntax().for_update);
+        let (rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..identity.len()));
+        let tokens = rows.values.iter().map(|row| Rows::key(row, &positions)).collect::<Option<_>>();
+        Ok((rows.values.len() as u64, tokens.filter(|_| !identity.is_empty())))
+    }
+
+    /// Counts the span's rows, up to `most`.
+    pub async fn count(&self, tx: &mut Tx, span: &Span, most: u64) -> Result<u64> {
+        let mut to = self.select(tx, "1 AS one", span)?.prefixed("SELECT COUNT(*) FROM (");
+        to.push(format!(" LIMIT {most}) AS counted"));
+        Row::new(tx.fetch(to).await?.values.concat()).parse()
+    }
+}

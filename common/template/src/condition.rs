@@ -1,0 +1,140 @@
+//! What a statement's conditions compare.
+
+use crate::names::{self, TableName};
+use crate::tree::{Arm, Clause, Group, Item, Node};
+use crate::{Template, reach};
+use stride_base::Engine;
+
+const COMPARING: [&str; 4] = ["=", "<", ">", "!"];
+/// SQLite's functions that make text of a time.
+const TIME_TO_TEXT: [&str; 2] = ["date", "datetime"];
+
+/// A parameter, and what it is compared with.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub param: String,
+    /// The other side, as it is written.
+    pub operand: String,
+    /// The tables that the operand may come from, the nearest first.
+    pub tables: Vec<TableName>,
+}
+
+/// The parts of a clause between AND, OR and commas. The AND of a BETWEEN is none of those.
+fn terms<'a>(nodes: &'a [Node], separators: &'a [&str]) -> impl Iterator<Item = &'a [Node]> {
+    let mut in_between = false;
+    let ends = move |node: &Node| {
+        in_between |= node.is("BETWEEN");
+        node.is_any(separators) && !(node.is("AND") && std::mem::take(&mut in_between))
+    };
+    nodes.split(ends).filter(|term| !term.is_empty())
+}
+
+/// The sides of a comparison. A BETWEEN has three.
+fn sides(term: &[Node]) -> Vec<&[Node]> {
+    let divides = |node: &Node| node.is_any(&COMPARING) || node.is_any(&["BETWEEN", "AND", "NOT", "IS", "IN"]);
+    term.split(divides).filter(|side| !side.is_empty()).collect()
+}
+
+/// The parameter that a side is, alone or as text.
+fn parameter(side: &[Node]) -> Option<&str> {
+    match side {
+        [Node { item: Item::Param(name), .. }] => Some(name),
+        [function, arguments] if function.is_any(&TIME_TO_TEXT) => {
+            parameter(arguments.group()?.clauses[0].pieces().next()?)
+        }
+        _ => None,
+    }
+}
+
+/// The columns of `table` that the arm's conditions, subqueries included, match with something.
+pub(crate) fn matched_columns(arm: &Arm, table: &TableName, engine: Engine) -> Vec<String> {
+    let mut matched = Vec::new();
+    for clause in arm.iter().filter(|clause| clause.is(&["WHERE", "ON", "USING"])) {
+        if clause.is(&["USING"]) {
+            matched.extend(
+                clause.nodes.first().and_then(Node::group).into_iter().flat_map(|list| names::listed(list, engine)),
+            );
+        }
+        collect_matched(clause, table, true, engine, &mut matched);
+    }
+    matched
+}
+
+/// In a subquery, a name that is not qualified is the subquery's own.
+fn collect_matched(clause: &Clause, table: &TableName, is_outer: bool, engine: Engine, matched: &mut Vec<String>) {
+    let matches = |term: &&[Node]| {
+        term.iter().any(|node| node.is_any(&["=", "IN"]))
+            && !term.iter().any(|node| node.is_any(&["<", ">", "!", "NOT"]))
+    };
+    for side in terms(&clause.nodes, &["AND", "OR"]).filter(matches).flat_map(sides) {
+        let row = side[0].group().filter(|row| !row.is_statement());
+        for column in row.map_or_else(|| vec![side], |row| row.clauses[0].pieces().collect()) {
+            let Some((mut parts, _)) = names::dotted(column, engine) else { continue };
+            let name = parts.pop();
+            matched.extend(name.filter(|_| parts.last().map_or(is_outer, |qualifier| table.is_called(qualifier))));
+        }
+    }
+    for group in clause.nodes.iter().filter_map(Node::group) {
+        for inner in &group.clauses {
+            collect_matched(inner, table, is_outer && !group.is_statement(), engine, matched);
+        }
+    }
+}
+
+fn names_shard(term: &[Node]) -> bool {
+    term.iter().any(|node| node.holds(&|node| matches!(&node.item, Item::Param(name) if name.starts_with("shard."))))
+}
+
+impl Template {
+    fn text_of(&self, nodes: &[Node]) -> &str {
+        nodes.first().zip(nodes.last()).map_or("", |(first, last)| &self.text[first.place.start..last.place.end])
+    }
+
+    /// Each place where a parameter is compared with something that has none.
+    pub fn comparisons(&self) -> Vec<Comparison> {
+        let mut found = Vec::new();
+        self.collect_comparisons(&self.root, &[], &mut found);
+        found
+    }
+
+    fn collect_comparisons(&self, group: &Group, outer: &[TableName], found: &mut Vec<Comparison>) {
+        let has_placeholder = |node: &Node| node.holds(&|node| node.is_mark() || matches!(node.item, Item::Param(_)));
+        for arm in group.arms() {
+            let mut tables = if group.is_statement() { names::tables_of(arm, self.engine) } else { Vec::new() };
+            tables.extend_from_slice(outer);
+            let conditions = arm.iter().filter(|clause| !clause.is(&["SET"]));
+            for sides in conditions.flat_map(|clause| terms(&clause.nodes, &["AND", "OR", ","])).map(sides) {
+                for param in sides.iter().filter_map(|side| parameter(side)) {
+                    let operands = sides.iter().filter(|side| !side.iter().any(has_placeholder));
+                    found.extend(operands.map(|operand| Comparison {
+                        param: param.into(),
+                        operand: self.text_of(operand).into(),
+                        tables: tables.clone(),
+                    }));
+                }
+            }
+            for inner in arm.iter().flat_map(|clause| &clause.nodes).filter_map(Node::group) {
+                self.collect_comparisons(inner, &tables, found);
+            }
+        }
+    }
+
+    /// In a condition, the names in those of its parts that name the shard.
+    pub fn names_beside_shard(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        let terms = self.root.clauses.iter().flat_map(|clause| terms(&clause.nodes, &["AND"]));
+        for node in terms.filter(|term| names_shard(term)).flatten() {
+            let inner = node.group().into_iter().flat_map(Group::descendants).flat_map(Group::nodes);
+            found.extend(inner.chain([node]).filter_map(|node| names::name(node, self.engine)));
+        }
+        found
+    }
+
+    /// The conditions beside `{chunk}` that name the shard, as they are written.
+    pub fn shard_conditions(&self) -> Vec<&str> {
+        let arms = self.root.descendants().into_iter().flat_map(Group::arms).filter(|arm| reach::holds_mark(arm));
+        let conditions = arms.flatten().filter(|clause| clause.is(&["WHERE", "ON", "HAVING"]));
+        let terms = conditions.flat_map(|clause| terms(&clause.nodes, &["AND"]));
+        terms.filter(|term| names_shard(term)).map(|term| self.text_of(term)).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! One statement of users' SQL, with its `:parameters`, `{chunk}` and `{bounds:…}` found and checked.
+
+use crate::lexer::{Lexer, Token};
+use crate::tree::{Builder, Group};
+use crate::{change, reach};
+use stride_base::{Engine, Error, Result};
+
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    /// `cast` is the type that PostgreSQL gave this use of the parameter.
+    Param {
+        name: String,
+        cast: Option<String>,
+    },
+    Chunk,
+    Bounds(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub parts: Vec<Part>,
+    pub(crate) engine: Engine,
+    pub(crate) text: std::sync::Arc<str>,
+    pub(crate) root: std::sync::Arc<Group>,
+    verb: String,
+}
+
+/// The tokens of the one statement, without the semicolon that may end it.
+fn statement_tokens(sql: &str, engine: Engine) -> Result<Vec<(Token<'_>, &str)>> {
+    let mut tokens = Lexer::new(sql, engine).collect::<Result<Vec<_>>>()?;
+    let is_end = |token: &(Token<'_>, &str)| *token == (Token::Symbol, ";");
+    let after = tokens.split_off(tokens.iter().position(is_end).unwrap_or(tokens.len()));
+    match after.iter().find(|token| token.0 != Token::Blank && !is_end(token)) {
+        None => Ok(tokens),
+        Some((_, text)) => Err(Error::usage(
+            format!("the SQL has a second statement, starting with {text}"),
+            "write a list, which runs as one transaction: sql = [\"…\", \"…\"]",
+        )),
+    }
+}
+
+fn parts(tokens: &[(Token<'_>, &str)]) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for (token, text) in tokens {
+        match (token, parts.last_mut()) {
+            (Token::Param(name), _) => parts.push(Part::Param { name: (*name).into(), cast: None }),
+            (Token::Chunk, _) => parts.push(Part::Chunk),
+            (Token::Bounds(columns), _) => parts.push(Part::Bounds((*columns).into())),
+            (_, Some(Part::Text(last))) => last.push_str(text),
+            _ => parts.push(Part::Text((*text).into())),
+        }
+    }
+    // A comment at the end must not swallow what is written after the template.
+    parts.push(Part::Text("\n".into()));
+    parts
+}
+
+fn tree(tokens: &[(Token<'_>, &str)], engine: Engine) -> Result<Group> {
+    let (mut builder, mut at) = (Builder::new(engine), 0);
+    for (number, (token, text)) in tokens.iter().enumerate() {
+        let place = at..at + text.len();
+        at = place.end;
+        if *token != Token::Blank {
+            let next = tokens[number + 1..].iter().find(|(token, _)| *token != Token::Blank);
+            builder.push(*token, text, place, next.map_or("", |(_, text)| text))?;
+        }
+    }
+    Ok(builder.finish(at))
+}
+
+impl Template {
+    pub fn parse(sql: &str, engine: Engine) -> Result<Self> {
+        if sql.len() > MAX_BYTES {
+            return Err(Error::usage("the SQL is over the limit of 1 MiB", "put long lists in a table"));
+        }
+        let tokens = statement_tokens(sql, engine)?;
+        let root = tree(&tokens, engine)?;
+        reach::check_alternatives(&root, engine)?;
+        let Some((_, verb)) = tokens.iter().find(|(token, text)| *token != Token::Blank && *text != "(") else {
+            return Err(Error::usage("the SQL is empty", "write a statement, or remove the key"));
+        };
+        Ok(Self { parts: parts(&tokens), engine, text: sql.into(), root: root.into(), verb: verb.to_uppercase() })
+    }
+
+    /// The statement as it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The first word, in capitals.
+    pub fn verb(&self) -> &str {
+        &self.verb
+    }
+
+    /// Whether it has `{chunk}` or `{bounds:…}` anywhere.
+    pub fn is_bounded(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Chunk | Part::Bounds(_)))
+    }
+
+    pub fn has_bounds(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Bounds(_)))
+    }
+
+    /// Whether it only reads, as far as its words tell.
+    pub fn is_query(&self) -> bool {
+        ["SELECT", "WITH"].contains(&self.verb()) && !self.root.descendants().into_iter().any(change::is_change)
+    }
+
+    /// Whether it only reads or changes rows. Such a statement can be explained, cannot commit, and sets nothing.
+    pub fn is_about_rows(&self) -> bool {
+        ["SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE", "MERGE"].contains(&self.verb())
+    }
+
+    pub fn params(&self) -> impl Iterator<Item = &str> {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Param { name, .. } = part { Some(name.as_str()) } else { None })
+    }
+
+    pub fn ends_transaction(&self) -> bool {
+        ["BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "XA", "PREPARE", "SAVEPOINT", "RELEASE"]
+            .contains(&self.verb())
+    }
+
+    pub fn is_ddl(&self) -> bool {
+        ["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE"]
+            .contains(&self.verb())
+    }
+}

@@ -1,0 +1,4 @@
+//! What the reader makes of users' SQL.
+
+mod quoting;
+mod shape;
