@@ -1,6 +1,7 @@
 //! The command line.
 
-use stride_common::service::{Flags, Listen};
+use stride_process::program::Flags;
+use stride_process::server::Listen;
 
 /// Runs a job over every row of a big table, on a schedule, exactly once. Start with `stride demo`.
 #[derive(clap::Parser)]
@@ -119,6 +120,19 @@ pub enum Command {
     Events {
         /// The run's number
         run: i64,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the keys that a run has skipped, with their errors
+    Skipped {
+        /// The run's number
+        run: i64,
+        /// How many to pass over
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        offset: u32,
+        /// How many to list [default: all]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
         #[command(flatten)]
         format: Format,
     },

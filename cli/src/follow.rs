@@ -1,21 +1,19 @@
-//! Following a run until it rests, and doing its work here when there is no cluster.
+//! Following a run until it rests.
 
-use crate::output;
+use crate::commands::control;
+use crate::{output, stand_in};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use stride_common::node::Node;
-use stride_common::run::RunId;
-use stride_common::service::{self, Readiness, Trouble};
-use stride_common::store::RunView;
-use stride_common::wake::{POLL, Topic};
-use stride_common::{Kind, Result, queue};
+use stride_base::{Error, Kind, Result};
 use stride_consumer::Handlers;
-use stride_consumer::internal::Consumer;
-use stride_producer::control;
-use stride_producer::duties::{Lead, notify, prune};
+use stride_consumer::internal::{Consumer, Topology};
+use stride_model::member::Member;
+use stride_model::run::RunId;
+use stride_process::server::Readiness;
+use stride_process::{FailureLog, Node, program};
+use stride_store::{POLL, RunView, Topic};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 /// How often progress is written where there is no terminal to draw on.
 const LINE_EVERY: Duration = Duration::from_secs(5);
@@ -62,51 +60,64 @@ impl Drop for Progress {
 }
 
 async fn watch(node: &Node, id: RunId) -> Result<RunView> {
-    let (mut rested, mut trouble) = (node.wake.listen(Topic::Rest), Trouble::of("reading the run"));
+    let (mut rested, mut log) = (node.store.wake.listen(Topic::Rest), FailureLog::of("reading the run"));
     let mut progress = Progress::new();
     loop {
         let asked = Instant::now();
         match node.store.run_view(id).await {
             Err(error) if error.kind == Kind::Missing => return Err(error),
             Ok(view) if view.state.is_at_rest() => return Ok(view),
-            read => trouble.note(read).iter().for_each(|view| progress.show(view)),
+            read => log.note(read).iter().for_each(|view| progress.show(view)),
         }
         // The view counts every range, which for a long run must not become the store's main work.
         rested.wait((50 * asked.elapsed()).clamp(POLL, 4 * POLL)).await;
     }
 }
 
-async fn embedded(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt: CancellationToken) -> Result<RunView> {
-    let ((outbox, inbox), stop) = (queue::channel(), CancellationToken::new());
-    let consumer = Consumer { node: node.clone(), handlers, address: None, ready: Readiness::default() };
-    let lead = AbortOnDropHandle::new(tokio::spawn(Lead::new(node.clone(), outbox, None, Some(id)).run()));
-    let drive = async {
-        let _stop = stop.clone().drop_guard();
-        tokio::select! {
-            view = watch(node, id) => return view,
-            () = interrupt.cancelled() => eprintln!("pausing; a second Ctrl-C ends this process at once, which is safe"),
-            _ = lead => return Err(Kind::Failed.error("the run's scheduler stopped").help("run the command again")),
-        }
-        match control::pause(node, id).await {
-            Err(error) if error.kind != Kind::Refused => Err(error),
-            _ => node.store.run_view(id).await,
-        }
+fn left_to_cluster(id: RunId) -> Error {
+    let help = format!("`stride status {id}` shows it, and `stride pause {id}` stops it");
+    Kind::Stopped.error(format!("stopped following run {id}, which goes on in the cluster")).help(help)
+}
+
+/// Pauses the run, unless a cluster has it in hand.
+async fn on_interrupt(node: &Node, own: &Member, id: RunId) -> Result<RunView> {
+    let store = &node.store;
+    if store.is_shared()
+        && stand_in::has_leader(node).await?
+        && !stand_in::is_needed(node, own, &store.run(id).await?).await?
+    {
+        return Err(left_to_cluster(id));
+    }
+    eprintln!("pausing; a second Ctrl-C ends this process at once, which is safe");
+    match control(node).pause(id).await {
+        Err(error) if error.kind != Kind::Refused => Err(error),
+        _ => store.run_view(id).await,
+    }
+}
+
+async fn standing_by(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt: CancellationToken) -> Result<RunView> {
+    let (consumer, done) =
+        (Consumer::new(node.clone(), handlers, Topology::StandIn(id), None)?, CancellationToken::new());
+    let own = consumer.member.clone();
+    let follow = async {
+        let _done = done.clone().drop_guard();
+        let followed = async {
+            match interrupt.run_until_cancelled(watch(node, id)).await {
+                Some(view) => view,
+                None => on_interrupt(node, &own, id).await,
+            }
+        };
+        Ok(tokio::select! { view = followed => view, Err(error) = stand_in::lead(node, id) => Err(error) })
     };
-    let (view, ()) = tokio::try_join!(async { Ok(drive.await) }, consumer.run(inbox, stop.clone()))?;
-    Trouble::of("notifying").note(notify::pass(node, Some(id)).await);
-    Trouble::of("pruning").note(prune::pass(node, &mut Default::default()).await);
+    let (view, ()) = tokio::try_join!(follow, consumer.run(Readiness::default(), done.clone()))?;
+    stand_in::tidy_up(node, id).await;
     view
 }
 
 pub async fn to_rest(node: &Arc<Node>, id: RunId, handlers: Handlers) -> Result<RunView> {
-    let interrupt = service::stop_signal()?;
+    let interrupt = program::stop_signal()?;
     if node.config.kafka.is_none() {
-        return embedded(node, id, handlers, interrupt).await;
+        return standing_by(node, id, handlers, interrupt).await;
     }
-    tokio::select! {
-        view = watch(node, id) => view,
-        () = interrupt.cancelled() => Err(Kind::Stopped
-            .error(format!("stopped following run {id}, which goes on in the cluster"))
-            .help(format!("`stride status {id}` shows it, and `stride pause {id}` stops it"))),
-    }
+    interrupt.run_until_cancelled(watch(node, id)).await.ok_or_else(|| left_to_cluster(id))?
 }

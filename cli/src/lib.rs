@@ -5,20 +5,20 @@
 mod arguments;
 mod commands;
 mod follow;
-mod inspect;
+mod inspection;
 mod output;
-mod rights;
+mod stand_in;
 
 pub use stride_consumer::{Context, Failure, Handler, Handlers, testing};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+#[doc = include_str!("../../docs/guide/your-own-code.md")]
+struct Guide;
 
 /// The whole of `stride`, with your handlers built in. Call it from a plain `fn main`.
 pub fn main(handlers: Handlers) -> std::process::ExitCode {
     let arguments::Arguments { flags, command } = clap::Parser::parse();
     let is_service = matches!(command, arguments::Command::Serve { .. } | arguments::Command::Consume { .. });
     let body = commands::dispatch(command, &flags.config, handlers);
-    stride_common::service::main(&flags, if is_service { "info" } else { "warn" }, Box::pin(body))
+    stride_process::program::main(&flags, if is_service { "info" } else { "warn" }, Box::pin(body))
 }

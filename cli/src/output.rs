@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
-use stride_common::Result;
-use stride_common::run::State;
-use stride_common::store::RunView;
+use stride_base::Result;
+use stride_model::run::State;
+use stride_store::RunView;
 
 /// The most failures and skipped keys that are listed outside JSON.
 const MOST_LISTED: usize = 20;
@@ -74,8 +74,10 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped.key, skipped.error));
     let details: Vec<_> = failures.chain(skipped).collect();
     details.iter().take(MOST_LISTED).for_each(|detail| line(format!("  {}", plain(detail))));
-    if details.len() > MOST_LISTED {
-        line(format!("  and {} more: `stride status {id} --json` lists them", details.len() - MOST_LISTED));
+    let in_all = view.failures.len().saturating_sub(1) + view.skipped_count as usize;
+    if in_all > MOST_LISTED {
+        let command = if view.skipped.is_empty() { format!("status {id} --json") } else { format!("skipped {id}") };
+        line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
     }
     match state {
         State::Paused => line(format!("  `stride run {job}` continues it")),

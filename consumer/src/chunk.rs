@@ -1,59 +1,83 @@
-//! Takes a chunk from its ledger entry to its end, piece by piece. Nothing else commits an effect.
+//! Takes a chunk from its ledger entry to its end, piece by piece.
 
-use crate::context::Context;
+use crate::commit::Commit;
 use crate::metrics;
-use crate::piece::{Effect, Piece, Prepared};
-use crate::range::Held;
-use crate::task::Task;
+use crate::range::{HeldRange, handed_back};
+use crate::workshop::ReadyPart;
+use async_trait::async_trait;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use stride_common::db::{Session, Tag, Tx};
-use stride_common::error::back_off;
-use stride_common::job::Feed;
-use stride_common::keys::{Bounds, Key, Span};
-use stride_common::ledger::{self, Entry, Ledger, Place};
-use stride_common::run::Skipped;
-use stride_common::{Error, Kind, Result};
+use stride_base::keys::{Bounds, Key, Span};
+use stride_base::{Error, Kind, Result, back_off};
+use stride_db::{Session, Tx};
+use stride_effect::{Applied, Pending, Piece, Task};
+use stride_ledger::{Advance, Entry, Ledger, Place};
+use stride_model::part::Part;
+use stride_model::run::Skipped;
 
 /// How long contention or a lost connection is waited out here, before the range goes back and says why.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The same, once a call has been made whose result would be lost.
 const PATIENCE_AFTER_CALL: Duration = Duration::from_secs(30);
+const LONGEST_SKIPPED_ERROR: usize = 500;
 
-/// The part of the chunk that a piece takes.
-struct Part {
-    span: Span,
-    kind: PartKind,
-}
-
-enum PartKind {
+/// How much of its chunk a piece takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Share {
     /// All that is left.
     Rest,
-    /// So many rows from the cursor, the last of which has the span's end for its key.
+    /// So many rows from the cursor, the last of which has the piece's end for its key.
     Next(u64),
-    /// A key that an earlier round skipped.
-    Again(Key),
+    /// The key of this number, which an earlier round skipped.
+    Again(i64),
+}
+
+/// A piece that leaves its one key alone, and records why.
+struct StepOver(Key, String);
+
+#[async_trait]
+impl Pending for StepOver {
+    async fn apply(&self, _: &Piece<'_>, _: &mut Tx) -> Result<Applied> {
+        Ok(Applied { skipped: vec![(self.0.clone(), self.1.clone())], ..Applied::default() })
+    }
 }
 
 pub struct Chunk<'a> {
-    pub held: &'a Held,
-    pub task: &'a Task,
-    pub ledger: &'a Ledger,
-    pub place: Place,
-    pub span: Span,
-    pub entry: Entry,
+    held: &'a HeldRange,
+    /// As it was made ready. The limits that hold now are those of the range's run.
+    part: &'a Part,
+    task: &'a dyn Task,
+    ledger: &'a Ledger,
+    place: Place,
+    span: Span,
+    entry: Entry,
+    /// The piece that has begun and not yet committed.
+    pending: Option<Box<dyn Pending + 'a>>,
     /// The most rows that a piece may have, while a failure is being narrowed down.
-    pub width: Option<u64>,
+    width: Option<u64>,
     /// Whether that failure was to serialize, and so says nothing of the rows that follow.
-    pub is_crowded: bool,
+    is_crowded: bool,
 }
 
-impl Chunk<'_> {
-    fn stale_key(&self) -> Option<&Key> {
-        self.entry.skipped.iter().find(|skipped| skipped.round < self.held.run.round).map(|skipped| &skipped.key)
+impl<'a> Chunk<'a> {
+    pub fn new(
+        held: &'a HeldRange,
+        ready: &'a ReadyPart,
+        ledger: &'a Ledger,
+        place: Place,
+        span: Span,
+        entry: Entry,
+    ) -> Self {
+        let (part, task) = (&ready.part, &*ready.task);
+        Self { held, part, task, ledger, place, span, entry, pending: None, width: None, is_crowded: false }
+    }
+
+    fn skipped_in_earlier_round(&self) -> Option<(&i64, &Skipped)> {
+        self.entry.skipped.iter().find(|(_, skipped)| skipped.round < self.held.run.round)
     }
 
     pub fn is_done(&self) -> bool {
-        self.entry.done && self.stale_key().is_none()
+        self.entry.is_done && self.skipped_in_earlier_round().is_none()
     }
 
     /// The keys past the cursor.
@@ -64,252 +88,240 @@ impl Chunk<'_> {
         }
     }
 
-    /// An idempotency key must name the same rows every time, so a chunk that calls out is never cut.
     fn can_be_cut(&self) -> bool {
-        self.span.bounds().is_some() && !self.task.action.calls_out() && self.held.run.job.feed == Feed::Pull
+        self.span.bounds().is_some() && self.task.manner().can_be_cut
     }
 
     /// The key of the row that stands `offset` rows past the cursor.
     async fn key_at(&self, offset: u64) -> Result<Option<Key>> {
-        let (Some((db, scope)), Span::Keys(rest)) = (&self.task.source, self.rest()) else { return Ok(None) };
-        let mut tx = db.begin(self.held.run.reading()).await?;
-        let key = scope
-            .for_shard(&self.held.run, self.held.extent.shard)
-            .unfiltered()
-            .walk(&mut tx, Some(&rest), offset, false)
-            .await?;
+        let (Some((db, scope)), Span::Keys(rest)) = (&self.task.manner().source, self.rest()) else { return Ok(None) };
+        let (mut tx, scope) =
+            (db.begin(self.part.reading()).await?, scope.for_shard(self.part, self.held.extent.shard));
+        let key = scope.unfiltered().walk(&mut tx, Some(&rest), offset, false).await?;
         tx.commit().await.map(|()| key)
     }
 
-    async fn next_part(&self) -> Result<Part> {
-        if let Some(key) = self.stale_key() {
-            return Ok(Part { span: Span::Keys(Bounds::only(key.clone())), kind: PartKind::Again(key.clone()) });
+    fn piece(&self, span: Span) -> Piece<'a> {
+        let (held, Place { range, chunk, .. }) = (self.held, &self.place);
+        let mut idempotency_key = format!("{}/{range}/{chunk}", held.run.uuid);
+        // Each call that `call_again` asks for is another.
+        if self.span == Span::Whole && self.entry.version > 0 {
+            idempotency_key += &format!("/{}", self.entry.version);
         }
-        let width =
-            self.width.into_iter().chain(self.held.work.pace.width(&self.held.run)).min().filter(|_| self.can_be_cut());
-        if let (Some(width), Span::Keys(rest)) = (width, self.rest())
+        Piece {
+            part: self.part,
+            span,
+            shard: held.extent.shard,
+            idempotency_key,
+            pushed: held.pushed.clone(),
+            caller: Some(held),
+        }
+    }
+
+    fn piece_for(&self, Skipped { key, span, .. }: &Skipped) -> Piece<'a> {
+        let mut piece = self.piece(Span::Keys(span.clone().unwrap_or_else(|| Bounds::only(key.clone()))));
+        piece.idempotency_key += &format!("/{}-{}", self.held.run.round, hex::encode(key.to_string()));
+        piece.pushed =
+            piece.pushed.map(|rows| rows.filtered(&self.part.key_names(), |other| other.as_ref() == Some(key)).into());
+        piece
+    }
+
+    async fn next_piece(&self) -> Result<(Piece<'a>, Share)> {
+        if let Some((number, skipped)) = self.skipped_in_earlier_round() {
+            return Ok((self.piece_for(skipped), Share::Again(*number)));
+        }
+        let width = self.width.into_iter().chain(self.held.work.pace.width(&self.held.run.spec)).min();
+        if let (Some(width), Span::Keys(rest)) = (width.filter(|_| self.can_be_cut()), self.rest())
             && let Some(end) = self.key_at(width - 1).await?
         {
-            return Ok(Part { span: Span::Keys(rest.up_to(end)), kind: PartKind::Next(width) });
+            return Ok((self.piece(Span::Keys(rest.up_to(end))), Share::Next(width)));
         }
-        Ok(Part { span: self.rest(), kind: PartKind::Rest })
+        Ok((self.piece(self.rest()), Share::Rest))
     }
 
-    fn piece<'p>(&'p self, part: &'p Part) -> Piece<'p> {
-        let (held, Place { run, range, chunk }) = (self.held, self.place);
-        let mut context = Context::new(&held.run, &held.pool.node.id, held.extent.shard, &part.span);
-        (context.attempt, context.cancelled) = (held.range.ticket.attempt, held.abort.clone());
-        let mut pushed = held.pushed.clone();
-        context.idempotency_key = match &part.kind {
-            PartKind::Again(key) => {
-                let names: Vec<_> = held.run.plan.iter().flat_map(|plan| plan.layout.key_names()).collect();
-                pushed = pushed.map(|rows| rows.filtered(&names, |other| other.as_ref() == Some(key)).into());
-                format!("{run}/{range}/{chunk}/{}-{}", held.run.round, hex::encode(key.to_string()))
-            }
-            // Each call that `call_again` asks for is another.
-            _ if self.span == Span::Whole && self.entry.version > 0 => {
-                format!("{run}/{range}/{chunk}/{}", self.entry.version)
-            }
-            _ => format!("{run}/{range}/{chunk}"),
+    /// `stepped_over` is the span of a piece that was not applied at all.
+    fn advance(&self, piece: &Piece<'_>, share: Share, applied: Applied, stepped_over: Option<&Bounds>) -> Advance {
+        let end = piece.span.bounds().map(|bounds| bounds.end.clone());
+        let (is_done, last_key, redone) = match share {
+            Share::Again(number) => (self.entry.is_done, self.entry.last_key.clone(), Some(number)),
+            Share::Rest => (!applied.again, end, None),
+            Share::Next(_) => (end.as_ref() == self.span.bounds().map(|bounds| &bounds.end), end, None),
         };
-        Piece::new(&held.pool.node, &held.pool.handlers, &held.run, self.task, &part.span, context, pushed)
-    }
-
-    fn entry_after(&self, part: &Part, effect: Effect) -> Entry {
-        let mut next =
-            Entry { version: self.entry.version + 1, rows: self.entry.rows + effect.rows, ..self.entry.clone() };
-        let end = part.span.bounds().map(|bounds| bounds.end.clone());
-        match &part.kind {
-            PartKind::Again(key) => next.skipped.retain(|skipped| skipped.key != *key),
-            PartKind::Rest => (next.done, next.last_key) = (!effect.again, end),
-            PartKind::Next(_) => {
-                (next.done, next.last_key) = (end.as_ref() == self.span.bounds().map(|bounds| &bounds.end), end)
-            }
-        }
-        let (range, round) = (self.place.range, self.held.run.round);
-        let brief = |error: String| Kind::Data.error(error).message.chars().take(500).collect();
-        next.skipped.extend(effect.skipped.into_iter().map(|(key, error)| Skipped {
+        let skip = |(key, error): (Key, String)| Skipped {
             key,
-            error: brief(error),
-            range,
-            round,
-        }));
-        next
-    }
-
-    /// Commits a piece's effect together with its ledger entry, behind the gate. With `instead`, the piece's
-    /// rows are left alone and that is recorded.
-    async fn commit(&self, part: &Part, prepared: Option<&Prepared>, instead: Option<Effect>) -> Result<Entry> {
-        let (run, piece) = (&*self.held.run, self.piece(part));
-        let session = Session { tag: Some(self.tag()), ..self.task.session };
-        let effect_db = self.task.effect_db(run).filter(|_| instead.is_none());
-        let (mut effect, mut apart) = (instead, None);
-        // Where the ledger is in another database, the effect commits first, and so at least once.
-        if let Some(db) = effect_db.filter(|db| !db.is(&self.ledger.db)) {
-            effect = Some(self.apply(&piece, apart.insert(db.begin(session).await?), prepared).await?);
-        }
-        let mut tx = self.ledger.db.begin(session).await?;
-        let recorded = async {
-            ledger::take(&mut tx, self.place, &self.entry).await?;
-            let effect = match effect {
-                Some(effect) => effect,
-                None => self.apply(&piece, &mut tx, prepared).await?,
-            };
-            let next = self.entry_after(part, effect);
-            ledger::record(&mut tx, run, self.place, &self.entry, &next).await?;
-            if let Some(apart) = apart {
-                apart.commit().await?;
-            }
-            Ok(next)
+            span: stepped_over.cloned(),
+            error: Kind::Data.error(error).message.chars().take(LONGEST_SKIPPED_ERROR).collect(),
+            range: self.place.range,
+            round: self.held.run.round,
         };
-        match recorded.await {
-            Ok(next) => tx.commit().await.map(|()| next),
-            Err(error) => {
-                tx.rollback().await;
-                Err(error)
-            }
+        Advance {
+            is_done,
+            last_key,
+            redone,
+            more_rows: applied.rows,
+            skipped: applied.skipped.into_iter().map(skip).collect(),
         }
     }
 
-    /// The piece's effect, and then what a trial leaves out since no rollback takes it back.
-    async fn apply(&self, piece: &Piece<'_>, tx: &mut Tx, prepared: Option<&Prepared>) -> Result<Effect> {
-        let effect = piece.apply(tx, prepared).await?;
-        if let (Some(target), Some(rows)) = (&self.task.target, &effect.written) {
-            target.advance_counters(tx, rows).await?;
-        }
-        Ok(effect)
+    fn commit(&self) -> Commit<'_> {
+        let manner = self.task.manner();
+        let session = Session { tag: Some(self.held.tag()), ..manner.session };
+        Commit { ledger: self.ledger, place: &self.place, entry: &self.entry, db: manner.db.as_ref(), session }
     }
 
-    fn tag(&self) -> Tag {
-        Tag { run: self.place.run, range: self.place.range, attempt: self.held.range.ticket.attempt }
+    async fn try_piece(&mut self, piece: &Piece<'_>, share: Share) -> Result<Advance> {
+        let pending = match self.pending.take() {
+            Some(pending) => pending,
+            None => self.task.begin(piece).await?,
+        };
+        let committed = self.commit().run(piece, &*pending, |applied| self.advance(piece, share, applied, None)).await;
+        if pending.has_called() && committed.as_ref().is_err_and(Error::is_transient) {
+            self.pending = Some(pending);
+        }
+        committed
     }
 
-    /// Answers a piece's failure with a smaller piece or, when one key is to blame, by stepping over it.
-    async fn narrow(&mut self, part: &Part, error: Error) -> Result<Option<Entry>> {
-        let skips = (error.blames_a_row() || error.kind == Kind::TooLarge) && self.held.run.job.max_skipped > 0;
-        let shrinks = matches!(error.kind, Kind::Timeout | Kind::TooLarge | Kind::Serialization);
-        if !(self.can_be_cut() && (skips || shrinks)) {
-            return Err(self.piece(part).without_values(error).await);
-        }
-        let mut width = match (&part.kind, part.span.bounds()) {
-            (PartKind::Again(_) | PartKind::Next(1), Some(bounds)) if skips => {
-                self.width = None;
-                let skipped = vec![(bounds.end.clone(), self.piece(part).without_values(error).await.to_string())];
-                return self.commit(part, None, Some(Effect { skipped, ..Effect::default() })).await.map(Some);
-            }
-            (PartKind::Next(width @ 2..), _) => *width,
-            (PartKind::Rest, _) if self.width != Some(1) => self.width.unwrap_or(self.held.run.job.chunk_size()),
-            _ => return Err(self.piece(part).without_values(error).await),
+    async fn step_over(&mut self, piece: &Piece<'_>, share: Share, bounds: &Bounds, error: Error) -> Result<Advance> {
+        self.width = None;
+        let step = StepOver(bounds.end.clone(), self.task.conceal(piece, error).await.to_string());
+        Commit { db: None, ..self.commit() }
+            .run(piece, &step, |applied| self.advance(piece, share, applied, Some(bounds)))
+            .await
+    }
+
+    /// Makes the next piece smaller than this one, and tells whether that could be done.
+    async fn halve(&mut self, share: Share) -> Result<bool> {
+        let mut width = match share {
+            _ if !self.can_be_cut() => return Ok(false),
+            Share::Next(width @ 2..) => width,
+            Share::Rest if self.width != Some(1) => self.width.unwrap_or(self.part.spec.chunk_size),
+            _ => return Ok(false),
         };
         loop {
             width = (width / 2).max(1);
             if width == 1 || self.key_at(width).await?.is_some() {
                 self.width = Some(width);
-                return Ok(None);
+                return Ok(true);
             }
+        }
+    }
+
+    /// Answers a piece's failure with a smaller piece or, when one key is to blame, by stepping over it.
+    async fn narrow(&mut self, piece: &Piece<'_>, share: Share, error: Error) -> Result<Option<Advance>> {
+        if error.kind == Kind::Serialization {
+            // A smaller piece stands a better chance. The failure still goes up, to be waited out at no cost.
+            self.is_crowded = self.halve(share).await?;
+        }
+        if error.is_transient() {
+            return Err(error);
+        }
+        let may_skip =
+            (error.blames_a_row() || error.kind == Kind::TooLarge) && self.part.spec.tolerance.max_skipped > 0;
+        if let (Share::Again(_) | Share::Next(1), Some(bounds), true) =
+            (share, piece.span.bounds(), may_skip && self.can_be_cut())
+        {
+            return self.step_over(piece, share, bounds, error).await.map(Some);
+        }
+        if (may_skip || matches!(error.kind, Kind::Timeout | Kind::TooLarge)) && self.halve(share).await? {
+            return Ok(None);
+        }
+        Err(self.task.conceal(piece, error).await)
+    }
+
+    fn learn_from_success(&mut self, share: Share, took: Duration) {
+        if std::mem::take(&mut self.is_crowded) {
+            self.width = None;
+        }
+        match share {
+            Share::Next(width) => self.held.work.pace.time(&self.held.run.spec, Some(width), took),
+            Share::Rest if self.can_be_cut() => self.held.work.pace.time(&self.held.run.spec, None, took),
+            Share::Rest | Share::Again(_) => {}
         }
     }
 
     /// One piece, on a thread of the pool. Tells how long it held the thread.
-    async fn step(&mut self, prepared: &mut Option<Prepared>) -> Result<Duration> {
-        let (held, run) = (self.held, &*self.held.run);
-        let paced = !self.task.is_step && prepared.is_none();
+    async fn do_piece(&mut self) -> Result<Duration> {
+        let (held, part) = (self.held, self.part);
+        let (is_paced, can_be_cut) = (!part.is_step() && self.pending.is_none(), self.can_be_cut());
         let admitted = async {
             let paid =
-                if paced { held.work.pace.wait(&held.pool.node.store, run, self.can_be_cut()).await? } else { 0 };
-            Ok::<_, Error>((paid, held.pool.threads.acquire().await))
+                if is_paced { held.work.pace.wait(&held.workshop.node.store, &held.run, can_be_cut).await? } else { 0 };
+            Ok::<_, Error>((paid, held.workshop.threads.acquire().await))
         };
-        let (paid, _thread) = held.drain.run_until_cancelled(admitted).await.ok_or_else(Held::stopped)??;
+        let (paid, _thread) = held.drain.run_until_cancelled(admitted).await.ok_or_else(handed_back)??;
         let (_busy, started) = (metrics::Busy::start(), Instant::now());
-        let part = self.next_part().await?;
-        let attempt = async {
-            if prepared.is_none() {
-                *prepared = self.piece(&part).prepare().await?;
+        let (piece, share) = self.next_piece().await?;
+        let advance = match self.try_piece(&piece, share).await {
+            Ok(advance) => {
+                self.learn_from_success(share, started.elapsed());
+                Some(advance)
             }
-            self.commit(&part, prepared.as_ref(), None).await
+            Err(error) => self.narrow(&piece, share, error).await?,
         };
-        let next = match attempt.await {
-            // A smaller piece stands a better chance. The failure still goes up, to be waited out at no cost.
-            Err(error) if error.kind == Kind::Serialization => {
-                self.narrow(&part, error.clone()).await?;
-                *prepared = prepared.take().filter(|_| !self.can_be_cut());
-                self.is_crowded = true;
-                return Err(error);
-            }
-            Err(error) if error.is_transient() => return Err(error),
-            Err(error) => self.narrow(&part, error).await?,
-            Ok(next) => {
-                if std::mem::take(&mut self.is_crowded) {
-                    self.width = None;
-                }
-                match part.kind {
-                    PartKind::Next(width) => held.work.pace.time(run, Some(width), started.elapsed()),
-                    PartKind::Rest if self.can_be_cut() => held.work.pace.time(run, None, started.elapsed()),
-                    PartKind::Rest | PartKind::Again(_) => {}
-                }
-                Some(next)
-            }
-        };
-        *prepared = None;
-        let rows = next.as_ref().map_or(0, |next| next.rows - self.entry.rows);
+        let rows = advance.as_ref().map_or(0, |advance| advance.more_rows);
         // Where no rows are counted, the chunk's size stands in for them.
-        if paced && (run.job.read.is_some() || !self.task.action.calls_out()) {
-            held.work.pace.count(run, paid, rows);
+        if is_paced && self.task.manner().counts_rows {
+            held.work.pace.count(&held.run.spec, paid, rows);
         }
-        if !self.task.is_step {
-            metrics::ROWS.with_label_values(&[&run.name]).inc_by(rows.unsigned_abs());
+        if !part.is_step() {
+            metrics::ROWS.with_label_values(&[&held.run.name]).inc_by(rows.unsigned_abs());
         }
-        self.entry = next.unwrap_or_else(|| std::mem::take(&mut self.entry));
+        held.rows.fetch_add(rows, Relaxed);
+        advance.into_iter().for_each(|advance| self.entry.advance(advance));
         Ok(started.elapsed())
     }
 
-    /// Learns where the chunk stands after a lost race, or a commit whose outcome is unknown.
-    async fn recover(&mut self, error: &Error) -> Result<bool> {
-        // What holds the lock may be a frozen consumer's attempt at this same range.
-        if error.kind == Kind::Contention && self.held.range.ticket.attempt > 1 && self.held.lease_is_fresh() {
-            for db in [Some(&self.ledger.db), self.task.effect_db(&self.held.run).filter(|db| !db.is(&self.ledger.db))]
-                .into_iter()
-                .flatten()
-            {
-                db.end_sessions(self.place.run, Some(self.tag())).await;
-            }
+    /// What holds a lock may be a frozen consumer's attempt at this same range.
+    async fn end_earlier_attempts(&self) {
+        let apart = self.task.manner().db.as_ref().filter(|db| !db.is(&self.ledger.db));
+        for db in [&self.ledger.db].into_iter().chain(apart) {
+            db.end_sessions(self.held.run.uuid, Some(self.held.tag())).await;
         }
-        let entry =
-            self.ledger.read(&self.held.run, self.place.range).await?.remove(&self.place.chunk).unwrap_or_default();
-        Ok(std::mem::replace(&mut self.entry, entry) != self.entry)
     }
 
-    pub async fn run(&mut self) -> Result<()> {
-        let (mut prepared, mut took, mut stuck) = (None, Duration::ZERO, None);
-        while !self.is_done() {
-            let mut error = match self.step(&mut prepared).await {
-                Ok(time) => {
-                    (took, stuck) = (took + time, None);
-                    continue;
-                }
-                Err(error) => error,
+    /// Learns where the chunk stands after a lost race, or a commit whose outcome is unknown.
+    async fn recover(&mut self, error: &Error) -> Result<()> {
+        if error.kind == Kind::Contention && self.held.range.ticket.attempt > 1 && self.held.is_surely_held() {
+            self.end_earlier_attempts().await;
+        }
+        let entry = self
+            .ledger
+            .entries(&self.place.gate, self.place.range)
+            .await?
+            .remove(&self.place.chunk)
+            .unwrap_or_default();
+        if entry != self.entry {
+            self.held.rows.fetch_add(entry.rows - self.entry.rows, Relaxed);
+            (self.entry, self.pending) = (entry, None);
+        }
+        Ok(())
+    }
+
+    /// Tries a piece until it commits, for as long as its failures may pass.
+    async fn do_piece_patiently(&mut self) -> Result<Duration> {
+        let (mut pauses, mut stuck_since) =
+            (back_off::jittered(Duration::from_millis(20), Duration::from_millis(500)), None);
+        let mut result = self.do_piece().await;
+        while let Some(error) = result.as_ref().err().filter(|error| error.is_transient()) {
+            let patience = if self.pending.is_some() { PATIENCE_AFTER_CALL } else { PATIENCE };
+            if stuck_since.get_or_insert_with(Instant::now).elapsed() > patience {
+                break;
+            }
+            let pause = tokio::time::sleep(pauses.next().unwrap_or_default());
+            self.held.drain.run_until_cancelled(pause).await.ok_or_else(handed_back)?;
+            result = match self.recover(error).await {
+                Ok(()) if self.is_done() => Ok(Duration::ZERO),
+                Ok(()) => self.do_piece().await,
+                Err(error) => Err(error),
             };
-            while error.is_transient() {
-                let (since, tries) = stuck.get_or_insert((Instant::now(), 0));
-                *tries += 1;
-                let patience =
-                    if prepared.is_some() && self.task.action.calls_out() { PATIENCE_AFTER_CALL } else { PATIENCE };
-                if since.elapsed() > patience {
-                    return Err(error);
-                }
-                let pause = tokio::time::sleep(back_off(Duration::from_millis(20), *tries, Duration::from_secs(1)));
-                self.held.drain.run_until_cancelled(pause).await.ok_or_else(Held::stopped)?;
-                match self.recover(&error).await {
-                    Ok(moved) => {
-                        prepared.take_if(|_| moved || !self.task.action.calls_out());
-                        break;
-                    }
-                    Err(next) => error = next,
-                }
-            }
-            if !error.is_transient() {
-                return Err(error);
-            }
+        }
+        result
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let mut took = Duration::ZERO;
+        while !self.is_done() {
+            took += self.do_piece_patiently().await?;
         }
         metrics::DURATION.with_label_values(&[&self.held.run.name]).observe(took.as_secs_f64());
         Ok(())

@@ -1,24 +1,22 @@
 //! The consumer's bookkeeping: claims, renewals and acknowledgements. No user's code runs on its threads.
 
-use crate::handler::Handlers;
 use crate::metrics;
-use crate::range::{Finish, Held, Pool, Work};
+use crate::range::{Finish, HeldRange};
+use crate::workshop::{RunWork, Workshop};
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
-use stride_common::db::Rows;
-use stride_common::member::{Member, Role};
-use stride_common::node::Node;
-use stride_common::queue::{Delivery, Inbox, Message};
-use stride_common::range::{Ending, LEASE, Ticket};
-use stride_common::run::{RunId, State};
-use stride_common::service::{Readiness, Trouble};
-use stride_common::store::{Ack, Granted, Report, Standing};
-use stride_common::wake::{POLL, Topic};
-use stride_common::{Kind, Result};
+use stride_base::{Kind, Result};
+use stride_db::Rows;
+use stride_model::member::{Member, Role};
+use stride_model::range::{Ending, Ticket};
+use stride_model::run::{RunId, State};
+use stride_process::FailureLog;
+use stride_process::server::Readiness;
+use stride_store::{Ack, Granted, POLL, Reply, Report, Topic};
+use stride_transport::{Delivery, Inbox};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -31,252 +29,246 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 /// A consumer that has joined its group but has no partition is spare, and counts as ready after this long.
 const SPARE_AFTER: Duration = Duration::from_secs(10);
 
-#[doc(hidden)]
-pub struct Consumer {
-    pub node: Arc<Node>,
-    pub handlers: Handlers,
-    pub address: Option<String>,
-    pub ready: Readiness,
-}
+pub struct Intake {
+    workshop: Arc<Workshop>,
+    pool: Handle,
+    inbox: Inbox,
+    ready: Readiness,
+    started: Instant,
 
-struct Intake {
-    pool: Arc<Pool>,
-    runtime: Handle,
     member: Member,
-    held: HashMap<Ticket, Arc<Held>>,
+    /// The member as the store last heard of it.
+    told: Option<Member>,
+    next_beat: Instant,
+    acks_due: Instant,
+    deliveries: Vec<Delivery>,
+    acks: Vec<Ack>,
+
+    held: HashMap<Ticket, Arc<HeldRange>>,
     running: JoinSet<Finish>,
     tasks: HashMap<tokio::task::Id, Ticket>,
     /// Each run that this consumer has worked on, and the epoch of that work.
-    works: HashMap<RunId, (i64, Arc<Work>)>,
+    works: HashMap<RunId, (i64, Arc<RunWork>)>,
     closing: JoinSet<()>,
-    deliveries: Vec<Delivery>,
-    acks: Vec<Ack>,
-    leaving: bool,
+    /// Set once it has been told to stop.
+    grace_ends: Option<Instant>,
 }
 
 impl Intake {
+    pub fn new(workshop: Arc<Workshop>, pool: Handle, member: Member, inbox: Inbox, ready: Readiness) -> Self {
+        let now = Instant::now();
+        Self {
+            workshop,
+            pool,
+            inbox,
+            ready,
+            started: now,
+            member,
+            told: None,
+            next_beat: now,
+            acks_due: now,
+            deliveries: Vec::new(),
+            acks: Vec::new(),
+            held: HashMap::new(),
+            running: JoinSet::new(),
+            tasks: HashMap::new(),
+            works: HashMap::new(),
+            closing: JoinSet::new(),
+            grace_ends: None,
+        }
+    }
+
     fn receive(&mut self, delivery: Delivery) {
-        match &delivery.message {
+        match &delivery.claim {
             None => metrics::DROPPED.with_label_values(&["unreadable"]).inc(),
             Some(_) => self.deliveries.push(delivery),
         }
     }
 
-    fn finish(&mut self, ended: Result<(tokio::task::Id, Finish), tokio::task::JoinError>) {
-        let (id, finish) = ended.unwrap_or_else(|error| {
-            (error.id(), Finish { ending: Ending::Failed(Kind::Failed.error(error)), rows: None, refused: false })
-        });
+    fn finish(&mut self, ended: Result<(tokio::task::Id, Finish), JoinError>) {
+        let (id, finish) =
+            ended.unwrap_or_else(|error| (error.id(), Finish::of(Ending::Failed(Kind::Failed.error(error)))));
         let Some(ticket) = self.tasks.remove(&id) else { return };
         self.held.remove(&ticket);
-        self.member.refused.extend(finish.refused.then_some(ticket.run));
+        self.member.refused.extend(finish.lacks_gate.then_some(ticket.run));
         self.acks.push(Ack { ticket, ending: finish.ending, rows: finish.rows });
+        self.inbox.expect_more();
+    }
+
+    /// Takes in all else that is there already, so that one report serves for it all.
+    fn gather(&mut self) {
+        while self.deliveries.len() < MOST_CLAIMS
+            && let Ok(delivery) = self.inbox.deliveries.try_recv()
+        {
+            self.receive(delivery);
+        }
+        while let Some(ended) = self.running.try_join_next_with_id() {
+            self.finish(ended);
+        }
+        while self.closing.try_join_next().is_some() {}
+        let reception = self.grace_ends.map_or_else(|| self.inbox.reception.borrow().clone(), |_| Default::default());
+        (self.member.is_listening, self.member.partitions) = (reception.is_listening, reception.partitions);
     }
 
     fn close(&mut self, run: RunId) {
         self.member.refused.remove(&run);
         if let Some((_, work)) = self.works.remove(&run) {
-            let pool = self.pool.clone();
-            self.closing.spawn_on(async move { work.close(&pool.handlers).await }, &self.runtime);
+            let workshop = self.workshop.clone();
+            self.closing.spawn_on(async move { work.close(&workshop.handlers).await }, &self.pool);
         }
     }
 
-    fn start(&mut self, Granted { run, range, extent }: Granted, message: &Message, asked: Instant) {
-        let ticket = range.ticket;
-        let pushed = match message.rows.as_deref().map(Rows::from_typed_array).transpose() {
-            Ok(pushed) => pushed.map(Arc::new),
+    fn start(&mut self, granted: Granted, delivery: &Delivery, asked: Instant) {
+        let (ticket, epoch) = (granted.range.ticket, granted.run.epoch);
+        let pushed = match delivery.rows.as_deref().map(Rows::from_typed_array).transpose() {
+            Ok(pushed) => pushed,
             Err(error) => return self.acks.push(Ack { ticket, ending: Ending::Failed(error), rows: None }),
         };
-        if self.works.get(&run.id).is_some_and(|(epoch, _)| *epoch != run.epoch) {
-            self.close(run.id);
+        if self.works.get(&ticket.run).is_some_and(|(known, _)| *known != epoch) {
+            self.close(ticket.run);
         }
-        let work = self.works.entry(run.id).or_insert_with(|| (run.epoch, Arc::default())).1.clone();
-        let (pool, abort, renewed) = (self.pool.clone(), CancellationToken::new(), asked.into_std().into());
-        let held =
-            Arc::new(Held { pool, work, run, range, extent, pushed, drain: abort.child_token(), abort, renewed });
-        if self.leaving {
+        let work = self.works.entry(ticket.run).or_insert_with(|| (epoch, Arc::default())).1.clone();
+        let held = Arc::new(HeldRange::new(self.workshop.clone(), work, granted, pushed, asked.into_std()));
+        if self.grace_ends.is_some() {
             held.drain.cancel();
         }
         self.held.insert(ticket, held.clone());
-        self.tasks.insert(self.running.spawn_on(async move { held.run().await }, &self.runtime).id(), ticket);
+        self.tasks.insert(self.running.spawn_on(async move { held.run().await }, &self.pool).id(), ticket);
     }
 
     /// Acts on what the store says of the ranges held and the runs known.
-    fn review(&mut self, standing: &Standing, asked: Instant) {
-        let current = |id: RunId| standing.runs.iter().find(|run| run.id == id);
+    fn review(&mut self, reply: &Reply, asked: Instant) {
         for (ticket, held) in &self.held {
-            match current(ticket.run).filter(|run| run.epoch == held.run.epoch && standing.renewed.contains(ticket)) {
+            match reply
+                .runs
+                .get(&ticket.run)
+                .filter(|run| run.epoch == held.run.epoch && reply.renewed.contains(ticket))
+            {
                 None => held.abort.cancel(),
                 Some(run) => {
-                    *held.renewed.lock().unwrap_or_else(PoisonError::into_inner) = asked.into_std();
+                    held.note_renewal(asked.into_std());
                     if !run.takes_work() || run.revision != held.run.revision {
                         held.drain.cancel();
                     }
                 }
             }
         }
-        let over = |(id, (epoch, _)): &(&RunId, &(i64, Arc<Work>))| {
-            current(**id).is_none_or(|run| run.state != State::Running || run.epoch != *epoch)
-                && !self.held.keys().any(|ticket| ticket.run == **id)
+        let goes_on = |id: &RunId, epoch: i64| {
+            reply.runs.get(id).is_some_and(|run| run.state == State::Running && run.epoch == epoch)
         };
-        for id in self.works.iter().filter(over).map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.close(id);
-        }
-        while self.closing.try_join_next().is_some() {}
+        let is_held = |id: &RunId| self.held.keys().any(|ticket| ticket.run == *id);
+        let over: Vec<_> = self
+            .works
+            .iter()
+            .filter(|(id, (epoch, _))| !goes_on(id, *epoch) && !is_held(id))
+            .map(|(id, _)| *id)
+            .collect();
+        over.into_iter().for_each(|id| self.close(id));
     }
 
-    /// Tells the store all that is new, in one transaction. Returns whether messages are overdue.
-    async fn report(&mut self, beat: bool) -> Result<bool> {
-        let claims: Vec<_> =
-            self.deliveries.iter().flat_map(|delivery| &delivery.message).map(Message::claim).collect();
-        let fresh: Vec<_> = claims.iter().filter(|claim| !self.held.contains_key(&claim.ticket)).cloned().collect();
-        let renew: Vec<_> = self.held.keys().copied().filter(|_| beat).collect();
-        let watch: Vec<_> = self.works.keys().copied().filter(|_| beat).collect();
-        let (report, asked) = (
-            Report { member: &self.member, acks: &self.acks, claims: &fresh, beat, renew: &renew, watch: &watch },
-            Instant::now(),
-        );
-        let mut standing = self.pool.node.store.report(&report).await?;
-        self.acks.clear();
-        if beat {
-            self.review(&standing, asked);
-        }
-        for (delivery, claim) in std::mem::take(&mut self.deliveries).into_iter().zip(claims) {
-            let granted = standing
-                .granted
-                .iter()
-                .position(|granted| (granted.range.ticket, &granted.range.digest) == (claim.ticket, &claim.digest));
-            match granted.zip(delivery.message.as_ref()) {
-                Some((at, message)) => self.start(standing.granted.swap_remove(at), message, asked),
+    fn start_granted(&mut self, mut granted: Vec<Granted>, asked: Instant) {
+        for delivery in std::mem::take(&mut self.deliveries) {
+            let is_its = |granted: &Granted| {
+                delivery
+                    .claim
+                    .as_ref()
+                    .is_some_and(|claim| (claim.ticket, &claim.digest) == (granted.range.ticket, &granted.range.digest))
+            };
+            match granted.iter().position(is_its) {
+                Some(at) => self.start(granted.swap_remove(at), &delivery, asked),
                 None => metrics::DROPPED.with_label_values(&["stale"]).inc(),
             }
         }
-        Ok(standing.overdue)
     }
 
-    async fn run(&mut self, inbox: &mut Inbox, ready: &Readiness, stop: CancellationToken) {
-        let node = self.pool.node.clone();
-        let (mut stops, mut trouble) = (node.wake.listen(Topic::Stop), Trouble::of("reporting to the store"));
-        let (started, mut next_beat, mut grace_ends) = (Instant::now(), Instant::now(), None);
-        let (mut told, mut acks_due) = (None, started);
-        loop {
-            tokio::select! {
-                Some(delivery) = inbox.deliveries.recv(), if self.deliveries.len() < MOST_CLAIMS => self.receive(delivery),
-                Some(ended) = self.running.join_next_with_id() => self.finish(ended),
-                () = sleep_until(next_beat) => {}
-                () = sleep_until(acks_due), if !self.acks.is_empty() => {}
-                () = stops.wait(Duration::MAX), if !self.works.is_empty() => next_beat = Instant::now(),
-                Ok(()) = inbox.partitions.changed() => {}
-                () = stop.cancelled(), if !self.leaving => {
-                    tracing::info!(ranges = self.held.len(), "stopping: finishing the pieces under way");
-                    (self.leaving, grace_ends) = (true, Some(Instant::now() + node.config.consumer.grace.0));
-                    self.held.values().for_each(|held| held.drain.cancel());
-                }
-            }
-            while self.deliveries.len() < MOST_CLAIMS
-                && let Ok(delivery) = inbox.deliveries.try_recv()
-            {
-                self.receive(delivery);
-            }
-            while let Some(ended) = self.running.try_join_next_with_id() {
-                self.finish(ended);
-            }
-            let partitions = inbox.partitions.borrow().clone().filter(|_| !self.leaving);
-            self.member.partitions = partitions.clone().unwrap_or_default();
-            let changed = told.as_ref() != Some(&self.member);
-            let beat = changed || Instant::now() >= next_beat;
-            if beat || !self.deliveries.is_empty() || (!self.acks.is_empty() && Instant::now() >= acks_due) {
-                let (member, due) = (self.member.clone(), Instant::now() + BEAT);
-                match trouble.note(self.report(beat).await) {
-                    Some(overdue) if beat => {
-                        (told, next_beat) = (Some(member), due);
-                        ready.set(
-                            partitions
-                                .is_some_and(|partitions| !partitions.is_empty() || started.elapsed() > SPARE_AFTER),
-                        );
-                        changed.then(|| node.wake.send(&[Topic::Ranges]));
-                        overdue.then(|| inbox.suspect());
-                    }
-                    Some(_) => {}
-                    None => {
-                        // The range may be another consumer's by now.
-                        let lapsed = |held: &&Arc<Held>| held.since_renewal().as_millis() > LEASE as u128;
-                        self.held.values().filter(lapsed).for_each(|held| held.drain.cancel());
-                        sleep(POLL).await;
-                        next_beat = Instant::now();
-                    }
-                }
-                acks_due = Instant::now() + GATHER;
-            }
-            let Some(grace_ends) = grace_ends else { continue };
-            if (self.held.is_empty() && self.acks.is_empty()) || Instant::now() > grace_ends + LAST_WORDS {
-                return;
-            }
-            if Instant::now() > grace_ends {
-                self.held.values().for_each(|held| held.abort.cancel());
-            }
+    fn after_beat(&mut self, member: Member, has_overdue: bool, asked: Instant) {
+        let is_spare = self.grace_ends.is_none()
+            && self.inbox.reception.borrow().has_joined
+            && self.started.elapsed() > SPARE_AFTER;
+        self.ready.set(member.is_listening || is_spare);
+        if self.told.as_ref() != Some(&member) {
+            self.workshop.node.store.wake.send(&[Topic::Ranges]);
         }
+        if has_overdue {
+            self.inbox.suspect();
+        }
+        (self.told, self.next_beat) = (Some(member), asked + BEAT);
     }
-}
 
-impl Consumer {
-    /// Works until `stop`. Then it finishes the pieces under way, hands back the rest, and leaves.
-    pub async fn run(self, mut inbox: Inbox, stop: CancellationToken) -> Result<()> {
-        metrics::init();
-        let Self { node, handlers, address, ready } = self;
-        let (config, threads) = (&node.config, node.config.consumer.threads);
-        let usable =
-            |name: &&String| config.source_address(name).inspect_err(|error| tracing::debug!("{error}")).is_ok();
-        let member = Member {
-            pool: config.consumer.pool.clone(),
-            threads: threads as i64,
-            handlers: handlers.0.keys().cloned().collect(),
-            sources: config.sources.keys().filter(usable).cloned().collect(),
-            allow_commands: config.allows_commands(),
-            embedded: inbox.is_embedded(),
-            ..node.member(Role::Consumer, address)
-        };
-        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(threads);
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime
-            .worker_threads(workers)
-            .max_blocking_threads(512 + 2 * threads)
-            .thread_name("stride-pool")
-            .enable_all();
-        let runtime = Background(Some(runtime.build().map_err(|error| Kind::Failed.error(error))?));
-        tracing::info!(node = member.node, pool = member.pool, threads, "consuming");
-        let mut intake = Intake {
-            pool: Arc::new(Pool { node: node.clone(), handlers, threads: Semaphore::new(threads) }),
-            runtime: runtime.0.as_ref().map_or_else(Handle::current, |runtime| runtime.handle().clone()),
-            member,
-            held: HashMap::new(),
-            running: JoinSet::new(),
-            tasks: HashMap::new(),
-            works: HashMap::new(),
-            closing: JoinSet::new(),
-            deliveries: Vec::new(),
-            acks: Vec::new(),
-            leaving: false,
-        };
-        intake.run(&mut inbox, &ready, stop).await;
-        intake.works.keys().copied().collect::<Vec<_>>().into_iter().for_each(|run| intake.close(run));
-        let listeners = async { while intake.closing.join_next().await.is_some() {} };
-        timeout(LAST_WORDS, async {
-            tokio::join!(listeners, node.store.leave(&node.id, Role::Consumer), inbox.close())
-        })
-        .await
-        .ok();
-        tracing::info!("stopped");
+    /// Tells the store all that is new, in one transaction. A `beat` also renews every lease.
+    async fn report(&mut self, beat: bool) -> Result<()> {
+        let claims = self.deliveries.iter().flat_map(|delivery| &delivery.claim);
+        let claims: Vec<_> = claims.filter(|claim| !self.held.contains_key(&claim.ticket)).cloned().collect();
+        let (mut renew, mut watch) = (Vec::new(), Vec::new());
+        if beat {
+            (renew, watch) = (self.held.keys().copied().collect(), self.works.keys().copied().collect());
+        }
+        let (member, asked) = (self.member.clone(), Instant::now());
+        let report = Report { member: &member, acks: &self.acks, claims: &claims, beat, renew: &renew, watch: &watch };
+        let reply = self.workshop.node.store.report(&report).await?;
+        self.acks.clear();
+        if beat {
+            self.review(&reply, asked);
+            self.after_beat(member, reply.has_overdue, asked);
+        }
+        self.start_granted(reply.granted, asked);
         Ok(())
     }
-}
 
-/// The pool's runtime, which does not wait for a handler that is stuck when it is dropped.
-struct Background(Option<tokio::runtime::Runtime>);
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
+    async fn report_if_due(&mut self, log: &mut FailureLog) {
+        let beat = self.told.as_ref() != Some(&self.member) || Instant::now() >= self.next_beat;
+        let has_news = !self.deliveries.is_empty() || (!self.acks.is_empty() && Instant::now() >= self.acks_due);
+        if !beat && !has_news {
+            return;
         }
+        if log.note(self.report(beat).await).is_none() {
+            // Such a range may be another consumer's by now.
+            self.held.values().filter(|held| held.has_lapsed()).for_each(|held| held.drain.cancel());
+            sleep(POLL).await;
+            self.next_beat = Instant::now();
+        }
+        self.acks_due = Instant::now() + GATHER;
+    }
+
+    fn begin_leaving(&mut self) {
+        tracing::info!(ranges = self.held.len(), "stopping: finishing the pieces under way");
+        self.grace_ends = Some(Instant::now() + self.workshop.node.config.consumer.grace.0);
+        self.held.values().for_each(|held| held.drain.cancel());
+    }
+
+    /// Drops the pieces that outlast the grace period.
+    fn may_leave(&self) -> bool {
+        let Some(grace_ends) = self.grace_ends else { return false };
+        if Instant::now() > grace_ends {
+            self.held.values().for_each(|held| held.abort.cancel());
+        }
+        (self.held.is_empty() && self.acks.is_empty()) || Instant::now() > grace_ends + LAST_WORDS
+    }
+
+    async fn leave(mut self) {
+        self.works.keys().copied().collect::<Vec<_>>().into_iter().for_each(|run| self.close(run));
+        let left = self.workshop.node.store.leave(&self.member.node, Role::Consumer);
+        let listeners = async { while self.closing.join_next().await.is_some() {} };
+        // Its lease ends by itself.
+        timeout(LAST_WORDS, async { tokio::join!(listeners, left, self.inbox.close()) }).await.ok();
+    }
+
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut stops = self.workshop.node.store.wake.listen(Topic::Stop);
+        let mut log = FailureLog::of("reporting to the store");
+        while !self.may_leave() {
+            tokio::select! {
+                Some(delivery) = self.inbox.deliveries.recv(), if self.deliveries.len() < MOST_CLAIMS => self.receive(delivery),
+                Some(ended) = self.running.join_next_with_id() => self.finish(ended),
+                () = sleep_until(self.next_beat) => {}
+                () = sleep_until(self.acks_due), if !self.acks.is_empty() => {}
+                () = stops.wait(Duration::MAX), if !self.works.is_empty() => self.next_beat = Instant::now(),
+                Ok(()) = self.inbox.reception.changed() => {}
+                () = stop.cancelled(), if self.grace_ends.is_none() => self.begin_leaving(),
+            }
+            self.gather();
+            self.report_if_due(&mut log).await;
+        }
+        self.leave().await;
     }
 }

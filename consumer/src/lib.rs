@@ -2,32 +2,29 @@
 //! The `stride` crate has the same types, and all the commands.
 #![warn(missing_docs)]
 
+mod api;
 mod chunk;
-mod context;
-mod handler;
-mod handlers;
+mod commit;
+mod consumer;
 mod intake;
+mod invoke;
 mod metrics;
 mod pace;
-mod piece;
 mod range;
 mod service;
-mod task;
-pub mod testing;
+mod trial;
+mod workshop;
 
-pub use context::Context;
-pub use handler::{Failure, Handler, Handlers};
+pub use api::context::Context;
+pub use api::handler::{Failure, Handler, Handlers};
+pub use api::testing;
 
 /// For the `stride` program only.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::intake::Consumer;
+    pub use crate::consumer::{Consumer, Topology};
     pub use crate::service::serve;
-    pub use crate::task::rehearse;
-
-    pub fn has(handlers: &crate::Handlers, name: &str) -> bool {
-        handlers.0.contains_key(name)
-    }
+    pub use crate::trial::try_chunk;
 }
 
 /// The whole of `stride-consumer`, with your handlers built in. Call it from a plain `fn main`.

@@ -2,7 +2,7 @@
 
 use prometheus::{HistogramVec, IntCounterVec, IntGauge, histogram_opts, opts};
 use std::sync::LazyLock;
-use stride_common::service::register;
+use stride_process::server::register;
 
 fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     register(IntCounterVec::new(opts!(name, help), labels))

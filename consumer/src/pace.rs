@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use stride_common::Result;
-use stride_common::run::Run;
-use stride_common::store::Store;
+use stride_base::Result;
+use stride_model::run::Run;
+use stride_model::spec::Spec;
+use stride_store::Store;
 
 /// The rows of a first piece, when nothing is known of how long they take.
 const FIRST_WIDTH: u64 = 100;
@@ -24,12 +25,13 @@ pub struct Pace {
 impl Pace {
     /// Waits until the job's rate allows another piece. Returns the rows paid for, which are a guess.
     pub async fn wait(&self, store: &Store, run: &Run, can_be_cut: bool) -> Result<i64> {
-        let Some(rate) = run.job.max_rows_per_second else { return Ok(0) };
+        let spec = &*run.spec;
+        let Some(rate) = spec.limits.max_rows_per_second else { return Ok(0) };
         let micros = |rows: i64| (rows as f64 * 1e6 / rate as f64) as i64;
         let _turn = self.turn.lock().await;
         loop {
-            let most = self.width(run).filter(|_| can_be_cut).unwrap_or(u64::MAX);
-            let guess = self.last.load(Relaxed).checked_sub(1).unwrap_or(run.job.chunk_size()).min(most) as i64;
+            let most = self.width(spec).filter(|_| can_be_cut).unwrap_or(u64::MAX);
+            let guess = self.last.load(Relaxed).checked_sub(1).unwrap_or(spec.chunk_size).min(most) as i64;
             match store.pace(&run.name, micros(self.owed.swap(0, Relaxed)), micros(guess)).await? {
                 None => return Ok(guess),
                 // In short waits, since a piece under way may turn out to have paid too much.
@@ -38,8 +40,8 @@ impl Pace {
         }
     }
 
-    pub fn count(&self, run: &Run, paid: i64, rows: i64) {
-        if run.job.max_rows_per_second.is_some() {
+    pub fn count(&self, spec: &Spec, paid: i64, rows: i64) {
+        if spec.limits.max_rows_per_second.is_some() {
             self.owed.fetch_add(rows - paid, Relaxed);
             self.last.store(rows.unsigned_abs() + 1, Relaxed);
         }
@@ -47,18 +49,19 @@ impl Pace {
 
     /// How many rows a piece may have: those that take `target_duration`, and a tenth of a second's worth where a whole
     /// chunk would be a burst of over a second's, as it is when the rate is lowered during a run.
-    pub fn width(&self, run: &Run) -> Option<u64> {
+    pub fn width(&self, spec: &Spec) -> Option<u64> {
         let learnt = Some(self.width.load(Relaxed)).filter(|width| *width > 0).unwrap_or(FIRST_WIDTH);
-        let even =
-            run.job.max_rows_per_second.filter(|rate| *rate < run.job.chunk_size()).map(|rate| rate.div_ceil(10));
-        run.job.target_duration.map(|_| learnt).into_iter().chain(even).min()
+        let even = spec.limits.max_rows_per_second.filter(|rate| *rate < spec.chunk_size).map(|rate| rate.div_ceil(10));
+        spec.limits.target_duration.map(|_| learnt).into_iter().chain(even).min()
     }
 
     /// Learns from a piece of `width` rows, or from one that took the rest of its chunk. The width grows slowly, since
     /// one quick piece proves little; and not at all from a rest, which may have been a few rows.
-    pub fn time(&self, run: &Run, width: Option<u64>, took: Duration) {
-        let Some(target) = run.job.target_duration.filter(|target| width.is_some() || took > target.0) else { return };
-        let rows = width.or(self.width(run)).unwrap_or(u64::MAX).min(run.job.chunk_size());
+    pub fn time(&self, spec: &Spec, width: Option<u64>, took: Duration) {
+        let Some(target) = spec.limits.target_duration.filter(|target| width.is_some() || took > target.0) else {
+            return;
+        };
+        let rows = width.or(self.width(spec)).unwrap_or(u64::MAX).min(spec.chunk_size);
         let factor = (target.0.as_secs_f64() / took.as_secs_f64().max(1e-6)).min(2.0);
         self.width.store(((rows as f64 * factor) as u64).max(1), Relaxed);
     }

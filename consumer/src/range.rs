@@ -1,57 +1,27 @@
 //! A range that this consumer holds: cut into chunks, run on the pool, and summed up for its acknowledgement.
 
 use crate::chunk::Chunk;
-use crate::context::Context;
-use crate::handler::{Call, Handlers};
-use crate::handlers::{rust, within};
+use crate::invoke::rust;
 use crate::metrics;
-use crate::pace::Pace;
-use crate::task::Task;
+use crate::workshop::{RunWork, Workshop};
 use futures_util::StreamExt;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use stride_common::db::Rows;
-use stride_common::keys::Span;
-use stride_common::ledger::Place;
-use stride_common::node::Node;
-use stride_common::range::{Ending, Extent, LEASE, Range};
-use stride_common::run::Run;
-use stride_common::{Error, Kind, Result};
-use tokio::sync::{OnceCell, Semaphore};
+use stride_base::{Error, Kind, Result};
+use stride_db::{Rows, Tag};
+use stride_ledger::{Entry, Ledger, Place};
+use stride_model::part::Part;
+use stride_model::range::{Ending, Extent, LEASE, Range};
+use stride_model::run::{Gate, Run};
+use stride_model::spec::Code;
+use stride_store::Granted;
 use tokio_util::sync::CancellationToken;
 
-/// What all ranges share.
-pub struct Pool {
-    pub node: Arc<Node>,
-    pub handlers: Handlers,
-    /// First come, first served, a piece at a time: that is how runs share the threads.
-    pub threads: Semaphore,
-}
-
-/// What this consumer keeps of one run, from one start or resumption to the next stop.
-#[derive(Default)]
-pub struct Work {
-    gate: OnceCell<()>,
-    task: OnceCell<Task>,
-    /// Set once the handler's `before` listener has succeeded.
-    listener: OnceCell<(String, Context)>,
-    pub pace: Pace,
-}
-
-impl Work {
-    pub async fn close(&self, handlers: &Handlers) {
-        if let Some((name, context)) = self.listener.get()
-            && let Err(error) = rust::call(handlers, name, &context.for_call(), Call::After).await
-        {
-            tracing::warn!(job = context.job(), "{error}");
-        }
-    }
-}
-
-pub struct Held {
-    pub pool: Arc<Pool>,
-    pub work: Arc<Work>,
+pub struct HeldRange {
+    pub workshop: Arc<Workshop>,
+    pub work: Arc<RunWork>,
     pub run: Arc<Run>,
     pub range: Range,
     pub extent: Extent,
@@ -60,7 +30,9 @@ pub struct Held {
     pub abort: CancellationToken,
     /// Start no more pieces. It is a child of `abort`.
     pub drain: CancellationToken,
-    pub renewed: Mutex<Instant>,
+    renewed: Mutex<Instant>,
+    /// What the ledger holds for it, or -1 until that has been read.
+    pub rows: AtomicI64,
 }
 
 /// How a held range ended.
@@ -68,101 +40,123 @@ pub struct Finish {
     pub ending: Ending,
     pub rows: Option<i64>,
     /// Whether the gate was not found, so that the run is not for this consumer.
-    pub refused: bool,
+    pub lacks_gate: bool,
 }
 
-/// Of several chunks' errors, the one that decides the range's fate.
-fn weight(error: &Error) -> (u8, Option<Duration>) {
-    let weight = match error.kind {
-        Kind::Stopped => 0,
-        Kind::Contention | Kind::Serialization | Kind::Unreachable => 1,
-        Kind::Permanent => 3,
-        _ => 2,
-    };
-    (weight, error.retry_after)
+impl Finish {
+    pub fn of(ending: Ending) -> Self {
+        Self { ending, rows: None, lacks_gate: false }
+    }
 }
 
-impl Held {
-    pub fn stopped() -> Error {
-        Kind::Stopped.error("the range is handed back")
+/// Of several chunks' errors, the gravest decides the range's fate.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Gravity {
+    Stopped,
+    Passing,
+    Retried,
+    Final,
+}
+
+fn gravity(error: &Error) -> Gravity {
+    match error.kind {
+        Kind::Stopped => Gravity::Stopped,
+        Kind::Permanent => Gravity::Final,
+        _ if error.is_transient() => Gravity::Passing,
+        _ => Gravity::Retried,
+    }
+}
+
+pub fn handed_back() -> Error {
+    Kind::Stopped.error("the range is handed back")
+}
+
+impl HeldRange {
+    pub fn new(
+        workshop: Arc<Workshop>,
+        work: Arc<RunWork>,
+        granted: Granted,
+        pushed: Option<Rows>,
+        claimed: Instant,
+    ) -> Self {
+        let (Granted { run, range, extent }, abort) = (granted, CancellationToken::new());
+        let (pushed, drain) = (pushed.map(Arc::new), abort.child_token());
+        Self { workshop, work, run, range, extent, pushed, abort, drain, renewed: claimed.into(), rows: (-1).into() }
     }
 
-    pub fn since_renewal(&self) -> Duration {
-        self.renewed.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    pub fn note_renewal(&self, at: Instant) {
+        *self.renewed.lock().unwrap_or_else(PoisonError::into_inner) = at;
     }
 
-    pub fn lease_is_fresh(&self) -> bool {
-        self.since_renewal() < Duration::from_millis(LEASE.unsigned_abs() / 2)
+    fn lease_used(&self) -> f64 {
+        self.renewed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .elapsed()
+            .div_duration_f64(Duration::from_millis(LEASE.unsigned_abs()))
     }
 
-    async fn listen(&self, task: &Task) -> Result<()> {
-        let Some(name) = task.action.handler.as_ref().filter(|_| !task.is_step) else { return Ok(()) };
-        let before = || async {
-            let context = Context::new(&self.run, &self.pool.node.id, None, &Span::Whole);
-            let call = context.for_call();
-            let called = rust::call(&self.pool.handlers, name, &call, Call::Before);
-            within(self.run.job.timeout(), "the handler's `before`", called).await?;
-            Ok((name.clone(), context))
-        };
-        self.work.listener.get_or_try_init(before).await.map(drop)
+    pub fn has_lapsed(&self) -> bool {
+        self.lease_used() > 1.0
     }
 
-    async fn run_chunks(&self, finish: &mut Finish) -> Result<()> {
-        let (node, run, number) = (&*self.pool.node, &*self.run, self.range.ticket.range);
-        let ledger = node.ledger(run.job.ledger_source())?;
-        // A first attempt has no entries, and the gate need be looked for only once.
-        let mut entries = HashMap::new();
-        if self.range.ticket.attempt > 1 || !self.work.gate.initialized() {
-            entries =
-                ledger.read(run, number).await.inspect_err(|error| finish.refused = error.kind == Kind::Missing)?;
-            self.work.gate.set(()).ok();
+    pub fn is_surely_held(&self) -> bool {
+        self.lease_used() < 0.5
+    }
+
+    pub fn tag(&self) -> Tag {
+        Tag { run: self.run.uuid, range: self.range.ticket.range, attempt: self.range.ticket.attempt }
+    }
+
+    /// A first attempt has no entries, and the gate need be looked for only once.
+    async fn entries(&self, ledger: &Ledger, gate: &Gate) -> Result<HashMap<i64, Entry>> {
+        if self.range.ticket.attempt == 1 && self.work.is_ready(self.range.part) {
+            return Ok(HashMap::new());
         }
-        let step;
-        let task = if number < 0 {
-            step = Task::new(node, run, number).await?;
-            &step
-        } else {
-            self.work.task.get_or_try_init(|| Task::new(node, run, number)).await?
-        };
-        self.listen(task).await?;
+        ledger.entries(gate, self.range.ticket.range).await
+    }
 
-        let mut rows = entries.values().map(|entry| entry.rows).sum();
-        let allowed = run.chunk_limit.filter(|_| number >= 0).map_or(i64::MAX, |limit| limit - self.range.first_chunk);
+    /// How many of its chunks the run's chunk limit allows.
+    fn allowed_chunks(&self) -> i64 {
+        self.run
+            .chunk_limit
+            .filter(|_| self.range.ticket.range >= 0)
+            .map_or(i64::MAX, |limit| limit - self.range.first_chunk)
+    }
+
+    async fn run_chunks(&self, lacks_gate: &mut bool) -> Result<()> {
+        if let Some(fault) = self.run.spec.fault() {
+            return Err(fault.clone());
+        }
+        let gate = Part::of(self.run.clone(), self.range.part).gate();
+        let ledger = self.workshop.node.ledger(gate.source.as_deref())?;
+        let mut entries =
+            self.entries(&ledger, &gate).await.inspect_err(|error| *lacks_gate = error.kind == Kind::Missing)?;
+        self.rows.store(entries.values().map(|entry| entry.rows).sum(), Relaxed);
+        let ready = self.work.part(&self.workshop, &self.run, self.range.part).await?;
+
         let mut chunks = Vec::new();
-        for (chunk, span) in (0..allowed).zip(self.extent.chunks()) {
-            let (place, entry) =
-                (Place { run: run.uuid, range: number, chunk }, entries.remove(&chunk).unwrap_or_default());
-            chunks.extend(
-                Some(Chunk { held: self, task, ledger: &ledger, place, span, entry, width: None, is_crowded: false })
-                    .filter(|chunk| !chunk.is_done()),
-            );
+        for (chunk, span) in (0..self.allowed_chunks()).zip(self.extent.chunks()) {
+            let place = Place { gate: gate.clone(), range: self.range.ticket.range, chunk };
+            chunks.push(Chunk::new(self, &ready, &ledger, place, span, entries.remove(&chunk).unwrap_or_default()));
         }
-        let mut running = futures_util::stream::FuturesUnordered::new();
-        let (mut chunks, mut worst) = (chunks.into_iter(), None::<Error>);
-        loop {
-            running.extend(
-                chunks
-                    .by_ref()
-                    .take((self.range.slots.max(1) as usize) - running.len())
-                    .map(|chunk| self.run_chunk(chunk)),
-            );
-            let Some((more, ended)) = running.next().await else { break };
-            rows += more;
-            finish.rows = Some(rows);
-            worst = worst.into_iter().chain(ended.err()).rev().max_by_key(weight);
-        }
-        finish.rows = Some(rows);
-        finish.ending = if allowed < self.range.chunks { Ending::Parked } else { Ending::Done };
-        worst.map_or(Ok(()), Err)
+        chunks.retain(|chunk| !chunk.is_done());
+        let work: Vec<_> = chunks.into_iter().map(|chunk| self.run_chunk(chunk)).collect();
+        let ends: Vec<_> =
+            futures_util::stream::iter(work).buffer_unordered(self.range.slots.max(1) as usize).collect().await;
+        ends.into_iter()
+            .filter_map(Result::err)
+            .rev()
+            .max_by_key(|error| (gravity(error), error.retry_after))
+            .map_or(Ok(()), Err)
     }
 
-    /// Tells how many rows the chunk added, whether or not it came to its end.
-    async fn run_chunk(&self, mut chunk: Chunk<'_>) -> (i64, Result<()>) {
-        let before = chunk.entry.rows;
-        let ended = chunk.run().await;
+    async fn run_chunk(&self, chunk: Chunk<'_>) -> Result<()> {
+        // Boxed, as a range may have very many chunks that wait.
+        let ended = Box::pin(chunk.run()).await;
         let outcome = match &ended {
             Ok(()) => "done",
-            Err(error) if weight(error).0 < 2 => "returned",
+            Err(error) if gravity(error) < Gravity::Retried => "returned",
             Err(_) => "failed",
         };
         metrics::CHUNKS.with_label_values(&[&*self.run.name, outcome]).inc();
@@ -171,36 +165,39 @@ impl Held {
         {
             self.drain.cancel();
         }
-        (chunk.entry.rows - before, ended)
+        ended
+    }
+
+    /// A Rust handler is given time to act on its signal.
+    async fn aborted(&self) {
+        self.abort.cancelled().await;
+        if self.run.spec.codes().any(|code| matches!(code, Code::Handler(_))) {
+            tokio::time::sleep(rust::WIND_DOWN).await;
+        }
     }
 
     pub async fn run(&self) -> Finish {
-        let mut finish = Finish { ending: Ending::Done, rows: None, refused: false };
-        let aborted = async {
-            self.abort.cancelled().await;
-            // A Rust handler is given time to act on its signal.
-            if self.run.job.actions().any(|action| action.handler.is_some()) {
-                tokio::time::sleep(rust::WIND_DOWN).await;
-            }
-        };
-        let ended =
-            tokio::select! { ended = self.run_chunks(&mut finish) => ended, () = aborted => Err(Self::stopped()) };
+        let mut lacks_gate = false;
+        let ended = tokio::select! { ended = self.run_chunks(&mut lacks_gate) => ended, () = self.aborted() => Err(handed_back()) };
         let (job, run, range) = (&self.run.name, self.run.id.0, self.range.ticket.range);
-        match ended {
+        let rows = Some(self.rows.load(Relaxed)).filter(|rows| *rows >= 0);
+        let ending = match ended {
+            Ok(()) if self.allowed_chunks() < self.range.chunks => Ending::Parked,
             Ok(()) => {
-                metrics::RANGES.with_label_values(&[job]).inc_by(matches!(finish.ending, Ending::Done).into());
-                tracing::debug!(job, run, range, rows = finish.rows, "range done");
+                metrics::RANGES.with_label_values(&[job]).inc();
+                tracing::debug!(job, run, range, rows, "range done");
+                Ending::Done
             }
-            Err(error) if error.kind == Kind::Stopped => finish.ending = Ending::Returned(None),
+            Err(error) if error.kind == Kind::Stopped => Ending::Returned(None),
             Err(error) => {
                 tracing::warn!(job, run, range, "{error}");
-                finish.ending = if error.is_transient() || finish.refused {
+                if error.is_transient() || lacks_gate {
                     Ending::Returned(Some(error.to_string()))
                 } else {
                     Ending::Failed(error)
-                };
+                }
             }
-        }
-        finish
+        };
+        Finish { ending, rows, lacks_gate }
     }
 }

@@ -1,16 +1,16 @@
 //! A consumer as a process of its own.
 
 use crate::Handlers;
-use crate::intake::Consumer;
+use crate::consumer::{Consumer, Topology};
 use axum::routing::get;
 use clap::Parser;
-use stride_common::config::Config;
-use stride_common::node::Node;
-use stride_common::queue::Kafka;
-use stride_common::service::{self, Flags, Listen, Readiness};
-use stride_common::{Error, Result};
+use stride_base::Result;
+use stride_config::Config;
+use stride_process::Node;
+use stride_process::program::{self, Flags};
+use stride_process::server::{self, Listen, Readiness};
 
-/// Claims Stride's ranges from Kafka, and runs them. Start more to go faster.
+/// Claims the ranges that Stride's leader sends, and runs them. Start more to go faster.
 #[derive(Parser)]
 #[command(name = "stride-consumer", version)]
 struct Arguments {
@@ -22,18 +22,16 @@ struct Arguments {
 
 /// Consumes until SIGTERM.
 pub async fn serve(config: Config, listen: &Listen, handlers: Handlers) -> Result<()> {
-    let (stop, kafka) = (service::stop_signal()?, Kafka::new(&config)?);
-    let kafka = kafka.ok_or_else(|| Error::usage("the file has no [kafka]", "add it, or run `stride serve`"))?;
-    let node = Node::open(config).await?;
+    let (stop, node) = (program::stop_signal()?, Node::join_cluster(config).await?);
     node.check_clock().await?;
     let ((listener, address), ready) = (listen.bind().await?, Readiness::default());
-    let routes = axum::Router::new().route("/metrics", get(|| async { service::metrics_page(Vec::new()) }));
-    let _server = service::serve(listener, routes, vec![ready.clone()]);
-    let inbox = kafka.subscribe(&node.config.consumer.pool)?;
-    Consumer { node, handlers, address: Some(address.to_string()), ready }.run(inbox, stop).await
+    let consumer = Consumer::new(node, handlers, Topology::Apart, Some(address.to_string()))?;
+    let routes = axum::Router::new().route("/metrics", get(|| async { server::metrics_page(Vec::new()) }));
+    let _server = server::serve(listener, routes, vec![ready.clone()]);
+    consumer.run(ready, stop).await
 }
 
 pub fn main(handlers: Handlers) -> std::process::ExitCode {
     let Arguments { flags, listen } = Arguments::parse();
-    service::main(&flags, "info", async { serve(Config::load(&flags.config)?, &listen, handlers).await.map(|()| 0) })
+    program::main(&flags, "info", async { serve(Config::load(&flags.config)?, &listen, handlers).await.map(|()| 0) })
 }

@@ -321,7 +321,7 @@ function figures(run) {
       : ["Time left", known && duration((total - done - failed) / rate.ranges)],
     ["Failed ranges", count(failed)],
     // The store learns of them from the ledger when the run comes to rest.
-    ["Skipped keys", !isMoving(run) && count(run.skipped.length)],
+    ["Skipped keys", !isMoving(run) && count(run.skipped_count)],
     ["Started", run.started_at && moment(run.started_at)],
   ].map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value || "–")));
 }

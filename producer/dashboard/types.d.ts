@@ -10,6 +10,7 @@ interface Run {
   ranges: { total: number; done: number; failed: number };
   rows: number;
   skipped: { key: string | string[]; error: string }[];
+  skipped_count: number;
   failures: { range: number; error: string }[];
   waiting_on: string | null;
   error: string | null;

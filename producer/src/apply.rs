@@ -1,23 +1,14 @@
 //! Storing the file's jobs.
 
-use stride_common::Result;
-use stride_common::config::Config;
-use stride_common::job::Job;
-use stride_common::node::Node;
-use stride_common::store::Change;
-
-/// Checks that the job's SQL is sound and has all its parameters, as far as this process knows its engine.
-/// The process that stored the job may not have known it.
-pub fn check_params(config: &Config, name: &str, job: &Job) -> Result<()> {
-    config
-        .engine_of(job)
-        .map_or(Ok(()), |engine| job.check_sql(engine).and(job.check_params(engine)))
-        .map_err(|mistake| config.blame(name, mistake))
-}
+use stride_base::Result;
+use stride_config::Config;
+use stride_model::spec::Spec;
+use stride_process::Node;
+use stride_store::{Change, StoredJob};
 
 /// A trigger passes no --param.
-fn check_triggered(config: &Config, name: &str, job: &Job) -> Result<()> {
-    if job.is_scheduled() { check_params(config, name, job) } else { Ok(()) }
+fn check_triggered(config: &Config, name: &str, spec: &Spec) -> Result<()> {
+    if spec.is_scheduled() { config.check_complete(name, spec) } else { Ok(()) }
 }
 
 async fn limit_sources(node: &Node) -> Result<()> {
@@ -44,7 +35,11 @@ pub async fn all(node: &Node, prune: bool, dry_run: bool) -> Result<Vec<(String,
     if prune {
         for stored in store.jobs().await?.into_iter().filter(|stored| !config.jobs.contains_key(&stored.name)) {
             if !dry_run {
-                store.switch_job(&stored.name, |job| job.retired = true).await?;
+                let retire = |job: &mut StoredJob| {
+                    job.is_retired = true;
+                    Ok(())
+                };
+                store.switch_job(&stored.name, retire).await?;
             }
             changes.push((stored.name, Change::Retired));
         }

@@ -4,21 +4,22 @@ use crate::duties::Lead;
 use crate::metrics;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_common::Result;
-use stride_common::member::{Member, Role};
-use stride_common::node::Node;
-use stride_common::queue::Outbox;
-use stride_common::service::{Readiness, Trouble};
-use stride_common::store::Fence;
-use stride_common::wake::POLL;
+use stride_base::Result;
+use stride_model::member::{Member, Role};
+use stride_process::FailureLog;
+use stride_process::Node;
+use stride_process::server::Readiness;
+use stride_store::Fence;
+use stride_store::POLL;
+use stride_transport::Transport;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 struct Candidate<'a> {
     node: &'a Arc<Node>,
     fence: Option<Fence>,
-    redis: Trouble,
-    store: Trouble,
+    redis: FailureLog,
+    store: FailureLog,
 }
 
 impl Candidate<'_> {
@@ -53,14 +54,14 @@ impl Candidate<'_> {
         }
     }
 
-    async fn run(&mut self, outbox: Outbox) {
+    async fn run(&mut self, transport: &Transport) {
         loop {
             let stood = self.stand().await;
             self.fence = self.store.note(stood).flatten();
             if let Some(fence) = self.fence {
                 tracing::info!(node = self.node.id, "elected leader");
                 metrics::LEADER.set(1);
-                let lead = Lead::new(self.node.clone(), outbox.clone(), Some(fence), None);
+                let lead = Lead::elected(self.node.clone(), transport.clone(), fence);
                 tokio::select! { () = lead.run() => {}, () = self.until_defeat(fence) => {} }
                 metrics::LEADER.set(0);
                 tracing::warn!("another producer leads now");
@@ -80,17 +81,27 @@ impl Candidate<'_> {
     }
 }
 
-pub async fn campaign(node: &Arc<Node>, member: Member, outbox: Outbox, ready: &Readiness, stop: CancellationToken) {
+pub(crate) async fn campaign(
+    node: &Arc<Node>,
+    member: Member,
+    transport: &Transport,
+    ready: &Readiness,
+    stop: CancellationToken,
+) {
     metrics::init();
-    let mut candidate =
-        Candidate { node, fence: None, redis: Trouble::of("the leader's lock"), store: Trouble::of("the election") };
+    let mut candidate = Candidate {
+        node,
+        fence: None,
+        redis: FailureLog::of("the leader's lock"),
+        store: FailureLog::of("the election"),
+    };
     let heartbeat = async {
         loop {
             ready.set(node.store.beat(&member).await.is_ok());
             sleep(Duration::from_secs(1)).await;
         }
     };
-    tokio::select! { () = stop.cancelled() => {}, () = candidate.run(outbox) => {}, () = heartbeat => {} }
+    tokio::select! { () = stop.cancelled() => {}, () = candidate.run(transport) => {}, () = heartbeat => {} }
     ready.set(false);
     timeout(Duration::from_secs(3), candidate.resign()).await.ok();
     tracing::info!("stopped");

@@ -1,88 +1,98 @@
 //! What a due job's misfire and overlap policies make of its firings.
 
-use stride_common::job::{Misfire, Overlap};
-use stride_common::run::{Origin, Run, State};
-use stride_common::store::{Firing, OpenRuns, StoredJob};
-use stride_common::time::{Millis, rfc3339};
+use stride_base::time::{Millis, rfc3339};
+use stride_model::job::{Misfire, Overlap};
+use stride_model::run::{Origin, Run};
+use stride_store::{Firing, OpenRuns, StoredJob};
 
 /// A firing that is seen later than this was kept waiting by the lack of a leader, not by the job's last run.
 const LATE: Millis = 500;
 const MOST_IN_A_PASS: usize = 100;
 
-/// Moves the job's next time past what it returns.
-pub fn decide(stored: &mut StoredJob, mut open: OpenRuns, now: Millis) -> Firing {
-    let (Ok(schedule), Some(first)) = (stored.schedule(), stored.next_at.take()) else { return Firing::default() };
-    let (job, grace) = (&stored.job, stored.job.misfire_after().millis());
-    let draft = |origin, at| Run::draft(&stored.name, job.clone(), origin, at);
-    let skipped = |at, why| Run { state: State::Skipped, error: Some(why), ..draft(Origin::Trigger, at) };
-    let mut firing = Firing::default();
-
-    let mut times: Vec<_> = schedule.times(first - 1).take_while(|at| *at <= now).take(MOST_IN_A_PASS).collect();
-    let mut last = times.last().copied().unwrap_or(first);
-    if now - first > grace && job.misfire != Misfire::All {
-        last = schedule.last(first, now);
-        let catches_up = job.misfire == Misfire::Once || now - last <= grace;
-        times = catches_up.then_some(last).into_iter().collect();
-        if first < last || !catches_up {
-            let until = if catches_up { schedule.last(first, last - 1) } else { last };
-            let which = if until == first {
-                "this firing was".into()
-            } else {
-                format!("the firings from this one to {} were", rfc3339(until))
-            };
-            firing.runs.push(skipped(first, format!("misfire: {which} missed by more than {}", job.misfire_after())));
-        }
+/// The times that a due job runs for, and the record of any that its misfire policy drops. Moves the job's next time.
+fn due_times(job: &mut StoredJob, first: Millis, now: Millis) -> (Vec<Millis>, Option<String>) {
+    let (schedule, policy) = (job.schedule(), &job.spec.firings);
+    let grace = policy.misfire_after.millis();
+    if now - first <= grace || policy.misfire == Misfire::All {
+        let times: Vec<_> = schedule.times(first - 1).take_while(|at| *at <= now).take(MOST_IN_A_PASS).collect();
+        job.next_at = schedule.next(times.last().copied().unwrap_or(first));
+        return (times, None);
     }
+    let last = schedule.last(first, now);
+    job.next_at = schedule.next(last);
+    let catches_up = policy.misfire == Misfire::Once || now - last <= grace;
+    let which = match if catches_up { (first < last).then(|| schedule.last(first, last - 1)) } else { Some(last) } {
+        None => None,
+        Some(until) if until == first => Some("this firing was".into()),
+        Some(until) => Some(format!("the firings from this one to {} were", rfc3339(until))),
+    };
+    let dropped = which.map(|which| format!("misfire: {which} missed by more than {}", policy.misfire_after));
+    (Vec::from_iter(catches_up.then_some(last)), dropped)
+}
 
-    let mut busy = open.first.is_some();
-    for at in times {
-        // A backlog that the lack of a leader caused is worked off, for as long as it is not a misfire.
-        let behind = matches!(open.waiting, Some((Origin::Late, oldest)) if now - oldest <= grace);
-        let origin = if behind || now - at > LATE { Origin::Late } else { Origin::Trigger };
-        let blocker = || open.first.map_or("an earlier run".into(), |run| format!("run {run}"));
-        let run = match job.overlap {
-            _ if job.misfire == Misfire::All && now - at > grace => draft(Origin::Backfill, at),
-            Overlap::Skip if busy => skipped(at, format!("overlap: {} has not ended", blocker())),
-            Overlap::Queue if open.waiting.is_some() && !behind => {
-                skipped(at, format!("overlap: {} has not ended, and one firing is waiting already", blocker()))
-            }
-            Overlap::Replace if at < last => skipped(at, "overlap: a later firing replaced it".into()),
-            _ => draft(origin, at),
-        };
-        if run.state == State::Queued {
-            firing.cancel_open |= job.overlap == Overlap::Replace && run.origin != Origin::Backfill;
-            if std::mem::replace(&mut busy, true) && run.origin != Origin::Backfill {
-                open.waiting.get_or_insert((origin, at));
-            }
-        }
-        firing.runs.push(run);
-    }
-
+fn note_last_fired(job: &mut StoredJob, firing: &Firing) {
+    let schedule = job.schedule();
     for trigger in &schedule.triggers {
-        let due = |run: &&Run| schedule.next_of(trigger, run.scheduled_at - 1) == Some(run.scheduled_at);
-        if let Some(run) = firing.runs.iter().rfind(due) {
-            stored.last_fired.insert(trigger.label.clone(), run.scheduled_at);
+        let mut times = firing.runs.iter().map(|(run, _)| run.scheduled_at);
+        if let Some(at) = times.rfind(|at| schedule.next_of(trigger, at - 1) == Some(*at)) {
+            job.last_fired.insert(trigger.label.clone(), at);
         }
     }
-    stored.next_at = schedule.next(last);
+}
+
+/// Moves the job's next time past what it returns.
+pub fn decide(job: &mut StoredJob, mut open: OpenRuns, now: Millis) -> Firing {
+    let Some(first) = job.next_at else { return Firing::default() };
+    let (times, dropped) = due_times(job, first, now);
+    let (policy, mut firing) = (&job.spec.firings, Firing::default());
+    let draft = |origin, at| Run::draft(&job.name, job.spec.clone(), origin, at);
+    firing.runs.extend(dropped.map(|why| (draft(Origin::Trigger, first), Some(why))));
+
+    let (grace, mut is_busy) = (policy.misfire_after.millis(), open.first.is_some());
+    let blocker = open.first.map_or("an earlier run".into(), |run| format!("run {run}"));
+    for &at in &times {
+        if policy.misfire == Misfire::All && now - at > grace {
+            firing.runs.push((draft(Origin::Backfill, at), None));
+            is_busy = true;
+            continue;
+        }
+        // A backlog that the lack of a leader caused is worked off, for as long as it is not a misfire.
+        let is_behind = matches!(open.waiting, Some((Origin::Late, oldest)) if now - oldest <= grace);
+        let refusal = match policy.overlap {
+            Overlap::Skip if is_busy => Some(format!("overlap: {blocker} has not ended")),
+            Overlap::Queue if open.waiting.is_some() && !is_behind => {
+                Some(format!("overlap: {blocker} has not ended, and one firing is waiting already"))
+            }
+            Overlap::Replace if Some(&at) != times.last() => Some("overlap: a later firing replaced it".into()),
+            _ => None,
+        };
+        let origin = if refusal.is_none() && (is_behind || now - at > LATE) { Origin::Late } else { Origin::Trigger };
+        if refusal.is_none() {
+            firing.replaces_open |= policy.overlap == Overlap::Replace;
+            open.waiting = open.waiting.or(is_busy.then_some((origin, at)));
+            is_busy = true;
+        }
+        firing.runs.push((draft(origin, at), refusal));
+    }
+    note_last_fired(job, &firing);
     firing
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use stride_common::run::RunId;
+    use stride_model::run::RunId;
+    use stride_model::spec::Spec;
 
     const BUSY: OpenRuns = OpenRuns { first: Some(RunId(1)), waiting: None };
 
     /// Fires a job that is due every second from second 0, and tells each run's second and whether it will run.
     fn fire(keys: &str, open: OpenRuns, now: Millis) -> (Vec<(Millis, bool)>, Option<Millis>, bool) {
-        let job = serde_json::from_str(&format!(r#"{{"cron": "* * * * * ?"{keys}}}"#)).unwrap();
-        let mut stored = StoredJob::new("tick", job, 0);
+        let spec = Spec::stored(&format!(r#"{{"cron": "* * * * * ?", "handler": "h"{keys}}}"#)).unwrap();
+        let mut stored = StoredJob::new("tick", spec.into(), 0);
         let firing = decide(&mut stored, open, now);
-        assert!(firing.runs.iter().all(|run| (run.state == State::Skipped) == run.error.is_some()));
-        let runs = firing.runs.iter().map(|run| (run.scheduled_at / 1_000, run.state == State::Queued)).collect();
-        (runs, stored.next_at, firing.cancel_open)
+        let runs = firing.runs.iter().map(|(run, refusal)| (run.scheduled_at / 1_000, refusal.is_none())).collect();
+        (runs, stored.next_at, firing.replaces_open)
     }
 
     #[test]

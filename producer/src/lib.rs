@@ -12,16 +12,17 @@ mod metrics;
 mod placement;
 
 use std::sync::Arc;
-use stride_common::Result;
-use stride_common::member::Role;
-use stride_common::node::Node;
-use stride_common::queue::Outbox;
-use stride_common::service::{self, Listen, Readiness};
+use stride_base::Result;
+use stride_model::member::Role;
+use stride_process::Node;
+use stride_process::server::{self, Listen, Readiness};
+use stride_transport::Transport;
 use tokio_util::sync::CancellationToken;
 
 /// A producer that has applied its file, and answers HTTP.
 pub struct Producer {
     node: Arc<Node>,
+    transport: Transport,
     pub address: String,
     ready: Readiness,
     _server: tokio_util::task::AbortOnDropHandle<()>,
@@ -30,18 +31,19 @@ pub struct Producer {
 impl Producer {
     /// `others` are the other parts of this process that `/readyz` speaks for.
     pub async fn start(node: Arc<Node>, listen: &Listen, others: &[Readiness]) -> Result<Self> {
+        let transport = node.transport()?;
         node.check_clock().await?;
         let (listener, address) = listen.bind().await?;
         let routes = api::routes(node.clone(), address)?;
         apply::at_start(&node).await?;
         let ready = Readiness::default();
-        let _server = service::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat());
-        Ok(Self { node, address: address.to_string(), ready, _server })
+        let _server = server::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat());
+        Ok(Self { node, transport, address: address.to_string(), ready, _server })
     }
 
     /// Stands for election until `stop`, and does the leader's duties whenever it has won.
-    pub async fn run(&self, outbox: Outbox, stop: CancellationToken) {
-        let member = self.node.member(Role::Producer, Some(self.address.clone()));
-        election::campaign(&self.node, member, outbox, &self.ready, stop).await;
+    pub async fn run(&self, stop: CancellationToken) {
+        let member = self.node.member(Role::Producer, &self.transport, Some(self.address.clone()));
+        election::campaign(&self.node, member, &self.transport, &self.ready, stop).await;
     }
 }

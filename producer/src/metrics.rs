@@ -5,21 +5,21 @@ use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Histogram, IntCounterVec, IntGauge, histogram_opts, opts};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-use stride_common::member::Role;
-use stride_common::node::Node;
-use stride_common::run::{Run, State};
-use stride_common::service::register;
-use stride_common::{Kind, Result};
+use stride_base::{Kind, Result};
+use stride_model::member::Role;
+use stride_model::run::{Run, State};
+use stride_process::Node;
+use stride_process::server::register;
 
-pub static LEADER: LazyLock<IntGauge> =
+pub(crate) static LEADER: LazyLock<IntGauge> =
     LazyLock::new(|| register(IntGauge::new("stride_leader", "1 while this producer leads")));
-pub static PUBLISHED: LazyLock<IntCounterVec> = LazyLock::new(|| {
+pub(crate) static PUBLISHED: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register(IntCounterVec::new(opts!("stride_ranges_published_total", "Range messages published"), &["job_name"]))
 });
 static RUNS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register(IntCounterVec::new(opts!("stride_runs_total", "Runs that have ended"), &["job_name", "state"]))
 });
-pub static TRIGGER_DELAY: LazyLock<Histogram> = LazyLock::new(|| {
+pub(crate) static TRIGGER_DELAY: LazyLock<Histogram> = LazyLock::new(|| {
     let buckets = vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0];
     register(Histogram::with_opts(histogram_opts!(
         "stride_trigger_delay_seconds",
@@ -40,7 +40,7 @@ pub fn expect(run: &Run) {
     }
 }
 
-pub fn count_end(run: &Run) {
+pub(crate) fn count_end(run: &Run) {
     if !run.state.is_open() {
         RUNS.with_label_values(&[&run.name, &run.state.to_string()]).inc();
     }
@@ -62,7 +62,7 @@ pub async fn cluster(node: &Node) -> Result<Vec<MetricFamily>> {
             ranges.with_label_values(&[pool, state]);
         }
     };
-    node.config.jobs.values().for_each(|job| show_pool(job.pool()));
+    node.config.jobs.values().for_each(|job| show_pool(&job.placement.pool));
     for view in node.store.node_views().await?.into_iter().filter(|view| view.role == Role::Consumer) {
         let pool = view.pool.unwrap_or_default();
         show_pool(&pool);
@@ -71,12 +71,12 @@ pub async fn cluster(node: &Node) -> Result<Vec<MetricFamily>> {
     let mut shares: BTreeMap<String, (i64, i64)> = BTreeMap::new();
     for (run, counts) in node.store.range_counts().await? {
         let count = |state: &str| counts.get(state).copied().unwrap_or(0);
-        show_pool(run.job.pool());
+        show_pool(run.spec.placement.pool.as_str());
         // More consumers would not help a run that a limit holds.
         for state in
             ["pending", "sent", "running"].into_iter().filter(|state| *state != "pending" || run.held.is_none())
         {
-            ranges.with_label_values(&[run.job.pool(), state]).add(count(state) as f64);
+            ranges.with_label_values(&[run.spec.placement.pool.as_str(), state]).add(count(state) as f64);
         }
         held.with_label_values(&[&run.name]).set(f64::from(u8::from(run.held.is_some())));
         let share = shares.entry(run.name).or_default();

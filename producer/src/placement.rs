@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use stride_common::job::Strategy;
-use stride_common::member::Member;
-use stride_common::range::Range;
-use stride_common::run::{Run, RunId};
-use stride_common::store::{Assignment, Board};
+use stride_model::job::Strategy;
+use stride_model::member::{self, Carrier, Member};
+use stride_model::range::Range;
+use stride_model::run::{Run, RunId};
+use stride_store::{Assignment, Board};
 
 /// How many ranges of a run are published while its pool has no consumer.
 const UNADDRESSED: usize = 4;
@@ -35,15 +35,17 @@ struct Flight<'a> {
     alone: bool,
 }
 
-struct Table<'a> {
+/// The board, and what has been dealt so far.
+struct Dealing<'a> {
     board: &'a Board,
+    carrier: Carrier,
     passed_over: &'a HashSet<String>,
     flights: HashMap<Option<&'a str>, Vec<Flight<'a>>>,
     /// Consumers that are being emptied for a range that must run alone.
     reserved: HashSet<&'a str>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Dealing<'a> {
     fn on(&self, node: Option<&'a str>) -> &[Flight<'a>] {
         self.flights.get(&node).map_or(&[], Vec::as_slice)
     }
@@ -53,9 +55,9 @@ impl<'a> Table<'a> {
         let used = |shares: &dyn Fn(&Run) -> bool| {
             self.flights.values().flatten().filter(|f| shares(f.run)).map(|f| f.slots).sum::<i64>()
         };
-        let sources = self.board.source_limits.iter().filter(|(source, _)| run.job.uses(source));
-        let by_source = sources.map(|(source, limit)| limit - used(&|other| other.job.uses(source)));
-        let by_job = run.job.max_chunks.map(|limit| i64::from(limit) - used(&|other| other.name == run.name));
+        let sources = self.board.source_limits.iter().filter(|(source, _)| run.spec.uses(source));
+        let by_source = sources.map(|(source, limit)| limit - used(&|other| other.spec.uses(source)));
+        let by_job = run.spec.limits.max_chunks.map(|limit| i64::from(limit) - used(&|other| other.name == run.name));
         by_source.chain(by_job).min().unwrap_or(i64::MAX)
     }
 
@@ -63,7 +65,10 @@ impl<'a> Table<'a> {
     /// Runs of one priority do not count each other, since the consumer shares its threads between them.
     fn has_room(&self, consumer: &'a Member, run: &Run) -> bool {
         let flights = self.on(Some(&consumer.node));
-        let outranks = |other: &Run| other.job.priority > run.job.priority && other.job.max_rows_per_second.is_none();
+        let outranks = |other: &Run| {
+            other.spec.placement.priority > run.spec.placement.priority
+                && other.spec.limits.max_rows_per_second.is_none()
+        };
         let ahead = || flights.iter().filter(|f| f.run.id == run.id || outranks(f.run)).map(|f| f.chunks.min(f.slots));
         let busy = ahead().sum::<i64>() - ahead().max().unwrap_or(0);
         let taken = self.reserved.contains(&*consumer.node) || flights.iter().any(|flight| flight.alone);
@@ -72,9 +77,10 @@ impl<'a> Table<'a> {
 
     /// The consumer for a range, if one can take it now; or nobody in particular, if the pool has none.
     fn choose(&mut self, run: &Run, range: &Range, able: &[&'a Member]) -> Option<Option<&'a Member>> {
-        let spread = run.job.strategy == Strategy::LeastLoaded || range.ticket.range < 0;
+        let spread = run.spec.placement.strategy == Strategy::LeastLoaded || range.ticket.range < 0;
         if able.is_empty() {
-            let nobody = !self.board.consumers.iter().any(|consumer| consumer.serves(&run.job));
+            // Only Kafka keeps a message for a consumer that is yet to come.
+            let nobody = self.carrier == Carrier::Kafka && member::serving(&self.board.consumers, run).is_empty();
             let few = self.on(None).iter().filter(|flight| flight.run.id == run.id).count() < UNADDRESSED;
             return (nobody && few && spread && !range.runs_alone()).then_some(None);
         }
@@ -89,11 +95,10 @@ impl<'a> Table<'a> {
         };
         let candidates = match spread {
             true => able,
-            false if !run.planned => return None,
+            false if !run.is_planned => return None,
             false => {
-                &able
-                    [owner(run.job.strategy, &run.name, range.ticket.range as usize, run.ranges as usize, able.len())..]
-                    [..1]
+                let (item, items) = (range.ticket.range as usize, run.ranges as usize);
+                &able[owner(run.spec.placement.strategy, &run.name, item, items, able.len())..][..1]
             }
         };
         if range.runs_alone() {
@@ -108,51 +113,53 @@ impl<'a> Table<'a> {
     }
 
     fn able(&self, run: &Run) -> Vec<&'a Member> {
-        let able = || {
-            self.board.consumers.iter().filter(|consumer| consumer.serves(&run.job) && consumer.obstacle(run).is_none())
-        };
-        let heard: Vec<_> = able().filter(|consumer| !self.passed_over.contains(&consumer.node)).collect();
-        if heard.is_empty() { able().collect() } else { heard }
+        let mut able = member::serving(&self.board.consumers, run);
+        able.retain(|consumer| consumer.obstacle(run, self.carrier).is_none());
+        let is_heard = |consumer: &&Member| !self.passed_over.contains(&consumer.node);
+        if able.iter().any(is_heard) {
+            able.retain(is_heard);
+        }
+        able
     }
 }
 
 /// Runs take turns: the highest priority first, and then the one with the fewest ranges out. Of equals, the one that
 /// has done least goes first, or else an older run would take a source's every slot again each time it frees them.
-pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
+pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> Vec<Assignment> {
     let runs: HashMap<RunId, &Run> = board.runs.iter().map(|run| (run.id, run)).collect();
-    let mut table = Table { board, passed_over, flights: HashMap::new(), reserved: HashSet::new() };
+    let mut dealing = Dealing { board, carrier, passed_over, flights: HashMap::new(), reserved: HashSet::new() };
     let mut out: HashMap<RunId, usize> = HashMap::new();
     for (range, run) in board.out.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
         let flight = Flight { run, chunks: range.chunks, slots: range.slots, alone: range.runs_alone() };
-        table.flights.entry(range.node.as_deref()).or_default().push(flight);
+        dealing.flights.entry(range.node.as_deref()).or_default().push(flight);
         *out.entry(run.id).or_default() += 1;
     }
     let mut waiting: HashMap<RunId, (&Run, Vec<&Member>, VecDeque<&Range>)> = HashMap::new();
     for (range, run) in board.pending.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
-        waiting.entry(run.id).or_insert_with(|| (run, table.able(run), VecDeque::new())).2.push_back(range);
+        waiting.entry(run.id).or_insert_with(|| (run, dealing.able(run), VecDeque::new())).2.push_back(range);
     }
     let mut assignments = Vec::new();
     let turn = |run: &Run, out: usize, ranges: &VecDeque<&Range>| {
-        (Reverse(run.job.priority), out, ranges.front().map(|range| range.first_chunk), run.id)
+        (Reverse(run.spec.placement.priority), out, ranges.front().map(|range| range.first_chunk), run.id)
     };
     let mut turns: BTreeSet<_> =
         waiting.values().map(|(run, _, ranges)| turn(run, out.get(&run.id).copied().unwrap_or(0), ranges)).collect();
     while let Some((_, out, _, id)) = turns.pop_first()
         && let Some((run, able, ranges)) = waiting.get_mut(&id)
     {
-        let (run, free) = (*run, table.free_slots(run));
+        let (run, free) = (*run, dealing.free_slots(run));
         let mut next = None;
         while let Some(range) = ranges.pop_front().filter(|_| free > 0) {
-            next = table.choose(run, range, able).map(|consumer| (range, consumer));
+            next = dealing.choose(run, range, able).map(|consumer| (range, consumer));
             // Where any consumer would do, no later range can fare better.
-            if next.is_some() || (run.job.strategy == Strategy::LeastLoaded && !range.runs_alone()) {
+            if next.is_some() || (run.spec.placement.strategy == Strategy::LeastLoaded && !range.runs_alone()) {
                 break;
             }
         }
         let Some((range, consumer)) = next else { continue };
         let slots = range.chunks.min(free).min(consumer.map_or(i64::MAX, |consumer| consumer.threads));
         let node = consumer.map(|consumer| consumer.node.as_str());
-        table.flights.entry(node).or_default().push(Flight {
+        dealing.flights.entry(node).or_default().push(Flight {
             run,
             chunks: range.chunks,
             slots,
@@ -164,6 +171,7 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
             node: node.map(Into::into),
             slots,
             revision: run.revision,
+            is_pushed: run.spec.work.is_pushed() && range.ticket.range >= 0,
         });
     }
     assignments
@@ -173,14 +181,18 @@ pub fn place(board: &Board, passed_over: &HashSet<String>) -> Vec<Assignment> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use stride_common::range::{RangeState, Ticket};
-    use stride_common::run::Origin;
+    use stride_model::range::{RangeState, Ticket};
+    use stride_model::run::Origin;
+    use stride_model::spec::Spec;
 
     fn add_run(board: &mut Board, name: &str, keys: &str, ranges: i64, chunks: i64) {
-        let run = Run::draft(name, serde_json::from_str(keys).unwrap(), Origin::Manual, 0);
-        let run = Run { id: RunId(board.runs.len() as i64 + 1), planned: true, ranges, ..run };
+        let mut job: serde_json::Value = serde_json::from_str(keys).unwrap();
+        job["handler"] = "h".into();
+        let run = Run::draft(name, Spec::stored(&job.to_string()).unwrap().into(), Origin::Manual, 0);
+        let run = Run { id: RunId(board.runs.len() as i64 + 1), is_planned: true, ranges, ..run };
         board.pending.extend((0..ranges).map(|range| Range {
             ticket: Ticket { run: run.id, range, attempt: 0 },
+            part: 0,
             state: RangeState::Pending,
             failures: 0,
             crashes: 0,
@@ -201,14 +213,15 @@ mod tests {
             node: n.to_string(),
             pool: "default".into(),
             threads: 10,
-            partitions: vec![0],
+            is_listening: true,
+            handlers: ["h".into()].into(),
             ..Member::default()
         };
         Board { consumers: (0..consumers).map(consumer).collect(), ..Board::default() }
     }
 
     fn by_consumer(board: &Board) -> Vec<Vec<i64>> {
-        let placed = place(board, &HashSet::new());
+        let placed = place(board, Carrier::Kafka, &HashSet::new());
         let of = |consumer: &Member| {
             placed.iter().filter(|a| a.node.as_ref() == Some(&consumer.node)).map(|a| a.ticket.range).collect()
         };
@@ -256,7 +269,7 @@ mod tests {
             let mut board = board(1);
             add_run(&mut board, "big", keys, 80, 10);
             add_run(&mut board, "small", "{}", 1, 1);
-            assert_eq!(place(&board, &HashSet::new()).iter().any(|a| a.ticket.run == RunId(2)), placed);
+            assert_eq!(place(&board, Carrier::Kafka, &HashSet::new()).iter().any(|a| a.ticket.run == RunId(2)), placed);
         }
     }
 
@@ -272,14 +285,14 @@ mod tests {
     fn with_no_consumer_the_first_few_are_published_all_the_same() {
         let mut board = board(0);
         add_run(&mut board, "a", "{}", 80, 10);
-        assert_eq!(place(&board, &HashSet::new()).len(), UNADDRESSED);
+        assert_eq!(place(&board, Carrier::Kafka, &HashSet::new()).len(), UNADDRESSED);
     }
 
     #[test]
     fn a_consumer_that_claims_nothing_is_passed_over() {
         let mut board = board(2);
         add_run(&mut board, "a", "{}", 80, 10);
-        assert!(place(&board, &["0".into()].into()).iter().all(|a| a.node.as_deref() == Some("1")));
+        assert!(place(&board, Carrier::Kafka, &["0".into()].into()).iter().all(|a| a.node.as_deref() == Some("1")));
     }
 
     proptest! {
@@ -290,7 +303,7 @@ mod tests {
             board.source_limits.insert("db".into(), source);
             add_run(&mut board, "a", &format!(r#"{{"source": "db", "max_chunks": {job}}}"#), 50, chunks);
             add_run(&mut board, "b", r#"{"source": "db"}"#, 50, chunks);
-            let placed = place(&board, &HashSet::new());
+            let placed = place(&board, Carrier::Kafka, &HashSet::new());
             let slots = |run: Option<i64>| placed.iter().filter(|a| run.is_none_or(|run| a.ticket.run.0 == run)).map(|a| a.slots).sum::<i64>();
             prop_assert!((1..=job).contains(&slots(Some(1))) && slots(None) <= source);
         }

@@ -15,9 +15,10 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
+    ("transports", throughput::transports),
     ("growth", throughput::growth),
     ("consumers", scale::consumers),
     ("ranges", scale::ranges),

@@ -1,7 +1,7 @@
 //! Stride beside plain threads that run the same chunks.
 
 use crate::compare::{COUNT, compare, finish, fresh_table, plain, settle_table, through, update};
-use crate::harness::{Engine, Site};
+use crate::harness::{Engine, Process, Site};
 use crate::{cpu, peak_memory, seconds, setting};
 
 fn rows() -> i64 {
@@ -27,6 +27,24 @@ pub fn sql(engine: Engine) {
         "  CPU over all rounds, idle ones too: producer {:.1} s, consumer {:.1} s",
         cpu(&producer),
         cpu(&consumer)
+    );
+}
+
+/// Three consumers on one table, through Kafka with Redis, and through the store with neither.
+pub fn transports() {
+    let site = Site::cluster(Engine::Postgres);
+    site.jobs(COUNT);
+    site.write("store.toml", &format!("[store]\nurl = '{0}'\n[sources.main]\nurl = '{0}'\n{COUNT}", site.db.url));
+    let roles = ["stride-producer", "stride-consumer", "stride-consumer", "stride-consumer"];
+    let _nodes = ["stride.toml", "store.toml"]
+        .map(|file| roles.map(|role| site.spawn(role, &format!("-c {file} --listen 127.0.0.1:0"))).map(Process::ready));
+    compare(
+        &site.db,
+        rows(),
+        [
+            ("through Kafka", &|| finish(&mut site.spawn("stride", "run count"))),
+            ("through the store", &|| finish(&mut site.spawn("stride", "run count -c store.toml"))),
+        ],
     );
 }
 

@@ -1,17 +1,16 @@
 //! `check`.
 
+use crate::inspection;
 use crate::output::line;
-use crate::{inspect, rights};
 use std::collections::BTreeSet;
-use stride_common::db::Session;
-use stride_common::job::{Job, Param};
-use stride_common::node::Node;
-use stride_common::queue::Kafka;
-use stride_common::run::{Origin, Run};
-use stride_common::template::Template;
-use stride_common::{Error, Kind, Result, time};
-use stride_producer::apply::check_params;
-use stride_producer::duties::hold;
+use stride_base::{Error, Kind, Result, time};
+use stride_db::Session;
+use stride_effect::inspect::{is_left_to_before, rights};
+use stride_model::part::Part;
+use stride_model::run::{Origin, Run};
+use stride_model::spec::Spec;
+use stride_process::Node;
+use stride_producer::duties::throttle;
 
 #[derive(Default)]
 struct Findings {
@@ -38,44 +37,40 @@ impl Findings {
         if let Some(redis) = &node.redis {
             self.note("Redis", redis.ping().await.map(|()| "reached"));
         }
-        if let Some(kafka) = Kafka::new(&node.config)? {
-            self.note("Kafka", kafka.partitions(&node.config.consumer.pool).await.map(|_| "reached"));
+        if node.config.kafka.is_some() {
+            self.note("Kafka", node.transport()?.check(node.config.consumer.pool()).await.map(|()| "reached"));
         }
         Ok(())
     }
 
-    async fn job(&mut self, node: &Node, name: &str, job: &Job) {
-        let (what, before) = (format!("job {name}"), self.problems);
-        let (mut job, mut guessed) = (job.clone(), false);
-        match check_params(&node.config, name, &job) {
-            Err(error) if !job.is_scheduled() && error.help.as_ref().is_some_and(|help| help.contains("--param")) => {
-                line(format!("note: {error}"));
-                fill_params(node, &mut job);
-                guessed = true;
-            }
-            Err(error) => {
-                self.note(&what, Err(error));
-                return;
-            }
-            Ok(()) => {}
+    async fn job(&mut self, node: &Node, name: &str, spec: &Spec) {
+        let (what, before, left_out) = (format!("job {name}"), self.problems, left_to_command_line(node, spec));
+        if !left_out.is_empty()
+            && let Err(error) = node.config.check_complete(name, spec)
+        {
+            line(format!("note: {error}"));
         }
-        let run = Run::draft(name, job.clone(), Origin::Manual, time::now());
-        match inspect::job(node, &run).await {
-            Err(error) if error.kind == Kind::Missing && job.before.is_some() => {
+        let run = Run::draft(name, spec.with_nulls(&left_out).into(), Origin::Manual, time::now());
+        if let Err(error) = node.config.check_complete(name, &run.spec) {
+            self.note(&what, Err(error));
+            return;
+        }
+        let found = inspection::hazards(node, &run).await;
+        let is_refused = found.is_err();
+        for error in found.unwrap_or_else(|error| vec![error]) {
+            if is_refused && is_left_to_before(&run, &error) {
                 return line(format!("note: {what}: `before` must make what is missing: {}", error.message));
-            }
-            Err(error) if guessed && matches!(error.kind, Kind::Failed | Kind::Data) => {
+            } else if !left_out.is_empty() && matches!(error.kind, Kind::Failed | Kind::Data) {
                 return line(format!("note: {what}: with NULL for what --param gives, its SQL fails: {error}"));
             }
-            found => {
-                found.unwrap_or_else(|error| vec![error]).into_iter().for_each(|error| _ = self.note(&what, Err(error)))
-            }
+            self.note(&what, Err(error));
         }
-        if let Some(condition) = &job.pause_when {
-            self.note(&format!("{what}: pause_when"), hold::ask(node, &run, condition).await.map(|_| "answers"));
+        let part = Part::first(&run);
+        if let Some(condition) = &spec.limits.pause_when {
+            self.note(&format!("{what}: pause_when"), throttle::ask(node, &part, condition).await.map(|_| "answers"));
         }
-        if job.max_replica_lag.is_some() {
-            self.note(&format!("{what}: max_replica_lag"), hold::replica_lag(node, &run).await.map(|_| "answers"));
+        if spec.limits.max_replica_lag.is_some() {
+            self.note(&format!("{what}: max_replica_lag"), throttle::replica_lag(node, &part).await.map(|_| "answers"));
         }
         if self.problems == before {
             self.note(&what, Ok("ready"));
@@ -87,37 +82,30 @@ async fn store(node: &Node) -> Result<&'static str> {
     let db = node.store.db();
     match node.store.exists().await {
         Ok(true) => node.check_clock().await.map(|()| "ready"),
-        Ok(false) if db.address().file().is_some() || rights::may_create(db).await? => {
-            Ok("its tables are made on first use")
-        }
+        Ok(false) if !node.store.is_shared() || rights::may_create(db).await? => Ok("its tables are made on first use"),
         Err(error) if error.kind != Kind::Denied => Err(error),
         _ => Err(Error::usage("the account may not make or read its tables", "give it a database of its own")),
     }
 }
 
-/// Lets NULL stand in for each parameter that is left to `--param`, so that the rest can be checked.
-fn fill_params(node: &Node, job: &mut Job) {
-    let Some(engine) = node.config.engine_of(job) else { return };
-    let mut texts: Vec<_> = job.actions().flat_map(|action| action.sql.to_vec()).collect();
-    texts.extend(job.read.iter().chain(&job.filter).cloned());
-    for template in texts.iter().filter_map(|sql| Template::parse(sql, engine).ok()) {
-        for name in template.params().filter(|name| !name.contains('.')) {
-            job.params.entry(name.into()).or_insert(Param::Null);
-        }
-    }
+/// The parameters that only `--param` can give. A trigger passes none.
+fn left_to_command_line(node: &Node, spec: &Spec) -> Vec<String> {
+    let engine = node.config.engine_of(spec).filter(|_| !spec.is_scheduled());
+    let missing = engine.and_then(|engine| spec.missing_params(engine).ok()).unwrap_or_default();
+    missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.')).collect()
 }
 
 pub async fn check(node: &Node) -> Result<u8> {
     let (config, mut findings) = (&node.config, Findings::default());
     findings.services(node).await?;
-    let ledgers: BTreeSet<_> = config.jobs.values().filter_map(Job::ledger_source).collect();
+    let ledgers: BTreeSet<_> = config.jobs.values().filter_map(|spec| spec.ledger_source.as_deref()).collect();
     let mut lost = BTreeSet::new();
     for name in config.sources.keys() {
         let reached = async { node.sources.named(name)?.begin(Session::OWN_READ).await?.script("SELECT 1").await };
         if !findings.note(&format!("source {name}"), reached.await.map(|_| "reached")) {
             lost.insert(name.as_str());
         } else if ledgers.contains(name.as_str()) {
-            findings.note(&format!("ledger in {name}"), rights::ledger(node, name).await);
+            findings.note(&format!("ledger in {name}"), rights::ledger(&node.ledger(Some(name))?).await);
         }
     }
     for (name, job) in &config.jobs {

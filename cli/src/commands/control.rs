@@ -1,13 +1,13 @@
 //! `apply`, `pause`, `resume` and `cancel`.
 
-use super::show;
+use super::{control, show};
 use crate::arguments::Format;
 use crate::output::{self, line};
-use stride_common::Result;
-use stride_common::config::Config;
-use stride_common::node::Node;
-use stride_common::run::RunId;
-use stride_producer::{apply, control};
+use stride_base::Result;
+use stride_config::Config;
+use stride_model::run::RunId;
+use stride_process::Node;
+use stride_producer::apply;
 
 pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format) -> Result<()> {
     let node = if dry_run { Node::new(config)? } else { Node::open(config).await? };
@@ -26,10 +26,10 @@ pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format) -
 /// Pauses or resumes a run or, given a name, a job's schedule.
 pub async fn switch(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
     if let Ok(id) = target.parse().map(RunId) {
-        if paused { control::pause(node, id).await } else { control::resume(node, id, None).await }?;
+        if paused { control(node).pause(id).await } else { control(node).resume(id).await }?;
         return show::status(node, id, format).await;
     }
-    let job = control::switch_job(node, target, paused).await?;
+    let job = control(node).switch_job(target, paused).await?;
     if format.json {
         return output::json(&job);
     }
@@ -38,6 +38,6 @@ pub async fn switch(node: &Node, target: &str, paused: bool, format: Format) -> 
 }
 
 pub async fn cancel(node: &Node, id: RunId, abandon: bool, format: Format) -> Result<()> {
-    control::cancel(node, id, abandon).await?;
+    control(node).cancel(id, abandon).await?;
     show::status(node, id, format).await
 }

@@ -3,12 +3,13 @@
 use crate::follow;
 use crate::output::{self, count, line};
 use std::time::Duration;
-use stride_common::config::Config;
-use stride_common::db::Session;
-use stride_common::node::Node;
-use stride_common::run::State;
-use stride_common::{Kind, Result, args};
+use stride_base::{Kind, Result};
+use stride_config::Config;
 use stride_consumer::Handlers;
+use stride_db::Session;
+use stride_db::args;
+use stride_model::run::State;
+use stride_process::Node;
 use stride_producer::{apply, control};
 
 const FILE: &str = include_str!("demo.toml");
@@ -37,7 +38,7 @@ pub async fn demo(rows: u32) -> Result<u8> {
         FILE.trim().replace('\n', "\n    ").replace("    \n", "\n")
     ));
     apply::one(&node, &job).await?;
-    let (run, _) = control::start(&node, &job, &control::Request::default()).await?;
+    let (run, _) = super::control(&node).start(&job, &control::Request::default()).await?;
     let view = follow::to_rest(&node, run.id, Handlers::new()).await?;
     if view.state != State::Succeeded {
         let why = view.error.map(|error| format!(": {error}")).unwrap_or_default();

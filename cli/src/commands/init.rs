@@ -4,7 +4,7 @@ use crate::output::line;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use stride_common::{Error, Result};
+use stride_base::{Error, Result};
 
 pub fn init(file: &Path) -> Result<()> {
     let written = std::fs::File::options()

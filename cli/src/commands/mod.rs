@@ -13,11 +13,16 @@ mod show;
 use crate::arguments::{Arguments, Command};
 use clap::CommandFactory;
 use std::path::Path;
-use stride_common::Result;
-use stride_common::config::Config;
-use stride_common::node::Node;
-use stride_common::run::RunId;
+use stride_base::Result;
+use stride_config::Config;
 use stride_consumer::Handlers;
+use stride_model::run::RunId;
+use stride_process::Node;
+use stride_producer::control::Control;
+
+pub fn control(node: &Node) -> Control<'_> {
+    Control { node, actor: stride_process::local_actor() }
+}
 
 pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Result<u8> {
     let config = || Config::load(file);
@@ -37,6 +42,9 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Runs { job, limit, format } => show::runs(&*node().await?, job, limit, format).await?,
         Command::Status { run, format } => show::status(&*node().await?, RunId(run), format).await?,
         Command::Events { run, format } => show::events(&*node().await?, RunId(run), format).await?,
+        Command::Skipped { run, offset, limit, format } => {
+            show::skipped(&*node().await?, RunId(run), offset, limit, format).await?
+        }
         Command::Nodes(format) => show::nodes(&*node().await?, format).await?,
         Command::Pause { target, format } => control::switch(&*node().await?, &target, true, format).await?,
         Command::Resume { target, format } => control::switch(&*node().await?, &target, false, format).await?,

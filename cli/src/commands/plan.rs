@@ -1,16 +1,16 @@
 //! `plan` and `run --dry-run`: what a run would do.
 
 use crate::arguments::{Format, RunArguments, Selection};
-use crate::inspect;
+use crate::inspection;
 use crate::output::{self, count, counted, line, or_dash};
-use stride_common::config::Config;
-use stride_common::keys::ShownBounds;
-use stride_common::node::Node;
-use stride_common::range::Extent;
-use stride_common::run::Run;
-use stride_common::{Result, time};
-use stride_consumer::internal::rehearse;
-use stride_producer::cut::Cutter;
+use stride_base::keys::ShownBounds;
+use stride_base::{Result, time};
+use stride_config::Config;
+use stride_consumer::internal::try_chunk;
+use stride_model::part::Part;
+use stride_model::range::Extent;
+use stride_model::run::Run;
+use stride_process::Node;
 
 /// How many ranges the table shows at each end of a long plan.
 const SHOWN_AT_EACH_END: usize = 50;
@@ -19,32 +19,39 @@ fn draft(config: &Config, selection: &Selection) -> Result<Run> {
     selection.request().draft(config, &selection.job, config.job(&selection.job)?, time::now())
 }
 
-async fn cut(node: &Node, mut run: Run) -> Result<(Run, Vec<Extent>)> {
-    let cutter = Cutter::new(node, &run).await;
-    let (mut cutter, mut extents) =
-        (cutter.map_err(|error| node.config.locate(error, &["jobs", &run.name, "table"]))?, Vec::new());
-    while !cutter.is_finished() {
-        extents.extend(cutter.next_batch().await?);
+async fn cut(node: &Node, run: &Run) -> Result<(Part, Vec<Extent>)> {
+    if run.spec.rows.is_none() {
+        return Ok((Part::first(run), Extent::of_shards(run.spec.shard_count())));
     }
-    run.plan = cutter.plan().cloned();
-    run.chunks = extents.iter().map(|extent| extent.chunks().len() as i64).sum();
-    Ok((run, extents))
+    let (mut cutter, mut extents) = (inspection::cutter(node, run).await?, Vec::new());
+    loop {
+        let cuts = cutter.next_cuts().await?;
+        extents.extend(cuts.extents);
+        if cuts.is_last {
+            return Ok((Part { plan: Some(cuts.plan), ..Part::first(run) }, extents));
+        }
+    }
+}
+
+fn count_chunks(extents: &[Extent]) -> i64 {
+    extents.iter().map(|extent| extent.chunks().len() as i64).sum()
 }
 
 pub async fn plan(config: Config, selection: &Selection, format: Format) -> Result<()> {
     let run = draft(&config, selection)?;
-    let (run, extents) = cut(&*Node::new(config)?, run).await?;
+    let (part, extents) = cut(&*Node::new(config)?, &run).await?;
+    let chunks = count_chunks(&extents);
     let bounds = |extent: &Extent| ShownBounds::from(extent.bounds.as_ref());
     if format.json {
         return output::json(&extents.iter().map(bounds).collect::<Vec<_>>());
     }
-    line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(run.chunks, "chunk")));
-    if let Some(plan) = &run.plan {
+    line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(chunks, "chunk")));
+    if let Some(plan) = &part.plan {
         let key = plan.layout.key_names().join(", ");
         line(format!("split: {} of {key}, as {}", if plan.by_ids { "ids" } else { "rows" }, plan.reason));
         line(match plan.estimated_rows {
             Some(rows) => format!("rows: about {} in all, by the database's statistics", count(rows)),
-            None => format!("rows: about {} at most", count(run.chunks.unsigned_abs() * run.job.chunk_size())),
+            None => format!("rows: about {} at most", count(chunks.unsigned_abs() * run.spec.chunk_size)),
         });
     }
     let shown = |(number, _): &(usize, _)| *number < SHOWN_AT_EACH_END || number + SHOWN_AT_EACH_END >= extents.len();
@@ -55,8 +62,9 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
             None => if extent.nulls { "NULL" } else { "all" }.into(),
         };
         let ids = extent.step.and(extent.bounds.as_ref()).and_then(|bounds| bounds.ids());
-        let most = ids.map_or((chunks * run.job.chunk_size()).into(), |(first, last)| last - first + 1);
-        let rows = or_dash(extent.bounds.as_ref().map(|_| count(most / i128::from(run.job.shards.unwrap_or(1)))));
+        let most = ids.map_or((chunks * run.spec.chunk_size).into(), |(first, last)| last - first + 1);
+        let rows =
+            or_dash(extent.bounds.as_ref().map(|_| count(most / i128::from(run.spec.shard_count().unwrap_or(1)))));
         [number.to_string(), keys, or_dash(extent.shard), chunks.to_string(), rows]
     });
     output::table(["RANGE", "KEYS", "SHARD", "CHUNKS", "ROWS (ABOUT)"], rows);
@@ -68,29 +76,31 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
 
 pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
     let (run, node) = (draft(&config, &arguments.selection)?, Node::new(config)?);
-    stride_common::effect::inspect::check_rollback(&node.sources, &run.job).await?;
-    inspect::job(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
-    let (run, extents) = cut(&node, run).await?;
-    let trial = match extents.first().and_then(|extent| Some((extent, extent.chunks().into_iter().next()?))) {
-        Some((extent, span)) => rehearse(&node, &run, extent, &span).await?,
-        None => Default::default(),
-    };
-    let (rows, in_all) = (trial.rows * run.chunks, trial.took.mul_f64(run.chunks as f64));
+    stride_effect::inspect::check_rollback(&node.sources, &run.spec).await?;
+    inspection::hazards(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
+    let (part, extents) = cut(&node, &run).await?;
+    let (tried, took) =
+        match extents.first().and_then(|extent| Some((extent.shard, extent.chunks().into_iter().next()?))) {
+            Some((shard, span)) => try_chunk(&node.sources, &part, shard, span).await?,
+            None => Default::default(),
+        };
+    let chunks = count_chunks(&extents);
+    let (rows, in_all) = (tried * chunks, took.mul_f64(chunks as f64));
     // The last chunk is seldom full, and ids hold a row each at most.
     let ids =
-        run.plan.as_ref().filter(|plan| plan.layout.unique && !plan.nulls).and_then(|plan| plan.keys.as_ref()?.ids());
+        part.plan.as_ref().filter(|plan| plan.layout.unique && !plan.nulls).and_then(|plan| plan.keys.as_ref()?.ids());
     let most = ids.and_then(|(first, last)| i64::try_from(last - first + 1).ok());
-    let rows = most.filter(|_| trial.rows.unsigned_abs() <= run.job.chunk_size()).map_or(rows, |most| rows.min(most));
+    let rows = most.filter(|_| tried.unsigned_abs() <= run.spec.chunk_size).map_or(rows, |most| rows.min(most));
     if arguments.format.json {
         return output::json(&serde_json::json!({
-            "job": run.name, "rows": trial.rows, "seconds": trial.took.as_secs_f64(), "chunks": run.chunks,
+            "job": run.name, "rows": tried, "seconds": took.as_secs_f64(), "chunks": chunks,
             "estimated_rows": rows, "estimated_seconds": in_all.as_secs_f64(),
         }));
     }
-    line(format!("one chunk: {} in {}, rolled back", counted(trial.rows, "row"), output::duration(trial.took)));
-    let (chunks, rows, in_all) = (counted(run.chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
+    line(format!("one chunk: {} in {}, rolled back", counted(tried, "row"), output::duration(took)));
+    let (chunks, rows, in_all) = (counted(chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
     line(format!("estimate for {chunks}: {rows}, in {in_all} on one thread"));
-    if trial.calls_out {
+    if run.spec.work.code().is_some() {
         line("the job's command, URL or handler was not called, and is not in the estimate");
     }
     Ok(())

@@ -1,17 +1,18 @@
 //! `run` and `retry`.
 
+use super::control;
 use crate::arguments::{Format, RunArguments, Selection};
-use crate::{follow, inspect, output};
+use crate::{follow, inspection, output, stand_in};
 use std::sync::Arc;
-use stride_common::config::Config;
-use stride_common::job::Job;
-use stride_common::node::Node;
-use stride_common::queue::Kafka;
-use stride_common::run::{Run, RunId, State};
-use stride_common::{Error, Kind, Result, time};
+use stride_base::{Kind, Result, time};
+use stride_config::Config;
 use stride_consumer::Handlers;
+use stride_consumer::internal::{Consumer, Topology};
+use stride_effect::inspect::is_left_to_before;
+use stride_model::run::{Origin, Run, RunId, State};
+use stride_process::Node;
 use stride_producer::apply;
-use stride_producer::control::{self, Request};
+use stride_producer::control::Request;
 
 impl Selection {
     pub fn request(&self) -> Request {
@@ -20,34 +21,26 @@ impl Selection {
     }
 }
 
-/// Refuses a job that this process would have to run, and cannot.
-fn check_handlers(config: &Config, job: &Job, handlers: &Handlers) -> Result<()> {
-    if !config.allows_commands() && job.actions().any(|action| !action.command.is_empty()) {
-        let error = Error::usage("the job runs a command, and `allow_commands` is false", "remove that line");
-        return Err(config.locate(error, &["consumer", "allow_commands"]));
-    }
-    match job.actions().filter_map(|action| action.handler).find(|name| !stride_consumer::internal::has(handlers, name))
-    {
-        Some(name) => Err(Error::usage(
-            format!("this program has no handler {name:?}"),
-            "run the job with the program that passes it to `stride::main`",
-        )),
-        None => Ok(()),
-    }
+async fn check_able(node: &Arc<Node>, run: &Run, handlers: &Handlers) -> Result<()> {
+    let own = Consumer::new(node.clone(), handlers.clone(), Topology::StandIn(run.id), None)?.member;
+    stand_in::check_able(node, &own, run).await
+}
+
+/// Refuses a ledger that cannot be brought up to date. Any other failure is the leader's to report.
+async fn upgrade_ledger(node: &Node, run: &Run) -> Result<()> {
+    let Ok(ledger) = node.ledger(run.spec.ledger_source.as_deref()) else { return Ok(()) };
+    ledger.upgrade().await.or_else(|error| if error.kind == Kind::Usage { Err(error) } else { Ok(()) })
 }
 
 /// Fails for a mistake or a service out of reach. An error in the SQL itself is left for the run to report.
 async fn preflight(node: &Node, run: &Run) -> Result<()> {
-    match inspect::job(node, run).await {
+    match inspection::hazards(node, run).await {
         Ok(hazards) => hazards.iter().for_each(|hazard| tracing::warn!("{hazard}")),
-        // `before` may make what is missing.
-        Err(error) if error.kind == Kind::Missing && run.job.before.is_some() => {}
+        Err(error) if is_left_to_before(run, &error) => {}
         Err(error) if matches!(error.kind, Kind::Usage | Kind::Missing | Kind::Unreachable) => return Err(error),
         Err(_) => {}
     }
-    if let Some(kafka) = Kafka::new(&node.config)? {
-        kafka.ensure_topic(run.job.pool()).await?;
-    }
+    node.transport()?.prepare(&run.spec.placement.pool).await?;
     if let Some(redis) = &node.redis {
         redis.ping().await.unwrap_or_else(|error| tracing::warn!("{error}; the run goes on without Redis"));
     }
@@ -58,28 +51,29 @@ async fn finish(node: &Arc<Node>, id: RunId, format: Format, handlers: Handlers)
     let view = follow::to_rest(node, id, handlers).await?;
     output::run(&view, format.json)?;
     let at_limit =
-        view.state == State::Paused && view.run.chunk_limit.is_some_and(|limit| view.run.chunks_done >= limit);
+        view.state == State::Paused && view.run.chunk_limit.is_some_and(|limit| view.run.totals.chunks_done >= limit);
     Ok(u8::from(view.state != State::Succeeded && !at_limit))
 }
 
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
     let RunArguments { selection, format, detach, limit, new, .. } = arguments;
     let (name, request) = (&selection.job, Request { limit, new, ..selection.request() });
-    let job = config.job(name)?.clone();
-    if config.kafka.is_none() && !detach {
-        check_handlers(&config, &job, &handlers)?;
+    let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
+    let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
+    if !detach {
+        check_able(&node, &plain, &handlers).await?;
     }
-    let node = Node::open(config).await?;
     // An unfinished run has its own definition and parameters, which were checked when it began.
     let continues = !new && node.store.has_open_run(name).await?;
     if !continues {
-        match preflight(&node, &request.draft(&node.config, name, &job, time::now())?).await {
+        match preflight(&node, &request.draft(&node.config, name, &spec, time::now())?).await {
             Err(error) if detach && error.kind == Kind::Unreachable => tracing::warn!("{error}; the run will wait"),
             checked => checked?,
         }
     }
+    upgrade_ledger(&node, &plain).await?;
     apply::one(&node, name).await?;
-    let (run, is_new) = control::start(&node, name, &request).await?;
+    let (run, is_new) = control(&node).start(name, &request).await?;
     if !is_new {
         eprintln!("continuing run {}", run.id);
     }
@@ -90,13 +84,12 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
 }
 
 pub async fn retry(node: Arc<Node>, id: RunId, format: Format, handlers: Handlers) -> Result<u8> {
-    let name = node.store.run(id).await?.name;
-    if node.config.jobs.contains_key(&name) {
-        apply::one(&node, &name).await?;
+    let run = node.store.run(id).await?;
+    if node.config.jobs.contains_key(&run.name) {
+        apply::one(&node, &run.name).await?;
     }
-    if node.config.kafka.is_none() {
-        check_handlers(&node.config, &node.store.job(&name).await?.job, &handlers)?;
-    }
-    control::retry(&node, id).await?;
+    upgrade_ledger(&node, &run).await?;
+    check_able(&node, &Run { spec: node.store.job(&run.name).await?.spec, ..run }, &handlers).await?;
+    control(&node).retry(id).await?;
     finish(&node, id, format, handlers).await
 }

@@ -2,10 +2,10 @@
 
 use crate::arguments::Format;
 use crate::output::{self, line};
-use stride_common::node::Node;
-use stride_common::schedule::Cron;
-use stride_common::time::{self, parse_time};
-use stride_common::{Error, Result};
+use stride_base::time::{self, parse_time};
+use stride_base::{Error, Result};
+use stride_model::schedule::Cron;
+use stride_process::Node;
 use stride_producer::apply;
 
 const MAX_BACKFILL: usize = 10_000;
@@ -26,9 +26,9 @@ pub async fn backfill(node: &Node, name: &String, from: &str, to: &str, format: 
         apply::one(node, name).await?;
     }
     let stored = node.store.job(name).await?;
-    apply::check_params(&node.config, name, &stored.job)?;
-    let zone = stored.job.zone();
-    let (from, to, schedule) = (parse_time(from, zone)?, parse_time(to, zone)?, stored.schedule()?);
+    node.config.check_complete(name, &stored.spec)?;
+    let zone = stored.spec.zone();
+    let (from, to, schedule) = (parse_time(from, zone)?, parse_time(to, zone)?, stored.schedule());
     let times: Vec<_> = schedule.times(from - 1).take_while(|at| *at <= to).take(MAX_BACKFILL + 1).collect();
     if times.len() > MAX_BACKFILL {
         return Err(Error::usage(format!("the period holds more than {MAX_BACKFILL} runs"), "give a shorter one"));
@@ -38,15 +38,20 @@ pub async fn backfill(node: &Node, name: &String, from: &str, to: &str, format: 
         let help = "check the job's triggers, and that --from is before --to";
         return Err(Error::usage(format!("{name:?} has no schedule time from {from} to {to}"), help));
     }
-    let runs = node.store.backfill(name, &times).await?.into_iter().zip(times.into_iter().map(time::rfc3339));
+    let runs = node
+        .store
+        .backfill(name, &stride_process::local_actor(), &times)
+        .await?
+        .into_iter()
+        .zip(times.into_iter().map(time::rfc3339));
     if format.json {
         let runs = runs.map(|((id, new), at)| serde_json::json!({ "scheduled_at": at, "run": id, "queued": new }));
         return output::json(&runs.collect::<Vec<_>>());
     }
     let result = |new| if new { "queued" } else { "skipped: it has a run" }.to_owned();
     output::table(["SCHEDULED", "RUN", "RESULT"], runs.map(|((id, new), at)| [at, id.to_string(), result(new)]));
-    if node.config.kafka.is_none() {
-        eprintln!("`stride serve` does the queued runs");
+    if node.store.leader().await?.is_none() {
+        eprintln!("no producer is running; `stride serve` does the queued runs");
     }
     Ok(())
 }

@@ -2,10 +2,10 @@
 
 use crate::arguments::Format;
 use crate::output::{self, count, or_dash, table};
-use stride_common::Result;
-use stride_common::node::Node;
-use stride_common::run::RunId;
-use stride_common::store::MAX_RUNS_LISTED;
+use stride_base::Result;
+use stride_model::run::RunId;
+use stride_process::Node;
+use stride_store::MAX_RUNS_LISTED;
 
 pub async fn jobs(node: &Node, format: Format) -> Result<()> {
     let jobs = node.store.job_views().await?;
@@ -17,6 +17,9 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
     }
     let mut rows = Vec::new();
     for job in jobs {
+        if let Some(error) = &job.error {
+            eprintln!("{}: {}", job.name, output::plain(error));
+        }
         let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
         if job.triggers.is_empty() {
             rows.push([&job.name, "-", "-", job.state, "-", "-", &last].map(String::from));
@@ -61,9 +64,25 @@ pub async fn events(node: &Node, id: RunId, format: Format) -> Result<()> {
     }
     let rows = events.into_iter().map(|event| {
         let detail = event.detail.unwrap_or_default();
-        [event.at, event.event, or_dash(event.range), or_dash(event.attempt), or_dash(event.node), detail]
+        [
+            event.at,
+            event.event,
+            or_dash(event.range),
+            or_dash(event.attempt),
+            or_dash(event.node.or(event.actor)),
+            detail,
+        ]
     });
     table(["TIME", "EVENT", "RANGE", "ATTEMPT", "NODE", "DETAIL"], rows);
+    Ok(())
+}
+
+pub async fn skipped(node: &Node, id: RunId, offset: u32, limit: Option<u32>, format: Format) -> Result<()> {
+    let keys = node.store.skipped_keys(id, offset, limit.unwrap_or(u32::MAX)).await?;
+    if format.json {
+        return output::json(&keys);
+    }
+    table(["KEY", "ERROR"], keys.into_iter().map(|skipped| [skipped.key.to_string(), skipped.error]));
     Ok(())
 }
 

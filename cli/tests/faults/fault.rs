@@ -87,6 +87,11 @@ fn forge(message: &mut Value, random: &mut Rng) {
 }
 
 impl Fault {
+    pub fn needs_kafka(self) -> bool {
+        use Fault::*;
+        matches!(self, CrashKafka | DeleteTopic | CrashKafkaThenDeleteTopic | ReplayMessages | ForgeMessages)
+    }
+
     pub fn is_brief(self) -> bool {
         use Fault::*;
         matches!(

@@ -1,21 +1,24 @@
 //! The fault suite: seeded, overlapping faults on real servers, with a counter column as the judge.
 //!
 //! `STRIDE_FAULTS` sets how many are dealt, and `STRIDE_SEED` repeats an earlier deal.
+//! `STRIDE_KAFKA`, as 1 or 0, picks the transport.
 
 #[path = "../suite/harness/mod.rs"]
 mod harness;
 
 mod fault;
+mod jobs;
 mod operator;
 mod world;
 
 use fault::Fault;
 use harness::{Engine, wait_until};
+use jobs::Job;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use world::{JOBS, World};
+use world::World;
 
 /// The most faults that are dealt at one sign of progress, and the most that are in force at once.
 const BURST: usize = 5;
@@ -26,9 +29,9 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// Every kind at least once in each 50 cards. The rest are kinds that are soon over.
-fn deck(count: usize, random: &mut fastrand::Rng) -> Vec<Fault> {
-    let mut deck = Fault::ALL.repeat(count.div_ceil(50).max(1));
-    let brief = Fault::ALL.into_iter().filter(|fault| fault.is_brief()).cycle();
+fn deck(kinds: &[Fault], count: usize, random: &mut fastrand::Rng) -> Vec<Fault> {
+    let mut deck = kinds.repeat(count.div_ceil(50).max(1));
+    let brief = kinds.iter().copied().filter(|fault| fault.is_brief()).cycle();
     deck.extend(brief.take(count.saturating_sub(deck.len())));
     random.shuffle(&mut deck);
     deck
@@ -82,18 +85,21 @@ impl Drop for Closing<'_> {
     }
 }
 
-fn suffer(engine: Engine) {
+fn suffer(engine: Engine, has_kafka: bool) {
     // Each takes both cores, and the same ports.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
+    let has_kafka = setting("STRIDE_KAFKA").map_or(has_kafka, |flag| flag == 1);
+    let kinds: Vec<_> = Fault::ALL.into_iter().filter(|fault| has_kafka || !fault.needs_kafka()).collect();
     let count = setting("STRIDE_FAULTS");
     let seed = setting("STRIDE_SEED").unwrap_or(count.map_or(1, |_| fastrand::u64(..1_000_000)));
     println!("{engine:?}: STRIDE_SEED={seed}");
-    let (world, mut random, closing) = (World::new(engine), fastrand::Rng::with_seed(seed), AtomicBool::new(false));
-    let (deck, started) = (deck(count.unwrap_or(0) as usize, &mut random), Instant::now());
+    let (world, mut random, closing) =
+        (World::new(engine, has_kafka), fastrand::Rng::with_seed(seed), AtomicBool::new(false));
+    let (deck, started) = (deck(&kinds, count.unwrap_or(0) as usize, &mut random), Instant::now());
     let cards = deck.len();
     let dealt = std::thread::scope(|scope| {
-        let operators = JOBS.map(|job| {
+        let operators = Job::ALL.map(|job| {
             let (random, world, closing) = (random.fork(), &world, &closing);
             scope.spawn(move || operator::work(world, job, random, closing))
         });
@@ -101,16 +107,17 @@ fn suffer(engine: Engine) {
         deal(&world, deck, &mut random, || operators.iter().any(|operator| operator.is_finished()))
     });
     world.check_decoy();
+    jobs::judge_ticks(&world);
     println!("{engine:?}: STRIDE_SEED={seed}: {cards} faults in {} s: {dealt:#?}", started.elapsed().as_secs());
-    assert_eq!((dealt.len(), dealt.values().sum()), (Fault::ALL.len(), cards));
+    assert_eq!((dealt.len(), dealt.values().sum()), (kinds.len(), cards));
 }
 
 #[test]
 fn every_row_is_done_once_under_faults_on_postgres() {
-    suffer(Engine::Postgres);
+    suffer(Engine::Postgres, true);
 }
 
 #[test]
 fn every_row_is_done_once_under_faults_on_mysql() {
-    suffer(Engine::MySql);
+    suffer(Engine::MySql, false);
 }

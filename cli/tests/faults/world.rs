@@ -1,13 +1,11 @@
 //! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
 
 use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site, Started};
+use crate::jobs::{self, Job, ROWS};
+use serde_json::Value;
 use std::process::Command;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{LazyLock, Mutex, MutexGuard};
-
-/// SQL, a Rust handler and a command. Each counts in a table of its name.
-pub const JOBS: [&str; 3] = ["by_sql", "by_rust", "by_command"];
-pub const ROWS: i64 = 4_000;
 
 pub struct Member {
     program: (&'static str, &'static str),
@@ -33,20 +31,6 @@ pub struct World {
     pub main_servers: Started,
     pub source_servers: Started,
     watcher: Mutex<Option<Session>>,
-}
-
-fn file(engine: Engine) -> String {
-    let (sleep, nap) = (engine.sleep(0.3), engine.nap("by_sql", 0.3));
-    let read = |columns, table| format!("read = 'SELECT {columns} FROM {table}, ({sleep}) AS s WHERE {{chunk}}'");
-    format!(
-        "[consumer]\nthreads = 4\nallow_commands = true
-        [defaults]\nrange_size = 200\nchunk_size = 50
-        [jobs.by_sql]\ntable = 'by_sql'\nsql = ['UPDATE by_sql SET n = n + 1 WHERE {{chunk}}', '{nap}']
-        [jobs.by_rust]\ntable = 'by_rust'\nsplit = 'rows'\nhandler = 'count'\nwrite = {{}}\n{}
-        [jobs.by_command]\ntable = 'by_command'\ncommand = ['cat']\nwrite = {{}}\n{}",
-        read("id, n", "by_rust"),
-        read("id, n + 1 AS n", "by_command"),
-    )
 }
 
 /// What makes a process see a wrong time of day.
@@ -77,17 +61,23 @@ impl Member {
 }
 
 impl World {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(engine: Engine, has_kafka: bool) -> Self {
         let server = if engine == Engine::Postgres { "postgres" } else { "mysql" };
         let first = if engine == Engine::Postgres { 3 } else { 5 };
-        let main_servers = Services::private(first, &format!("{server} redis kafka"));
+        let main_servers =
+            Services::private(first, &format!("{server} redis{}", if has_kafka { " kafka" } else { "" }));
         let source_servers = Services::private(first + 1, server);
         let [source, decoy] = [(); 2].map(|()| Database::on(&source_servers, engine));
-        JOBS.iter().for_each(|table| [&source, &decoy].iter().for_each(|db| db.counters(table, ROWS)));
+        [&source, &decoy].into_iter().for_each(jobs::make_tables);
         let mut site = Site::cluster_on(&main_servers, engine);
         let head = site.head.replacen(&site.db.url, "${STORE}", 1).replacen(&site.db.url, "${SOURCE}", 1);
-        site.head = format!("max_clock_skew = 'off'\n{head}");
-        site.jobs(&file(engine));
+        site.head = format!("max_clock_skew = 'off'\n{head}[sources.other]\nurl = '${{STORE}}'\n");
+        if !has_kafka {
+            site.head =
+                site.head.replace(&format!("[kafka]\nbrokers = '{}'\npartitions = 6", main_servers.kafka()), "");
+        }
+        site.db.run("CREATE TABLE copies (id INT, run INT)");
+        site.jobs(&jobs::file(engine));
         let member = |program| {
             let (store, source) = (Proxy::before(&site.db.url), Proxy::before(&source.url));
             let process = Process::spawn(&mut command(&site, program, &store.url, &source.url)).ready();
@@ -101,6 +91,13 @@ impl World {
     /// A command as the operator runs it, with no proxy in the way.
     pub fn stride(&self, arguments: &str) -> Process {
         Process::spawn(&mut command(&self.site, ("stride", arguments), &self.site.db.url, &self.source.url))
+    }
+
+    /// A command's JSON. It has none while a database is away.
+    pub fn ask(&self, arguments: &str) -> Option<Value> {
+        let output = self.stride(&format!("{arguments} --json")).wait();
+        assert!(!output.has("panicked"), "{}", output.stderr);
+        serde_json::from_str(&output.stdout).ok()
     }
 
     /// A consumer whose source URL names the decoy.
@@ -120,7 +117,7 @@ impl World {
         }
         let mut watcher = self.watcher.lock().unwrap();
         let mut session = watcher.take().or_else(|| Session::open(&self.source.url).ok())?;
-        let sums = JOBS.map(|table| format!("(SELECT SUM(n) FROM {table})")).join(" + ");
+        let sums = Job::ALL.map(|job| format!("(SELECT SUM(n) FROM {})", job.name())).join(" + ");
         let commits = session.try_rows(&format!("SELECT {sums}")).ok()?.concat().pop();
         *watcher = Some(session);
         commits
@@ -137,6 +134,6 @@ impl World {
     }
 
     pub fn check_decoy(&self) {
-        JOBS.iter().for_each(|table| assert_eq!(self.decoy.tally(table), [(0, ROWS)]));
+        Job::ALL.iter().for_each(|job| assert_eq!(self.decoy.tally(&job.name()), [(0, ROWS)]));
     }
 }

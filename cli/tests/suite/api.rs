@@ -177,6 +177,7 @@ fn every_operation_answers_as_described(engine: Engine) {
     assert_eq!(api.ask(200, "GET /runs/1/ranges"), json!([{ "state": "done", "count": 10 }]));
     api.ask(201, "POST /jobs/lenient/runs");
     assert_eq!(api.reaches(3, "partial")["skipped"][0]["key"], "45");
+    assert_eq!(api.ask(200, "GET /runs/3/skipped"), site.json("skipped 3"));
 
     assert_eq!(api.ask(200, "GET /runs?job=count&limit=1"), json!([site.json("status 2")]));
     for (path, command) in [("jobs", "jobs"), ("runs", "runs"), ("runs/2/events", "events 2"), ("nodes", "nodes")] {

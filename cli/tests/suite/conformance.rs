@@ -54,13 +54,16 @@ fn a_run_does_each_row_once_and_is_shown_until_it_is_pruned(mut site: Site) {
     assert_eq!(events.last().unwrap()["event"], "succeeded");
     site.stride("check").ok().says("store: ready").says("ledger in main: ready");
 
-    site.db.run("INSERT INTO stride_gates VALUES ('sealed long ago', 'other', 'other', 1, 0, 1, 0, 1)");
+    site.db.run("INSERT INTO stride_gates VALUES ('sealed long ago', 'other', 'other', 1, 0, 1, 0, 1, NULL, NULL)");
     site.head = site.head.replace("'30d'", "'500ms'");
     site.jobs(COUNT);
     let _server = site.serve();
     wait_until("the run is pruned", || site.list("runs").is_empty());
     assert_eq!(site.db.number("SELECT COUNT(*) FROM stride_ledger"), 0);
-    assert_eq!(site.db.run("SELECT job, epoch FROM stride_gates"), [["count", &i64::MAX.to_string()]]);
+    assert_eq!(
+        site.db.run("SELECT job, epoch FROM stride_gates WHERE run_uuid <> 'version'"),
+        [["count", &i64::MAX.to_string()]]
+    );
     site.stride("events 1").exits(2);
 }
 

@@ -4,7 +4,7 @@ use crate::cluster::prometheus;
 use crate::harness::{Engine, Services, Site, get, wait_for, wait_until};
 use serde_json::Value;
 use std::path::Path;
-use stride_common::config::Config;
+use stride_config::Config;
 
 #[test]
 fn the_compose_files_job_runs_over_its_sample_table() {

@@ -324,7 +324,7 @@ fn old_runs_leave_the_store_and_the_ledger_and_a_paused_one_stays() {
     site.stride("run count").ok();
     assert_eq!(site.json("run count --limit 1")["state"], "paused");
     wait_until("the first run is pruned", || site.list("runs").len() == 1);
-    assert_eq!(site.db.number("SELECT COUNT(*) FROM stride_ledger"), 1);
+    assert_eq!(site.db.number("SELECT COUNT(*) FROM stride_ledger WHERE range_no >= 0"), 1);
     for table in ["events", "ranges"] {
         assert_eq!(
             site.db.number(&format!("SELECT COUNT(*) FROM stride_{}_{table} WHERE run_id = 1", site.namespace)),

@@ -2,12 +2,13 @@
 
 use crate::harness::{Engine, RUNTIME, Site};
 use fastrand::Rng;
-use stride_common::config::Config;
-use stride_common::db::Session;
-use stride_common::node::Node;
-use stride_common::run::{Origin, Run};
-use stride_common::table::{Scope, Selection};
+use stride_config::Config;
+use stride_db::Session;
+use stride_model::part::Part;
+use stride_model::run::{Origin, Run};
+use stride_process::Node;
 use stride_producer::cut::Cutter;
+use stride_table::{Scope, Selection};
 
 /// A column's type, and a maker of its literals.
 type Column = (&'static str, fn(&mut Rng) -> String);
@@ -160,13 +161,16 @@ fn explain(site: &Site, how: Option<&str>, pick: impl Fn(usize) -> Vec<usize>) -
     let plans = RUNTIME.block_on(async {
         let node = Node::new(Config::load(&site.path().join("stride.toml"))?)?;
         let run = Run::draft("count", node.config.job("count")?.clone(), Origin::Manual, 0);
-        let (mut cutter, mut chunks, mut plans) = (Cutter::new(&node, &run).await?, Vec::new(), Vec::new());
-        while !cutter.is_finished() {
-            chunks.extend(cutter.next_batch().await?.iter().flat_map(|extent| extent.chunks()));
+        let (mut part, mut chunks, mut plans) = (Part::first(&run), Vec::new(), Vec::new());
+        let mut cutter = Cutter::new(&node.sources, &part, &[]).await?;
+        while part.plan.is_none() {
+            let cuts = cutter.next_cuts().await?;
+            chunks.extend(cuts.extents.iter().flat_map(|extent| extent.chunks()));
+            part.plan = cuts.is_last.then_some(cuts.plan);
         }
-        let mut tx = node.sources.named("main")?.begin(Session { writes: true, ..run.reading() }).await?;
-        let scope = Scope::new(&mut tx, &run, cutter.plan().map(|plan| &plan.layout)).await?;
-        let template = scope.template(&mut tx, &run.job.action().sql[0]).await?;
+        let mut tx = node.sources.named("main")?.begin(Session { writes: true, ..part.reading() }).await?;
+        let scope = Scope::of(&mut tx, &part).await?;
+        let template = scope.template(&mut tx, &run.spec.work.statements()[0]).await?;
         for at in pick(chunks.len()) {
             let statement = scope.render(&tx, &template, Selection::Span(&chunks[at]))?;
             let plan = tx.fetch(statement.prefixed(how.unwrap_or(tx.syntax().explain))).await?;
@@ -174,7 +178,7 @@ fn explain(site: &Site, how: Option<&str>, pick: impl Fn(usize) -> Vec<usize>) -
             plans.push(cells.iter().filter_map(|cell| cell.text()).collect::<Vec<_>>().join(" | "));
         }
         tx.rollback().await;
-        Ok::<_, stride_common::Error>(plans)
+        Ok::<_, stride_base::Error>(plans)
     });
     plans.unwrap()
 }

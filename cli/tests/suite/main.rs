@@ -2,6 +2,7 @@
 
 mod browser;
 mod harness;
+mod rig;
 
 mod api;
 mod check;
@@ -11,9 +12,11 @@ mod controls;
 mod cutting;
 mod dashboard;
 mod deploy;
+mod duties;
 mod embedded;
 mod examples;
 mod failures;
+mod guide;
 mod handlers;
 mod keys;
 mod leaks;
@@ -26,7 +29,9 @@ mod secured;
 mod servers;
 mod sessions;
 mod shards;
+mod store;
 mod stored;
 mod traps;
 mod values;
+mod without_kafka;
 mod writing;

@@ -4,7 +4,7 @@ use crate::harness::{Engine, Output, Process, Site, mock, program, wait_for, wai
 use serde_json::{Value, json};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use stride_common::time::{Millis, now, parse_time, rfc3339};
+use stride_base::time::{Millis, now, parse_time, rfc3339};
 
 const EACH_SECOND: &str = "cron = '* * * * * ?'";
 
@@ -14,7 +14,7 @@ fn job(name: &str, keys: &str) -> String {
 }
 
 fn millis(time: &Value) -> Millis {
-    parse_time(time.as_str().unwrap(), stride_common::time::Zone::utc()).unwrap()
+    parse_time(time.as_str().unwrap(), stride_base::time::Zone::utc()).unwrap()
 }
 
 /// Oldest first.

@@ -1,21 +1,26 @@
 //! Stores and ledgers as earlier releases wrote them. The files in `tests/stored` never change.
 
-use crate::harness::{Engine, Process, Site};
+use crate::harness::{Engine, Output, Process, Site};
 use serde_json::json;
 use std::path::Path;
 
+fn restored(folder: &str, engine: Engine) -> Site {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(folder);
+    let (site, read) = (Site::embedded(engine), |name: &str| std::fs::read_to_string(folder.join(name)).unwrap());
+    site.db.run(&read(&format!("{engine:?}.sql").to_lowercase()));
+    site.write("stride.toml", &read("stride.toml"));
+    site
+}
+
+fn stride(site: &Site, arguments: &str) -> Output {
+    Process::spawn(site.command("stride", &format!("{arguments} --json")).env("DATABASE_URL", &site.db.url)).wait()
+}
+
 #[test]
 fn the_first_format_opens_and_its_unfinished_runs_go_on_exactly_once() {
-    let format = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1");
-    let read = |name: &str| std::fs::read_to_string(format.join(name)).unwrap();
     for engine in Engine::ALL {
-        let site = Site::embedded(engine);
-        site.db.run(&read(&format!("{engine:?}.sql").to_lowercase()));
-        site.write("stride.toml", &read("stride.toml"));
-        let stride = |arguments: &str| {
-            let mut command = site.command("stride", &format!("{arguments} --json"));
-            Process::spawn(command.env("DATABASE_URL", &site.db.url)).wait()
-        };
+        let site = restored("1", engine);
+        let stride = |arguments: &str| stride(&site, arguments);
         let (paused, partial) = (stride("status 1").json(), stride("status 2").json());
         assert_eq!((&paused["state"], &paused["rows"]), (&json!("paused"), &json!(12)), "{engine:?}");
         assert_eq!((&partial["state"], &partial["skipped"][0]["key"]), (&json!("partial"), &json!("k07")));
@@ -30,4 +35,44 @@ fn the_first_format_opens_and_its_unfinished_runs_go_on_exactly_once() {
         assert_eq!([site.db.tally("counters"), site.db.tally("named")], [[(1, 20)], [(1, 10)]]);
         assert_eq!(stride("run by_ids").ok().json()["id"], 3);
     }
+}
+
+#[test]
+fn the_first_formats_failed_after_killed_run_and_single_key_go_on_and_its_processes_commit_no_more() {
+    for engine in Engine::ALL {
+        let site = restored("1/steps", engine);
+        // What each piece and each pass of that release reads.
+        let old_reads = ["SELECT skipped FROM stride_gates", "SELECT plan FROM stride_runs"];
+        old_reads.iter().for_each(|sql| assert!(!site.db.run(sql).is_empty()));
+        assert_eq!(stride(&site, "status 1").json()["failures"][0]["range"], -2, "{engine:?}");
+
+        site.db.run("UPDATE switches SET is_on = 1");
+        assert_eq!(stride(&site, "retry 1").ok().json()["rows"], 20);
+        assert_eq!(site.db.run("SELECT step, total FROM steps ORDER BY step"), [["after", "20"], ["before", "0"]]);
+        assert_eq!(stride(&site, "run killed").ok().json()["id"], 2);
+        assert_eq!(stride(&site, "run single --key 7").ok().json()["id"], 3);
+        let tallies = ["stepped", "killed", "single"].map(|table| site.db.tally(table));
+        assert_eq!(tallies, [vec![(1, 20)], vec![(1, 20)], vec![(0, 19), (1, 1)]]);
+        old_reads.iter().for_each(|sql| assert!(site.db.session().try_rows(sql).is_err()));
+    }
+}
+
+#[test]
+fn an_account_that_may_not_alter_an_older_ledger_is_given_the_ddl_and_refused() {
+    let site = restored("1", Engine::Postgres);
+    stride(&site, "jobs").ok();
+    let user = &site.db.name;
+    site.db.run(&format!(
+        "CREATE ROLE {user} LOGIN PASSWORD 'limited-account'; GRANT ALL ON ALL TABLES IN SCHEMA public TO {user}"
+    ));
+    let url = site.db.url.replace("stride:stride-local", &format!("{user}:limited-account"));
+    let limited = |arguments| Process::spawn(site.command("stride", arguments).env("DATABASE_URL", &url)).wait();
+    limited("run by_ids").exits(2).says("ALTER TABLE stride_gates RENAME COLUMN skipped TO skipped_count;");
+    assert_eq!(stride(&site, "status 1").json()["state"], "paused");
+
+    let printed = limited("check").exits(2).stdout;
+    site.db.run(&printed.lines().filter(|line| line.ends_with(';')).collect::<String>());
+    limited("run by_ids").ok();
+    assert_eq!(site.db.tally("counters"), [(1, 20)]);
+    site.db.run(&format!("DROP OWNED BY {user}; DROP ROLE {user}"));
 }

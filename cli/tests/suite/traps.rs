@@ -1,17 +1,18 @@
 //! Ways in which databases, Redis, drivers and poolers break a promise without an error.
 
 use crate::harness::{DEADLINE, Database, Engine, Fate, Point, Proxy, RUNTIME, Services, Site, wait_for, wait_until};
+use crate::rig::{JOB, on_each_engine};
 use futures_util::future::try_join_all;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use stride_common::config::Config;
-use stride_common::db::{Address, Db, Session, Tag, Value};
-use stride_common::ledger::{self, Entry, Place};
-use stride_common::node::Node;
-use stride_common::time::Period;
-use stride_common::{Kind, args};
+use stride_base::Kind;
+use stride_base::time::Period;
+use stride_config::Config;
+use stride_db::args;
+use stride_db::{Address, Db, Session, Tag, Value};
+use stride_process::Node;
 use uuid::Uuid;
 
 const MINUTES: Duration = Duration::from_secs(600);
@@ -147,18 +148,13 @@ fn work_dropped_at_any_moment_leaves_no_transaction_in_the_pool() {
 
 #[test]
 fn a_ledger_entry_is_taken_once_though_an_idle_upsert_reports_a_row() {
-    for (_database, db) in Engine::ALL.map(counters) {
-        RUNTIME.block_on(async {
-            let (mut tx, place) = (db.begin(PATIENT).await.unwrap(), Place { run: Uuid::new_v4(), range: 0, chunk: 0 });
-            tx.script(&ledger::ddl(db.engine()).join(";")).await.unwrap();
-            ledger::take(&mut tx, place, &Entry::default()).await.unwrap();
-            let again = async {
-                ledger::take(&mut tx, place, &Entry::default()).await?;
-                tx.commit().await
-            };
-            assert_eq!(again.await.unwrap_err().kind, Kind::Contention);
-        });
-    }
+    on_each_engine(JOB, |rig| {
+        rig.start("j");
+        rig.take_all();
+        let granted = rig.claim().remove(0);
+        let commits = [(); 2].map(|()| RUNTIME.block_on(rig.commit(&granted, 0, &[])).map_err(|error| error.kind));
+        assert_eq!(commits, [Ok(()), Err(Kind::Contention)]);
+    });
 }
 
 #[test]
@@ -290,7 +286,7 @@ fn behind_pgbouncer_each_client_gets_its_own_results() {
             assert_eq!(sum, number * 1_000 + round);
             tx.commit().await?;
         }
-        stride_common::Result::<()>::Ok(())
+        stride_base::Result::<()>::Ok(())
     };
     RUNTIME.block_on(try_join_all((0..12).map(client))).unwrap();
 }

@@ -86,7 +86,7 @@ fn a_write_to_another_database_keeps_its_ledger_there_and_resumes_without_repeat
         assert_eq!(counter(&site, "run count --limit 3 --json").ok().json()["rows"], 300);
         counter(&site, "run count").ok();
         assert_eq!(other.run("SELECT COUNT(*), COUNT(DISTINCT id), SUM(n) FROM log"), [["1000"; 3]]);
-        assert_eq!(other.number("SELECT COUNT(*) FROM stride_ledger"), 10);
+        assert_eq!(other.number("SELECT COUNT(*) FROM stride_ledger WHERE range_no >= 0"), 10);
         assert!(site.db.session().try_rows("SELECT 1 FROM stride_ledger").is_err());
     }
 }

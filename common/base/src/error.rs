@@ -2,7 +2,7 @@
 
 use crate::secret;
 use std::fmt::Display;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -133,22 +133,4 @@ pub fn tail(said: &[u8]) -> String {
     // Masked first, since the cut may fall inside a secret.
     let said = secret::mask(&String::from_utf8_lossy(&said[said.len().saturating_sub(64 << 10)..]));
     said[said.ceil_char_boundary(said.len().saturating_sub(1_500))..].trim().into()
-}
-
-/// A jittered pause that doubles with each try, up to `longest`.
-pub fn back_off(first: Duration, tries: u32, longest: Duration) -> Duration {
-    first.saturating_mul(1 << tries.min(20)).min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)
-}
-
-/// Repeats a transaction that lost to another, for up to half a minute.
-pub async fn despite_contention<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    let started = Instant::now();
-    let mut tries = 0;
-    loop {
-        match attempt().await {
-            Err(error) if error.kind.is_contention() && started.elapsed().as_secs() < 30 => tries += 1,
-            result => return result,
-        }
-        tokio::time::sleep(back_off(Duration::from_millis(10), tries, Duration::from_millis(500))).await;
-    }
 }

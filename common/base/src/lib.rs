@@ -1,5 +1,6 @@
 //! What every layer of Stride uses: errors, secrets, times and keys.
 
+pub mod back_off;
 mod engine;
 pub mod error;
 pub mod keys;

@@ -9,13 +9,15 @@ use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use stride_base::error::suggest;
 use stride_base::time::{Period, SessionZone};
 use stride_base::{Engine, List, Setting};
 use stride_base::{Error, Kind, Result};
 use stride_db::Address;
-use stride_model::job::{Job, Mistake, check_name};
+use stride_model::job::Job;
 use stride_model::schedule::Calendar;
+use stride_model::spec::{AtKey, Mistake, Spec, check_name};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_THREADS: usize = 1_000;
@@ -33,7 +35,10 @@ pub struct Config {
     pub consumer: ConsumerConfig,
     pub api: ApiConfig,
     pub sources: BTreeMap<String, SourceConfig>,
-    pub jobs: BTreeMap<String, Job>,
+    #[serde(rename = "jobs")]
+    given_jobs: BTreeMap<String, Job>,
+    #[serde(skip)]
+    pub jobs: BTreeMap<String, Arc<Spec>>,
     // These two are read so that their mistakes are found. Jobs hold what they use of them.
     #[serde(rename = "defaults")]
     _defaults: Job,
@@ -56,6 +61,7 @@ impl Default for Config {
             consumer: ConsumerConfig::default(),
             api: ApiConfig::default(),
             sources: BTreeMap::new(),
+            given_jobs: BTreeMap::new(),
             jobs: BTreeMap::new(),
             _defaults: Job::default(),
             _calendars: BTreeMap::new(),
@@ -73,7 +79,7 @@ fn period_or_off<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Per
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
-    url: Option<Setting>,
+    pub url: Option<Setting>,
     pub keep: Period,
 }
 
@@ -119,8 +125,8 @@ pub struct KafkaConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct ConsumerConfig {
     pub threads: usize,
-    pub pool: String,
-    allow_commands: Option<bool>,
+    pub pool: Option<String>,
+    pub allow_commands: Option<bool>,
     /// Patterns of the variables that stored jobs may name, besides those that this file names.
     variables: List,
     /// How long the pieces under way may take after SIGTERM.
@@ -131,11 +137,17 @@ impl Default for ConsumerConfig {
     fn default() -> Self {
         Self {
             threads: 10,
-            pool: "default".into(),
+            pool: None,
             allow_commands: None,
             variables: List::default(),
             grace: Period::from_millis(25_000),
         }
+    }
+}
+
+impl ConsumerConfig {
+    pub fn pool(&self) -> &str {
+        self.pool.as_deref().unwrap_or("default")
     }
 }
 
@@ -177,11 +189,10 @@ impl Config {
         let config = Document::parse(&path.display().to_string(), &text)?.read()?;
         let mut config = Self { path: path.into(), text, ..config };
         config.check_sections()?;
-        let mut jobs = std::mem::take(&mut config.jobs);
-        for (name, job) in &mut jobs {
-            config.check_job(name, job).map_err(|mistake| config.blame(name, mistake))?;
+        for (name, job) in std::mem::take(&mut config.given_jobs) {
+            let spec = config.compile(&name, job).map_err(|mistake| config.blame(&name, mistake))?;
+            config.jobs.insert(name, spec.into());
         }
-        let config = Self { jobs, ..config };
         config.register_secrets();
         Ok(config)
     }
@@ -201,7 +212,7 @@ impl Config {
     fn check_sections(&self) -> Result<()> {
         let wrong = |path: &[&str], message: &str, help| Err(self.locate(Error::usage(message, help), path));
         check_name("namespace", &self.namespace).map_err(|error| self.locate(error, &["namespace"]))?;
-        check_name("pool", &self.consumer.pool).map_err(|error| self.locate(error, &["consumer", "pool"]))?;
+        check_name("pool", self.consumer.pool()).map_err(|error| self.locate(error, &["consumer", "pool"]))?;
         if !(1..=MAX_THREADS).contains(&self.consumer.threads) {
             return wrong(&["consumer", "threads"], "`threads` must be from 1 to 1000", "add consumers to go faster");
         }
@@ -228,43 +239,51 @@ impl Config {
         }
     }
 
-    fn check_job(&self, name: &str, job: &mut Job) -> Result<(), Mistake> {
+    fn only_source(&self) -> Result<&str> {
+        match self.sources.keys().map(String::as_str).collect::<Vec<_>>().as_slice() {
+            [only] => Ok(only),
+            [] => Err(Error::usage("there is no database", "add [sources.NAME] with a `url`")),
+            names => Err(Error::usage(
+                "there is more than one source",
+                format!("add `source`, one of: {}", names.join(", ")),
+            )),
+        }
+    }
+
+    fn compile(&self, name: &str, mut job: Job) -> Result<Spec, Mistake> {
         let length = name.chars().count();
         if name.parse::<i128>().is_ok() || !(1..=MAX_NAME_CHARS).contains(&length) || name.contains(char::is_control) {
             let help = "use 1 to 128 printable characters; a number would be taken for a run's";
             return Err(Mistake("", Error::usage("this cannot name a job", help)));
         }
-        let needs_source = job.table.is_some()
-            || job.max_replica_lag.is_some()
-            || job.actions().any(|action| !action.sql.is_empty())
-            || job.write.as_ref().is_some_and(|write| write.source.is_none())
-            || job.pause_when.as_ref().is_some_and(|condition| condition.source.is_none());
-        if needs_source && job.source.is_none() {
-            let names: Vec<_> = self.sources.keys().cloned().collect();
-            job.source = Some(match names.as_slice() {
-                [only] => only.clone(),
-                [] => return Err(Mistake("", Error::usage("there is no database", "add [sources.NAME] with a `url`"))),
-                _ => {
-                    let help = format!("add `source`, one of: {}", names.join(", "));
-                    return Err(Mistake("", Error::usage("there is more than one source", help)));
-                }
-            });
+        if job.lacks_source() {
+            job.set_source(self.only_source().at("")?);
         }
-        let watched = job.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
-        for (key, source) in [("source", job.source.as_deref()), ("write", job.write_source()), ("pause_when", watched)]
+        let spec = Spec::compile(job)?;
+        let watched = spec.limits.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
+        for (key, source) in
+            [("source", spec.source.as_deref()), ("write", spec.write_source()), ("pause_when", watched)]
         {
-            source.map(|source| self.source(source)).transpose().map_err(|error| Mistake(key, error))?;
+            source.map(|source| self.source(source)).transpose().at(key)?;
         }
-        job.validate(self.engine_of(job))
+        spec.check_new()?;
+        self.engine_of(&spec).map_or(Ok(()), |engine| spec.check_sql(engine))?;
+        Ok(spec)
     }
 
     /// The engine of the job's source, if this process can read its URL.
-    pub fn engine_of(&self, job: &Job) -> Option<Engine> {
-        let url = self.source(job.source.as_deref()?).ok()?.url.expand().ok()?;
+    pub fn engine_of(&self, spec: &Spec) -> Option<Engine> {
+        let url = self.source(spec.source.as_deref()?).ok()?.url.expand().ok()?;
         Engine::of_url(&url).ok()
     }
 
-    pub fn job(&self, name: &str) -> Result<&Job> {
+    /// Checks that a job's SQL is sound and has all its parameters, as far as this process knows its engine.
+    pub fn check_complete(&self, name: &str, spec: &Spec) -> Result<()> {
+        let checked = self.engine_of(spec).map_or(Ok(()), |engine| spec.check_complete(engine));
+        checked.map_err(|mistake| self.blame(name, mistake))
+    }
+
+    pub fn job(&self, name: &str) -> Result<&Arc<Spec>> {
         self.jobs.get(name).ok_or_else(|| {
             let help = suggest(name, self.jobs.keys().map(String::as_str));
             Kind::Missing.error(format!("{} has no job {name:?}", self.path.display())).help(help)
@@ -309,11 +328,6 @@ impl Config {
         let default = Setting::from("sqlite://.stride/state.db".to_owned());
         let address = self.address("the store".into(), self.store.url.as_ref().unwrap_or(&default), &["store", "url"]);
         address.map(Address::owned_by_stride)
-    }
-
-    /// Whether this process runs `command` jobs. In a cluster they come from others' files too, so it must be told to.
-    pub fn allows_commands(&self) -> bool {
-        self.consumer.allow_commands.unwrap_or(self.kafka.is_none())
     }
 
     /// Where relative paths in the file start.

@@ -44,7 +44,7 @@ impl Config {
         self.urls().flat_map(Setting::expand).for_each(|url| secret::register_url(&url));
         self.tokens().flat_map(Setting::expand).for_each(|token| secret::register(&token));
         let settings = self.jobs.values().flat_map(|job| job.settings());
-        settings.for_each(|setting| setting.register_secrets());
+        settings.for_each(Setting::register_secrets);
     }
 
     fn names_variable(&self, name: &str) -> bool {
@@ -52,7 +52,7 @@ impl Config {
         let properties = self.kafka.iter().flat_map(|kafka| kafka.properties.values());
         self.consumer.variables.iter().any(|pattern| WildMatch::new(pattern).matches(name))
             || self.urls().chain(properties).chain(&self.api.token).any(is_in)
-            || self.jobs.values().any(|job| job.settings().iter().any(is_in))
+            || self.jobs.values().any(|job| job.settings().any(is_in))
     }
 
     /// Fills in a setting of a stored job. Whoever stored it must not be able to read this process's whole environment.

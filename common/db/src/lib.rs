@@ -20,6 +20,6 @@ pub use row::Row;
 pub use rows::{MAX_CHUNK_BYTES, MAX_ROW_BYTES, Rows};
 pub use session::{Isolation, Session, Settings, Tag};
 pub use statement::{Argument, Statement};
-pub use syntax::Syntax;
+pub use syntax::{BATCH, Syntax, list, marks};
 pub use tx::Tx;
 pub use value::Value;

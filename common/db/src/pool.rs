@@ -1,7 +1,7 @@
 //! A database, and its pool of connections.
 
 use crate::driver::Connection;
-use crate::{Address, Row, Session, Tag, Tx, args};
+use crate::{Address, BATCH, Row, Session, Tag, Tx, args};
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleResult};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,8 +13,6 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-const SESSIONS_IN_A_QUERY: usize = 200;
 
 struct Connector(Address);
 
@@ -58,7 +56,7 @@ impl Lent {
         &mut self.connection
     }
 
-    pub fn is_reused(&self) -> bool {
+    pub(crate) fn is_reused(&self) -> bool {
         Object::metrics(&self.connection).recycle_count > 0
     }
 
@@ -121,6 +119,16 @@ impl Db {
         Tx::begin(self, session).await
     }
 
+    /// Runs one statement that makes or changes one of Stride's tables. Another process may have done so already.
+    pub async fn define(&self, sql: &str, if_done: Kind) -> Result<()> {
+        let mut tx = self.begin(Session::OWN_BULK).await?;
+        match tx.script(sql).await {
+            Ok(_) => tx.commit().await,
+            Err(error) if error.kind == if_done => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Ends the sessions of a run, or with `but`, those of other attempts at one range. A failure is only logged,
     /// since the gate and the ledger keep those sessions from committing.
     pub async fn end_sessions(&self, run: Uuid, but: Option<Tag>) {
@@ -153,7 +161,7 @@ async fn tagged_sessions(tx: &mut Tx, whose: &str, spared: &str) -> Result<Vec<i
     let listed = tx.script("SET SESSION character_set_results = binary; SHOW PROCESSLIST").await?.values;
     let ids = listed.into_iter().map(|row| Ok(format!("SELECT {} AS id", Row::new(row).int()?)));
     let mut tagged = Vec::new();
-    for ids in ids.collect::<Result<Vec<_>>>()?.chunks(SESSIONS_IN_A_QUERY) {
+    for ids in ids.collect::<Result<Vec<_>>>()?.chunks(BATCH) {
         let sql = format!(
             "SELECT id FROM ({}) AS listed
              WHERE IS_USED_LOCK(CONCAT(?, id)) IS NOT NULL AND IS_USED_LOCK(CONCAT(?, id)) IS NULL",

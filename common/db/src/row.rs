@@ -1,20 +1,34 @@
-//! A row of one of Stride's own queries, read from left to right. A value that is absent or unfit is an error.
+//! A row of one of Stride's own queries, read from left to right or by name. A value that is absent or unfit is an error.
 
 use crate::Value;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
+use std::sync::Arc;
 use stride_base::{Error, Kind, Result};
 
 #[derive(Debug)]
 pub struct Row {
-    values: std::vec::IntoIter<Value>,
-    /// How many values have been read.
+    names: Arc<[String]>,
+    values: Vec<Value>,
+    /// That of the next value to be read.
     position: usize,
 }
 
 impl Row {
     pub fn new(values: Vec<Value>) -> Self {
-        Self { values: values.into_iter(), position: 0 }
+        Self::named(Arc::default(), values)
+    }
+
+    pub(crate) fn named(names: Arc<[String]>, values: Vec<Value>) -> Self {
+        Self { names, values, position: 0 }
+    }
+
+    /// Moves to the column of this name, which is then read once.
+    pub fn column(&mut self, name: &str) -> Result<&mut Self> {
+        let mut positions = (self.position..self.names.len()).chain(0..self.names.len());
+        let missing = || Kind::Failed.error(format!("one of Stride's own queries has no column {name}"));
+        self.position = positions.find(|at| self.names[*at] == name).ok_or_else(missing)?;
+        Ok(self)
     }
 
     fn unfit(&self, why: &str) -> Error {
@@ -22,8 +36,9 @@ impl Row {
     }
 
     fn next(&mut self) -> Result<Value> {
+        let value = self.values.get_mut(self.position).map(|value| std::mem::replace(value, Value::Null));
         self.position += 1;
-        self.values.next().ok_or_else(|| self.unfit("is missing"))
+        value.ok_or_else(|| self.unfit("is missing"))
     }
 
     pub fn maybe_text(&mut self) -> Result<Option<String>> {

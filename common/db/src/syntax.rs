@@ -85,3 +85,17 @@ impl Syntax {
         spelt
     }
 }
+
+/// The most rows that one of Stride's own statements names, well inside every engine's limits on parameters and nesting.
+pub const BATCH: usize = 200;
+
+/// Items between commas, for IN or VALUES. With none it is NULL, which nothing equals.
+pub fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    let list = items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if list.is_empty() { "NULL".into() } else { list }
+}
+
+/// A list of so many placeholders.
+pub fn marks(count: usize) -> String {
+    list(std::iter::repeat_n('?', count))
+}

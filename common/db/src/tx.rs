@@ -5,7 +5,8 @@
 
 use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, ZoneSamples};
 use crate::pool::{CONNECT_TIMEOUT, Lent};
-use crate::{Db, MAX_CHUNK_BYTES, Row, Rows, Session, Statement, Syntax, Value};
+use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Statement, Syntax, Value, list, marks};
+use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{Period, Zone};
 use stride_base::{Engine, Error, Kind, Result};
@@ -319,6 +320,15 @@ impl Tx {
         unless_one.filter(|_| met != 1).map_or(Ok(()), Err)
     }
 
+    /// Inserts rows, some hundreds to a statement. `head` ends before VALUES, and `tail` follows the rows.
+    pub async fn insert(&mut self, head: &str, rows: &[Vec<Value>], tail: &str) -> Result<()> {
+        for rows in rows.chunks(BATCH) {
+            let tuples = list(rows.iter().map(|row| format!("({})", marks(row.len()))));
+            self.defer(&format!("{head} VALUES {tuples}{tail}"), rows.concat(), None).await?;
+        }
+        Ok(())
+    }
+
     pub async fn query(&mut self, sql: &str, args: Vec<Value>) -> Result<Vec<Row>> {
         let statement = self.own(sql, args)?;
         let outcome = if !self.joins(&statement) {
@@ -330,7 +340,8 @@ impl Tx {
         } else {
             self.send(&[&statement.sql]).await?
         };
-        Ok(outcome.rows.values.into_iter().map(Row::new).collect())
+        let names: Arc<[String]> = outcome.rows.columns.into();
+        Ok(outcome.rows.values.into_iter().map(|values| Row::named(names.clone(), values)).collect())
     }
 
     pub async fn first(&mut self, sql: &str, args: Vec<Value>) -> Result<Option<Row>> {

@@ -65,7 +65,7 @@ impl Value {
         })
     }
 
-    pub fn write_json(&self, to: &mut Vec<u8>) -> serde_json::Result<()> {
+    pub(crate) fn write_json(&self, to: &mut Vec<u8>) -> serde_json::Result<()> {
         match self {
             Self::Bool(flag) => serde_json::to_writer(to, flag),
             Self::Int(number) => serde_json::to_writer(to, number),

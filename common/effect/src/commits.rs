@@ -51,7 +51,7 @@ fn called(words: &[String]) -> Vec<(Option<String>, String)> {
 }
 
 /// A procedure whose body the account may not see counts as one that commits.
-pub async fn may_commit(tx: &mut Tx, template: &Template) -> Result<bool> {
+pub(crate) async fn may_commit(tx: &mut Tx, template: &Template) -> Result<bool> {
     if tx.engine() != Engine::MySql || template.is_about_rows() {
         return Ok(false);
     }

@@ -2,8 +2,8 @@
 
 use stride_base::{Engine, Error, Result};
 use stride_db::Tx;
-use stride_model::job::Job;
 use stride_model::layout::{Column, Filling, Layout};
+use stride_model::spec::Spec;
 use stride_table::{Table, Trigger};
 use stride_template::Template;
 
@@ -46,9 +46,9 @@ pub(crate) fn deciding<'a>(table: &'a Table, names: &[String]) -> Vec<Deciding<'
 }
 
 /// The names in the job's own table that decide a row's chunk: its key, and what its shards test.
-pub(crate) fn own_names(job: &Job, layout: &Layout, engine: Engine) -> Result<Vec<String>> {
+pub(crate) fn own_names(spec: &Spec, layout: &Layout, engine: Engine) -> Result<Vec<String>> {
     let mut names = layout.key_names();
-    for condition in job.shard_conditions(engine).map_err(|mistake| mistake.1)? {
+    for condition in spec.shard_conditions(engine)? {
         names.extend(Template::parse(&condition, engine)?.names_beside_shard());
     }
     Ok(names)

@@ -23,7 +23,7 @@ fn blank(text: &str, value: &str) -> String {
 }
 
 /// The text without the values that these rows have outside their `key`.
-pub fn text_without<'a>(
+pub(crate) fn text_without<'a>(
     text: &str,
     columns: &[String],
     rows: impl IntoIterator<Item = &'a [Value]>,
@@ -49,7 +49,7 @@ pub fn text_without<'a>(
     found.iter().fold(text.into(), |text, value| blank(&text, value))
 }
 
-pub fn error_without(error: Error, rows: &Rows, key: &[String]) -> Error {
+pub(crate) fn error_without(error: Error, rows: &Rows, key: &[String]) -> Error {
     Error { message: text_without(&error.message, &rows.columns, rows.values.iter().map(Vec::as_slice), key), ..error }
 }
 

@@ -30,7 +30,7 @@ fn is_from_float(number: i128) -> bool {
 
 /// Refuses the output of code that read long integers as floats, as JavaScript does. One long integer that no float
 /// gives shows that the code did not.
-pub fn check_integers(read: &Rows, returned: &Rows) -> Result<()> {
+pub(crate) fn check_integers(read: &Rows, returned: &Rows) -> Result<()> {
     let Some((column, _)) = long_integers(read).find(|(_, number)| !is_from_float(*number)) else { return Ok(()) };
     let given: HashSet<_> = long_integers(read).map(|(_, number)| number).collect();
     let rounded: HashSet<_> =
@@ -46,7 +46,7 @@ pub fn check_integers(read: &Rows, returned: &Rows) -> Result<()> {
 }
 
 /// Gives back the types that JSON lost: bytes, which travel as `\x00ff`, and integers that came back as `1.0`.
-pub fn restore_types(returned: &mut Rows, read: Option<&Rows>, target: Option<&Table>, key: &[String]) {
+pub(crate) fn restore_types(returned: &mut Rows, read: Option<&Rows>, target: Option<&Table>, key: &[String]) {
     for (at, name) in returned.columns.iter().enumerate() {
         let class = target.and_then(|table| table.find_column(name)).map(|column| column.class);
         let place = read.and_then(|read| read.positions([name])?.pop());

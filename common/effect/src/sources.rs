@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::{Kind, Result};
 use stride_config::Config;
 use stride_db::Db;
-use stride_model::job::Job;
+use stride_model::spec::Spec;
 
 pub struct Sources {
     config: Arc<Config>,
@@ -27,7 +27,7 @@ impl Sources {
     }
 
     /// The source that holds the job's table, and runs its SQL.
-    pub fn of(&self, job: &Job) -> Result<Db> {
-        self.named(job.source.as_deref().ok_or_else(|| Kind::Failed.error("the job has no source"))?)
+    pub fn of(&self, spec: &Spec) -> Result<Db> {
+        self.named(spec.source.as_deref().ok_or_else(|| Kind::Failed.error("the job has no source"))?)
     }
 }

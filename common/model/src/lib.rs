@@ -1,8 +1,16 @@
-//! What Stride deals in: jobs and their schedules, runs, and the ranges that they are cut into. Nothing here does I/O.
+//! What Stride deals in. Nothing here does I/O.
+//!
+//! ```text
+//! stride.toml --parse--> Job --compile--> Spec --start--> Run --> Part --> Range --> Chunk --> Piece
+//! ```
 
 pub mod job;
 pub mod layout;
+pub mod lifecycle;
 pub mod member;
+pub mod param;
+pub mod part;
 pub mod range;
 pub mod run;
 pub mod schedule;
+pub mod spec;

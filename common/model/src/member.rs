@@ -1,7 +1,7 @@
 //! What a process tells the cluster about itself.
 
-use crate::job::Job;
 use crate::run::{Run, RunId};
+use crate::spec::{Code, Spec};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use stride_base::time::Millis;
@@ -18,6 +18,15 @@ pub enum Role {
     Consumer,
 }
 
+/// What carries a range from the leader to a consumer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Carrier {
+    #[default]
+    Kafka,
+    Store,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Member {
@@ -26,44 +35,77 @@ pub struct Member {
     pub version: String,
     /// Where it serves its metrics.
     pub address: Option<String>,
+    pub carrier: Carrier,
     pub pool: String,
+    /// Whether it also does the jobs of pools that have no consumer.
+    pub covers_other_pools: bool,
+    /// Set for a `stride run`, which stands in for the services that this run lacks.
+    pub stands_in_for: Option<RunId>,
+    /// Whether it may be its own leader, so that its death says nothing of the ranges that it held.
+    pub is_self_led: bool,
     pub threads: i64,
+    /// Whether a range that is sent to it would arrive.
+    pub is_listening: bool,
     pub partitions: Vec<i32>,
     pub handlers: BTreeSet<String>,
     pub sources: BTreeSet<String>,
     pub allow_commands: bool,
-    /// Whether it gets its work from its own process, with no Kafka.
-    pub embedded: bool,
     /// Runs whose gate is not in this consumer's source.
     pub refused: BTreeSet<RunId>,
 }
 
 impl Member {
-    /// What a consumer of the job's pool lacks to run it.
-    pub fn lacks(&self, job: &Job) -> Option<String> {
-        if let Some(source) = job.consumer_sources().into_iter().find(|source| !self.sources.contains(*source)) {
+    fn lacks_handler<'a>(&self, spec: &'a Spec) -> Option<&'a String> {
+        let mut names = spec.codes().filter_map(|code| if let Code::Handler(name) = code { Some(name) } else { None });
+        names.find(|name| !self.handlers.contains(*name))
+    }
+
+    /// What it lacks to run the job, worded to follow "a consumer that".
+    pub fn lacks(&self, spec: &Spec) -> Option<String> {
+        if let Some(source) = spec.consumer_sources().into_iter().find(|source| !self.sources.contains(*source)) {
             return Some(format!("has [sources.{source}] in its file, with a URL that it can read"));
         }
-        job.actions().find_map(|action| match action.handler {
-            Some(name) if !self.handlers.contains(&name) => Some(format!("has the handler {name:?}")),
-            _ if !action.command.is_empty() && !self.allow_commands => Some("has `allow_commands = true`".into()),
-            _ => None,
-        })
+        if let Some(name) = self.lacks_handler(spec) {
+            return Some(format!("has the handler {name:?}"));
+        }
+        let runs_commands = spec.codes().any(|code| matches!(code, Code::Command(_)));
+        (runs_commands && !self.allow_commands).then(|| "has `allow_commands = true`".into())
     }
 
-    pub fn serves(&self, job: &Job) -> bool {
-        self.role == Role::Consumer && (self.embedded || self.pool == job.pool())
-    }
-
-    /// What keeps this consumer from the run, worded to follow "a consumer that".
-    pub fn obstacle(&self, run: &Run) -> Option<String> {
+    /// What keeps it from the run, worded to follow "a consumer that". `carrier` is the leader's.
+    pub fn obstacle(&self, run: &Run, carrier: Carrier) -> Option<String> {
         if self.refused.contains(&run.id) {
-            let source = run.job.ledger_source().unwrap_or_default();
+            let (source, node) = (run.spec.ledger_source.as_deref().unwrap_or_default(), &self.node);
             return Some(format!(
-                "finds the run's gate: the source {source:?} of {} is another database than the leader's",
-                self.node
+                "finds the run's gate: the source {source:?} of {node} is another database than the leader's"
             ));
         }
-        self.lacks(&run.job).or_else(|| self.partitions.is_empty().then(|| "has a Kafka partition".into()))
+        let unreached = match (carrier, self.carrier) {
+            (Carrier::Kafka, Carrier::Store) => Some("has [kafka] in its file, as the leader has"),
+            (Carrier::Store, Carrier::Kafka) => Some("has no [kafka] in its file, as the leader has none"),
+            _ if self.is_listening => None,
+            (Carrier::Kafka, _) => Some("has a Kafka partition"),
+            (Carrier::Store, _) => Some("is not shutting down"),
+        };
+        self.lacks(&run.spec).or(unreached.map(Into::into))
     }
+
+    /// Whether it may ever be given the run's ranges.
+    pub fn may_serve(&self, run: &Run) -> bool {
+        let is_its_pool = self.pool == run.spec.placement.pool || self.covers_other_pools;
+        self.role == Role::Consumer && self.stands_in_for.map_or(is_its_pool, |only| only == run.id)
+    }
+}
+
+/// The members whose task the run is: the services of its pool, or else those that cover other pools, or else a
+/// stand-in. A handler may be built into the stand-in alone.
+pub fn serving<'a>(members: &'a [Member], run: &Run) -> Vec<&'a Member> {
+    let willing = members.iter().filter(|member| member.may_serve(run));
+    let (stand_ins, mut services): (Vec<_>, Vec<_>) = willing.partition(|member| member.stands_in_for.is_some());
+    let is_of_pool = |member: &&Member| member.pool == run.spec.placement.pool;
+    if services.iter().any(is_of_pool) {
+        services.retain(is_of_pool);
+    }
+    let is_served = services.iter().any(|service| service.lacks_handler(&run.spec).is_none());
+    if is_served || stand_ins.is_empty() { services } else { stand_ins }
 }

@@ -1,11 +1,12 @@
 //! A range: what it covers, how it is cut into chunks, and the states that it goes through.
 
-use crate::job::Job;
 use crate::run::RunId;
+use crate::spec::Tolerance;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::time::Millis;
-use stride_base::{Error, Kind};
+use stride_base::{Error, Kind, back_off};
 
 /// The range numbers of a run's steps. Its other ranges count from 0.
 pub const BEFORE: i64 = -1;
@@ -16,7 +17,9 @@ pub const LEASE: Millis = 10_000;
 /// How long a message may take to be claimed.
 pub const SENT_LEASE: Millis = 5_000;
 const MAX_CRASHES: i64 = 3;
-const LONGEST_BACK_OFF: Millis = 3_600_000;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(64);
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3_600);
 
 /// A range at one attempt: the token that every claim, renewal and acknowledgement must show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +44,11 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// The ranges of a job with no table.
+    pub fn of_shards(count: Option<u32>) -> Vec<Self> {
+        (0..count.unwrap_or(1)).map(|item| Self { shard: count.and(Some(item)), ..Self::default() }).collect()
+    }
+
     pub fn chunks(&self) -> Vec<Span> {
         let mut chunks = Vec::new();
         if let Some(bounds) = &self.bounds {
@@ -96,6 +104,8 @@ pub enum Ending {
 #[derive(Clone, Debug)]
 pub struct Range {
     pub ticket: Ticket,
+    /// The number of its part. A step is a part of its own.
+    pub part: i64,
     pub state: RangeState,
     pub failures: i64,
     pub crashes: i64,
@@ -110,7 +120,7 @@ pub struct Range {
     pub rows: i64,
     /// Its last failure, or what it waits on.
     pub error: Option<String>,
-    /// The hash of the rows that its message carries.
+    /// The hash of the rows that are pushed with it. It is empty until they have been read.
     pub digest: Option<String>,
 }
 
@@ -124,44 +134,60 @@ impl Range {
         self.crashes >= 2
     }
 
+    fn set(&mut self, state: RangeState, due: Millis, error: Option<String>) {
+        (self.state, self.due, self.error) = (state, due, error);
+    }
+
     /// Applies the end of an attempt, and names the event.
-    pub fn end(&mut self, ending: &Ending, job: &Job, now: Millis) -> &'static str {
-        let (state, wait, error, event) = match ending {
-            Ending::Done => (RangeState::Done, 0, None, "done"),
-            Ending::Parked => (RangeState::Parked, 0, None, "parked"),
-            Ending::Returned(note) => (RangeState::Pending, note.as_ref().map_or(0, |_| 500), note.clone(), "returned"),
-            Ending::Failed(error) => {
-                self.failures += 1;
-                let spent = error.kind == Kind::Permanent || self.failures > job.retries().into();
-                let asked =
-                    error.retry_after.map_or(0, |wait| wait.as_millis().min(LONGEST_BACK_OFF as u128) as Millis);
-                let wait = (250 << self.failures.min(8)).max(asked);
-                let (state, event) =
-                    if spent { (RangeState::Failed, "failed") } else { (RangeState::Pending, "retrying") };
-                (state, wait, Some(error.to_string()), event)
+    pub fn end(&mut self, ending: &Ending, tolerance: &Tolerance, now: Millis) -> &'static str {
+        match ending {
+            Ending::Done => self.set(RangeState::Done, 0, None),
+            Ending::Parked => self.set(RangeState::Parked, 0, None),
+            Ending::Returned(None) => self.set(RangeState::Pending, 0, None),
+            Ending::Returned(why) => {
+                self.set(RangeState::Pending, now + FIRST_BACK_OFF.as_millis() as Millis, why.clone())
             }
-        };
-        (self.state, self.due, self.error) = (state, if wait > 0 { now + wait } else { 0 }, error);
-        event
+            Ending::Failed(error) => self.fail(error, tolerance, now),
+        }
+        match (ending, self.state) {
+            (Ending::Done, _) => "done",
+            (Ending::Parked, _) => "parked",
+            (Ending::Returned(_), _) => "returned",
+            (Ending::Failed(_), RangeState::Failed) => "failed",
+            (Ending::Failed(_), _) => "retrying",
+        }
+    }
+
+    fn fail(&mut self, error: &Error, tolerance: &Tolerance, now: Millis) {
+        let asked = error.retry_after.unwrap_or_default().min(LONGEST_ASKED_WAIT);
+        let wait = back_off::after(self.failures, FIRST_BACK_OFF, LONGEST_BACK_OFF).max(asked);
+        self.failures += 1;
+        let is_spent = error.kind == Kind::Permanent || self.failures > tolerance.retries.into();
+        let state = if is_spent { RangeState::Failed } else { RangeState::Pending };
+        self.set(state, now + wait.as_millis() as Millis, Some(error.to_string()));
     }
 
     /// Applies the end of its lease, and names the event. A message that was lost costs nothing.
-    pub fn expire(&mut self, job: &Job, count_crash: bool) -> &'static str {
-        let (crashed, node) = (self.state == RangeState::Running, self.node.as_deref().unwrap_or("a consumer"));
-        self.crashes += i64::from(crashed && count_crash);
-        (self.state, self.error) = if !crashed {
-            (RangeState::Pending, Some(format!("its message did not reach {node}, and is sent again")))
-        } else if !job.failover() {
-            (RangeState::Failed, Some(format!("{node} died or froze while it held the range, and `failover` is off")))
+    pub fn expire(&mut self, tolerance: &Tolerance, counts_as_crash: bool) -> &'static str {
+        let node = self.node.clone().unwrap_or_else(|| "a consumer".into());
+        if self.state != RangeState::Running {
+            self.set(RangeState::Pending, 0, Some(format!("its message did not reach {node}, and is sent again")));
+            return "unclaimed";
+        }
+        self.crashes += i64::from(counts_as_crash);
+        let (state, why) = if !tolerance.failover {
+            (RangeState::Failed, format!("{node} died or froze while it held the range, and `failover` is off"))
         } else if self.crashes > MAX_CRASHES {
-            let why =
-                format!("{} consumers died or froze while they held the range, the last being {node}", self.crashes);
-            (RangeState::Failed, Some(why))
+            let count = self.crashes;
+            (
+                RangeState::Failed,
+                format!("{count} consumers died or froze while they held the range, the last being {node}"),
+            )
         } else {
-            (RangeState::Pending, Some(format!("{node} died or froze while it held the range")))
+            (RangeState::Pending, format!("{node} died or froze while it held the range"))
         };
-        self.due = 0;
-        if crashed { "lost" } else { "unclaimed" }
+        self.set(state, 0, Some(why));
+        "lost"
     }
 }
 

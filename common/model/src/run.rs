@@ -1,17 +1,11 @@
 //! A run: one firing of a job, with its own copy of the job's definition.
 
-use crate::job::{Job, Param, Params};
-use crate::layout::Layout;
+use crate::spec::Spec;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use std::time::Duration;
 use stride_base::keys::{Bounds, Key};
 use stride_base::time::Millis;
-use stride_db::{Isolation, Session, Settings};
 use uuid::Uuid;
-
-/// Stands for none, within what the servers accept.
-const NO_TIMEOUT: Duration = Duration::from_secs(20 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub i64);
@@ -65,47 +59,88 @@ pub enum Origin {
     Backfill,
 }
 
+/// Where a run stands in its work.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    Before,
+    Rows,
+    After,
+}
+
 /// A key that was stepped over, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skipped {
     pub key: Key,
+    /// All that was stepped over with it, where that is more than the key. Another table may have rows there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Bounds>,
     pub error: String,
     pub range: i64,
     /// The run's round when the key was last tried.
     pub round: i64,
 }
 
-/// How a table is being cut, and how far. A new leader continues from here.
+/// A gate that a run has made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub layout: Layout,
-    /// The least and the greatest key, read once.
-    pub keys: Option<Bounds>,
-    pub by_ids: bool,
-    pub nulls: bool,
-    /// The last key that is in a range.
-    pub cursor: Option<Key>,
-    /// Why this split was chosen.
-    pub reason: String,
-    pub estimated_rows: Option<u64>,
+pub struct MadeGate {
+    /// None for the store's ledger.
+    pub source: Option<String>,
+    /// Whether its id is the run's own, as in format 1.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_runs_id: bool,
 }
 
+/// What a piece must pass to commit: a row in the database that holds the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    /// It comes from the run and the source's name, so a URL that leads to another source's database finds no gate.
+    pub id: Uuid,
+    pub source: Option<String>,
+    /// The only one that may commit.
+    pub epoch: i64,
+}
+
+/// What a run has committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub rows: i64,
+    pub chunks_done: i64,
+    pub skipped: i64,
+}
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, more| Self {
+            rows: sum.rows + more.rows,
+            chunks_done: sum.chunks_done + more.chunks_done,
+            skipped: sum.skipped + more.skipped,
+        })
+    }
+}
+
+/// Only [`lifecycle`](crate::lifecycle) changes one that is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub id: RunId,
     pub uuid: Uuid,
+    /// The job's.
     pub name: String,
-    pub job: Arc<Job>,
+    pub spec: Arc<Spec>,
     pub origin: Origin,
-    /// The one key to do, as it was typed.
-    pub key: Option<String>,
+    /// Set if it does listed keys alone. It tells one list from another; the keys are rows of the store.
+    pub listing: Option<String>,
     pub state: State,
     /// The state that a stopping run is bound for.
     pub outcome: Option<State>,
-    /// Rises whenever the run stops or goes on; the gate follows it.
+    /// Whether it goes on as soon as it has paused, as someone asked while it was stopping.
+    pub resumes: bool,
+    pub stage: Stage,
+    /// Rises whenever the run stops or goes on; its gates follow.
     pub epoch: i64,
-    /// The epoch at which the gate was last opened, or 0.
+    /// The epoch at which its gates were last opened, or 0.
     pub opened: i64,
+    pub gates: Vec<MadeGate>,
     /// Rises with each `retry`: a key skipped in an earlier round is tried again.
     pub round: i64,
     /// Rises when the limits change, so that ranges are handed out anew.
@@ -115,75 +150,64 @@ pub struct Run {
     pub since: Millis,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
-    pub plan: Option<Plan>,
-    pub planned: bool,
+    /// Whether all its parts are cut into ranges.
+    pub is_planned: bool,
     pub ranges: i64,
     pub chunks: i64,
+    /// How many more chunks it is to do before it pauses. Its next opening makes a `chunk_limit` of that.
+    pub allowance: Option<i64>,
     /// The run pauses once this many chunks of its plan are done.
     pub chunk_limit: Option<i64>,
-    /// The ledger's sum when the run last came to rest.
-    pub rows: i64,
-    pub chunks_done: i64,
+    /// The ledger's sums when the run last came to rest.
+    pub totals: Totals,
     /// Why a limit holds the run.
     pub held: Option<String>,
     /// What keeps the leader from moving the run on.
     pub problem: Option<String>,
     pub error: Option<String>,
+    /// When `notify` is next tried, and how often it has been.
+    pub notify_at: Option<Millis>,
+    pub notify_tries: i64,
     /// Set once pruning has begun, after which the ledger cannot be trusted for a `retry`.
-    pub sealed: bool,
+    pub is_sealed: bool,
 }
 
 impl Run {
     /// A run that is in no store yet.
-    pub fn draft(name: &str, job: Job, origin: Origin, scheduled_at: Millis) -> Self {
+    pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, scheduled_at: Millis) -> Self {
         Self {
             id: RunId(0),
             uuid: Uuid::new_v4(),
             name: name.into(),
-            job: Arc::new(job),
+            spec,
             origin,
-            key: None,
+            listing: None,
             state: State::Queued,
             outcome: None,
+            resumes: false,
+            stage: Stage::Before,
             epoch: 1,
             opened: 0,
+            gates: Vec::new(),
             round: 0,
             revision: 0,
             scheduled_at,
             since: 0,
             started_at: None,
             finished_at: None,
-            plan: None,
-            planned: false,
+            is_planned: false,
             ranges: 0,
             chunks: 0,
+            allowance: None,
             chunk_limit: None,
-            rows: 0,
-            chunks_done: 0,
+            totals: Totals::default(),
             held: None,
             problem: None,
             error: None,
-            sealed: false,
+            notify_at: None,
+            notify_tries: 0,
+            is_sealed: false,
         }
-    }
-
-    /// The settings for reading the run's table.
-    pub fn reading(&self) -> Session {
-        Session {
-            brief: false,
-            settings: Settings::Exact,
-            timeout: self.job.timeout().unwrap_or(NO_TIMEOUT).min(NO_TIMEOUT),
-            lock_timeout: self.job.lock_timeout().min(NO_TIMEOUT),
-            idle_timeout: Duration::from_secs(30),
-            ..Session::OWN_READ
-        }
-    }
-
-    /// The settings for a piece's effect. `calls_out` says that a handler works while the transaction is open.
-    pub fn writing(&self, calls_out: bool) -> Session {
-        let reading = self.reading();
-        let idle_timeout = Duration::from_secs(10) + if calls_out { reading.timeout } else { Duration::ZERO };
-        Session { writes: true, isolation: Isolation::Rows, idle_timeout: idle_timeout.min(NO_TIMEOUT), ..reading }
     }
 
     /// Whether consumers may be given its ranges.
@@ -191,32 +215,25 @@ impl Run {
         self.state == State::Running && self.opened == self.epoch && self.held.is_none()
     }
 
-    /// Sets out for `outcome`, which is reported only once the gate has been raised.
-    pub fn stop(&mut self, outcome: State) {
-        (self.state, self.outcome, self.epoch) = (State::Stopping, Some(outcome), self.epoch + 1);
+    /// Whether it is to pause before all its chunks are done.
+    pub fn is_limited(&self) -> bool {
+        self.chunk_limit.is_some_and(|limit| limit < self.chunks)
     }
 
-    /// Cancels an open run. One that never started has no gate to raise.
-    pub fn cancel(&mut self) {
-        if self.started_at.is_some() { self.stop(State::Cancelled) } else { self.state = State::Cancelled }
+    /// Its gate in a source or, with none, in the store.
+    pub fn gate(&self, source: Option<&str>) -> Gate {
+        let id = match self.made_gate(source) {
+            Some(made) if made.has_runs_id => self.uuid,
+            _ => Uuid::new_v5(&self.uuid, source.unwrap_or_default().as_bytes()),
+        };
+        Gate { id, source: source.map(Into::into), epoch: self.epoch }
     }
 
-    /// The job's parameters together with the built-in ones.
-    pub fn params(&self, shard: Option<u32>) -> Params {
-        let mut params = self.job.params.clone();
-        let date = self.job.zone().clock(self.scheduled_at).date();
-        let parameter = shard.and_then(|item| self.job.shard_parameter(item));
-        params.extend(
-            [
-                ("run.id", Param::Integer(self.id.0)),
-                ("run.scheduled_at", Param::Moment(self.scheduled_at)),
-                ("run.since", Param::Moment(self.since)),
-                ("run.date", Param::Date(date)),
-                ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
-                ("shard.parameter", parameter.map_or(Param::Null, Param::Text)),
-            ]
-            .map(|(name, param)| (name.to_owned(), param)),
-        );
-        params
+    pub fn made_gate(&self, source: Option<&str>) -> Option<&MadeGate> {
+        self.gates.iter().find(|made| made.source.as_deref() == source)
+    }
+
+    pub fn made_gates(&self) -> impl Iterator<Item = Gate> {
+        self.gates.iter().map(|made| self.gate(made.source.as_deref()))
     }
 }

@@ -39,7 +39,7 @@ impl Decimal {
     }
 
     /// Whether it comes back from a float with the same digits.
-    pub fn survives_float(text: &str) -> bool {
+    pub(crate) fn survives_float(text: &str) -> bool {
         text.parse().is_ok_and(|float: f64| Self::parse(&format!("{float:e}")) == Self::parse(text))
     }
 }

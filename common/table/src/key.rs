@@ -3,8 +3,9 @@
 use crate::Table;
 use stride_base::{Engine, Error, Result};
 use stride_db::{Row, Tx};
-use stride_model::job::{Job, Split};
+use stride_model::job::Split;
 use stride_model::layout::{Class, Column, Layout};
+use stride_model::spec::Spec;
 use stride_template::parse_name;
 
 /// A job's layout, with the tables that it was read from.
@@ -16,9 +17,10 @@ pub struct Keyed {
 }
 
 impl Keyed {
-    pub async fn of(tx: &mut Tx, job: &Job, name: &str) -> Result<Self> {
-        let table = Table::load(tx, name).await?;
-        let mut key = table.columns_named(if job.key.is_empty() { table.primary_key() } else { &job.key })?;
+    pub async fn of(tx: &mut Tx, spec: &Spec) -> Result<Self> {
+        let rows = spec.coverage()?;
+        let table = Table::load(tx, &rows.table).await?;
+        let mut key = table.columns_named(if rows.key.is_empty() { table.primary_key() } else { &rows.key })?;
         if key.is_empty() {
             let help = "name an indexed column with `key`, or add a primary key";
             return Err(Error::usage(format!("the table {:?} has no primary key", table.name()), help));
@@ -27,19 +29,19 @@ impl Keyed {
             check_order(tx, &table, column).await?;
         }
         let is_unique = table.is_unique(&key.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
-        let conditions = job.shard_conditions(tx.engine()).map_err(|mistake| mistake.1)?;
+        let conditions = spec.shard_conditions(tx.engine())?;
         let layout = Layout {
             table: table.sql().into(),
             name: table.name().into(),
-            unique: is_unique && !table.relation.has_heirs && job.shares_key_with.is_empty(),
+            unique: is_unique && !table.relation.has_heirs && rows.shares_key_with.is_empty(),
             identity: identity(&table, is_unique.then_some(&key))?,
             key,
             shared: Vec::new(),
             is_divided_by_job: !conditions.is_empty(),
         };
-        check_split(job, &layout)?;
+        check_split(spec, &layout)?;
         let mut keyed = Self { layout, table, shared: Vec::new() };
-        for other in job.shares_key_with.iter() {
+        for other in &rows.shares_key_with {
             keyed.share(tx, other).await?;
         }
         Ok(keyed)
@@ -79,12 +81,12 @@ fn identity(table: &Table, unique_key: Option<&Vec<Column>>) -> Result<Vec<Colum
     Ok(columns)
 }
 
-fn check_split(job: &Job, layout: &Layout) -> Result<()> {
-    if job.split == Split::Ids && !layout.has_ids() {
+fn check_split(spec: &Spec, layout: &Layout) -> Result<()> {
+    if spec.coverage()?.split == Split::Ids && !layout.has_ids() {
         let help = "remove `split`, or write \"rows\"";
         return Err(Error::usage("`split = \"ids\"` needs a key of one integer column", help));
     }
-    if job.shards.is_some() && !layout.has_ids() && !layout.is_divided_by_job {
+    if spec.shards.is_some() && !layout.has_ids() && !layout.is_divided_by_job {
         let help = "give a `key` of one integer column, or a `where` that picks each shard's rows";
         return Err(Error::usage("`shards` takes the key modulo their number", help));
     }

@@ -5,10 +5,10 @@ use stride_base::keys::{Key, Span};
 use stride_base::time::Zone;
 use stride_base::{Engine, Error, Kind, Result};
 use stride_db::{Row, Rows, Statement, Tx};
-use stride_model::job::{Param, Params};
 use stride_model::layout::{Column, Layout};
-use stride_model::run::Run;
-use stride_template::{Part, Template, parse_name};
+use stride_model::param::{Param, Params};
+use stride_model::part::Part;
+use stride_template::{Segment, Template, parse_name};
 
 /// The rows that `{chunk}` stands for.
 #[derive(Clone, Copy)]
@@ -19,6 +19,12 @@ pub enum Selection<'a> {
     Locked(&'a Span, &'a [Key]),
     /// None, and `{bounds:…}` holds none either.
     Nothing,
+}
+
+impl<'a> Selection<'a> {
+    pub fn of(span: &'a Span, locked: Option<&'a [Key]>) -> Self {
+        locked.map_or(Self::Span(span), |keys| Self::Locked(span, keys))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -35,31 +41,41 @@ pub struct Scope {
     pub(crate) zone: Zone,
 }
 
+/// PostgreSQL folds a bare alias to lower case, as it does in the job's own SQL.
+fn alias_name(alias: &str, engine: Engine) -> Result<String> {
+    let name = parse_name(alias)?.pop().unwrap_or_default();
+    Ok(if engine == Engine::Postgres && !alias.contains('"') { name.to_lowercase() } else { name })
+}
+
 impl Scope {
-    pub async fn new(tx: &mut Tx, run: &Run, layout: Option<&Layout>) -> Result<Self> {
+    pub async fn of(tx: &mut Tx, part: &Part) -> Result<Self> {
+        Self::with_layout(tx, part, part.layout()).await
+    }
+
+    /// For a part that has no plan yet, or for SQL that is not about its table.
+    pub async fn with_layout(tx: &mut Tx, part: &Part, layout: Option<&Layout>) -> Result<Self> {
         let engine = tx.engine();
-        let alias = run.job.alias.as_deref().map(parse_name).transpose()?.and_then(|mut parts| parts.pop());
-        // PostgreSQL folds a bare alias to lower case, as it does in the job's own SQL.
-        let folds = engine == Engine::Postgres && !run.job.alias.as_ref().is_some_and(|alias| alias.contains('"'));
-        let alias = alias.map(|alias| if folds { alias.to_lowercase() } else { alias });
+        let alias = part.spec.rows.as_ref().and_then(|rows| rows.alias.as_deref());
+        let alias = alias.map(|alias| alias_name(alias, engine)).transpose()?;
         let mut scope = Self {
             engine,
             layout: layout.cloned(),
             name: alias.or(layout.map(|layout| layout.name.clone())).unwrap_or_default(),
             filter: None,
-            params: run.params(None),
+            params: part.params(None),
             shard: None,
-            zone: run.job.zone(),
+            zone: part.spec.zone(),
         };
-        if let (Some(filter), Some(_)) = (&run.job.filter, layout) {
+        if let (Some(filter), Some(_)) = (part.spec.filter(), layout) {
             scope.filter = Some(scope.condition(tx, filter).await?);
         }
         Ok(scope)
     }
 
-    pub fn for_shard(&self, run: &Run, shard: Option<u32>) -> Self {
+    pub fn for_shard(&self, part: &Part, shard: Option<u32>) -> Self {
         let by_remainder = self.layout.as_ref().is_some_and(|layout| !layout.is_divided_by_job);
-        Self { params: run.params(shard), shard: shard.zip(run.job.shards).filter(|_| by_remainder), ..self.clone() }
+        let remainder = shard.zip(part.spec.shard_count()).filter(|_| by_remainder);
+        Self { params: part.params(shard), shard: remainder, ..self.clone() }
     }
 
     /// The same scope without `where`, which an index alone can answer.
@@ -102,12 +118,12 @@ impl Scope {
     }
 
     pub fn write(&self, to: &mut Statement, template: &Template, rows: Selection<'_>) -> Result<()> {
-        for part in &template.parts {
+        for part in &template.segments {
             match part {
-                Part::Text(text) => _ = to.push(text),
-                Part::Param { name, cast } => self.dialect().bind_param(to, self.param(name)?, cast.as_deref()),
-                Part::Chunk => self.write_chunk(to, rows)?,
-                Part::Bounds(columns) => self.write_bounds(to, columns, rows)?,
+                Segment::Text(text) => _ = to.push(text),
+                Segment::Param { name, cast } => self.dialect().bind_param(to, self.param(name)?, cast.as_deref()),
+                Segment::Chunk => self.write_chunk(to, rows)?,
+                Segment::Bounds(columns) => self.write_bounds(to, columns, rows)?,
             }
         }
         Ok(())

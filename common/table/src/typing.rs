@@ -3,8 +3,8 @@
 use crate::Scope;
 use stride_base::{Engine, Error, Result};
 use stride_db::{Statement, Tx, Value};
-use stride_model::job::Param;
-use stride_template::{Part, Template};
+use stride_model::param::Param;
+use stride_template::{Segment, Template};
 
 const NO_TYPE_FOUND: &str = "42P18";
 const NO_SUCH_OPERATOR: &str = "42883";
@@ -56,8 +56,8 @@ impl Scope {
                 None => return Err(error),
             }
         };
-        let casts = template.parts.iter_mut().filter_map(|part| match part {
-            Part::Param { cast, .. } => Some(cast),
+        let casts = template.segments.iter_mut().filter_map(|part| match part {
+            Segment::Param { cast, .. } => Some(cast),
             _ => None,
         });
         for ((cast, inferred), is_open) in casts.zip(types).zip(open) {
@@ -69,12 +69,12 @@ impl Scope {
     /// The statement without its bounds, and with one placeholder for each parameter. The `open` ones have no type.
     pub(crate) fn outline(&self, tx: &Tx, before: &str, template: &Template, open: &[bool]) -> Result<Statement> {
         let (mut to, mut open) = (tx.statement(before), open.iter());
-        for part in &template.parts {
+        for part in &template.segments {
             match part {
-                Part::Text(text) => _ = to.push(text),
-                Part::Chunk | Part::Bounds(_) => _ = to.push("(TRUE)"),
-                Part::Param { .. } if open.next() == Some(&true) => _ = to.bind(Value::Null),
-                Part::Param { name, cast } => self.dialect().bind_param(&mut to, self.param(name)?, cast.as_deref()),
+                Segment::Text(text) => _ = to.push(text),
+                Segment::Chunk | Segment::Bounds(_) => _ = to.push("(TRUE)"),
+                Segment::Param { .. } if open.next() == Some(&true) => _ = to.bind(Value::Null),
+                Segment::Param { name, cast } => self.dialect().bind_param(&mut to, self.param(name)?, cast.as_deref()),
             }
         }
         Ok(to)

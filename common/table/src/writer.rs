@@ -65,12 +65,12 @@ impl<'a> Bulk<'a> {
     }
 
     /// The condition that joins `v` to the table, which the statement calls `table`.
-    pub fn matching(&self, table: &str) -> String {
+    pub(crate) fn matching(&self, table: &str) -> String {
         let equal = |field| dialect::of(self.engine).field_test(self, table, field, true);
         self.finding().map(equal).collect::<Vec<_>>().join(" AND ")
     }
 
-    pub fn table_and_columns(&self) -> String {
+    pub(crate) fn table_and_columns(&self) -> String {
         let names: Vec<_> = (0..self.fields.len()).map(|field| self.name(field)).collect();
         format!("{} ({})", self.table.sql(), names.join(", "))
     }

@@ -16,4 +16,4 @@ pub use condition::Comparison;
 pub use names::{TableName, parse_name, words};
 pub use reach::BoundedColumn;
 pub use select::Selected;
-pub use template::{Part, Template};
+pub use template::{Segment, Template};

@@ -8,7 +8,7 @@ use stride_base::{Engine, Error, Result};
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Part {
+pub enum Segment {
     Text(String),
     /// `cast` is the type that PostgreSQL gave this use of the parameter.
     Param {
@@ -21,7 +21,7 @@ pub enum Part {
 
 #[derive(Clone, Debug)]
 pub struct Template {
-    pub parts: Vec<Part>,
+    pub segments: Vec<Segment>,
     pub(crate) engine: Engine,
     pub(crate) text: std::sync::Arc<str>,
     pub(crate) root: std::sync::Arc<Group>,
@@ -42,20 +42,20 @@ fn statement_tokens(sql: &str, engine: Engine) -> Result<Vec<(Token<'_>, &str)>>
     }
 }
 
-fn parts(tokens: &[(Token<'_>, &str)]) -> Vec<Part> {
-    let mut parts = Vec::new();
+fn segments(tokens: &[(Token<'_>, &str)]) -> Vec<Segment> {
+    let mut segments = Vec::new();
     for (token, text) in tokens {
-        match (token, parts.last_mut()) {
-            (Token::Param(name), _) => parts.push(Part::Param { name: (*name).into(), cast: None }),
-            (Token::Chunk, _) => parts.push(Part::Chunk),
-            (Token::Bounds(columns), _) => parts.push(Part::Bounds((*columns).into())),
-            (_, Some(Part::Text(last))) => last.push_str(text),
-            _ => parts.push(Part::Text((*text).into())),
+        match (token, segments.last_mut()) {
+            (Token::Param(name), _) => segments.push(Segment::Param { name: (*name).into(), cast: None }),
+            (Token::Chunk, _) => segments.push(Segment::Chunk),
+            (Token::Bounds(columns), _) => segments.push(Segment::Bounds((*columns).into())),
+            (_, Some(Segment::Text(last))) => last.push_str(text),
+            _ => segments.push(Segment::Text((*text).into())),
         }
     }
     // A comment at the end must not swallow what is written after the template.
-    parts.push(Part::Text("\n".into()));
-    parts
+    segments.push(Segment::Text("\n".into()));
+    segments
 }
 
 fn tree(tokens: &[(Token<'_>, &str)], engine: Engine) -> Result<Group> {
@@ -82,7 +82,7 @@ impl Template {
         let Some((_, verb)) = tokens.iter().find(|(token, text)| *token != Token::Blank && *text != "(") else {
             return Err(Error::usage("the SQL is empty", "write a statement, or remove the key"));
         };
-        Ok(Self { parts: parts(&tokens), engine, text: sql.into(), root: root.into(), verb: verb.to_uppercase() })
+        Ok(Self { segments: segments(&tokens), engine, text: sql.into(), root: root.into(), verb: verb.to_uppercase() })
     }
 
     /// The statement as it was written.
@@ -97,11 +97,15 @@ impl Template {
 
     /// Whether it has `{chunk}` or `{bounds:…}` anywhere.
     pub fn is_bounded(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Chunk | Part::Bounds(_)))
+        self.segments.iter().any(|part| matches!(part, Segment::Chunk | Segment::Bounds(_)))
+    }
+
+    pub fn has_chunk(&self) -> bool {
+        self.segments.contains(&Segment::Chunk)
     }
 
     pub fn has_bounds(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Bounds(_)))
+        self.segments.iter().any(|part| matches!(part, Segment::Bounds(_)))
     }
 
     /// Whether it only reads, as far as its words tell.
@@ -115,9 +119,9 @@ impl Template {
     }
 
     pub fn params(&self) -> impl Iterator<Item = &str> {
-        self.parts
+        self.segments
             .iter()
-            .filter_map(|part| if let Part::Param { name, .. } = part { Some(name.as_str()) } else { None })
+            .filter_map(|part| if let Segment::Param { name, .. } = part { Some(name.as_str()) } else { None })
     }
 
     pub fn ends_transaction(&self) -> bool {

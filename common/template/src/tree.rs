@@ -77,7 +77,7 @@ impl Node {
         matches!(&self.item, Item::Word(own) | Item::Symbol(own) if own.eq_ignore_ascii_case(text))
     }
 
-    pub fn is_any(&self, texts: &[&str]) -> bool {
+    pub(crate) fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }
 
@@ -86,7 +86,7 @@ impl Node {
     }
 
     /// Whether it is `{chunk}` or `{bounds:…}`.
-    pub fn is_mark(&self) -> bool {
+    pub(crate) fn is_mark(&self) -> bool {
         matches!(self.item, Item::Chunk | Item::Bounds(_))
     }
 
@@ -113,17 +113,17 @@ impl Group {
     }
 
     /// Each arm but the first begins with its operator's clause.
-    pub fn arms(&self) -> impl Iterator<Item = &Arm> {
+    pub(crate) fn arms(&self) -> impl Iterator<Item = &Arm> {
         self.clauses.chunk_by(|_, next| !next.is(&["UNION", "EXCEPT", "INTERSECT"]))
     }
 
     /// Whether it is a query or a change, and not an expression or a list.
-    pub fn is_statement(&self) -> bool {
+    pub(crate) fn is_statement(&self) -> bool {
         self.clauses.iter().any(|clause| clause.is(&["SELECT", "VALUES"]) || clause.is(&VERBS))
     }
 
     /// This group and all inside it, outermost first.
-    pub fn descendants(&self) -> Vec<&Group> {
+    pub(crate) fn descendants(&self) -> Vec<&Group> {
         let (mut all, mut next) = (vec![self], 0);
         while let Some(group) = all.get(next).copied() {
             all.extend(group.nodes().filter_map(Node::group));

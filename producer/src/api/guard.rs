@@ -6,9 +6,9 @@ use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
-use stride_common::base::secret;
-use stride_common::node::Node;
-use stride_common::{Error, Result};
+use stride_base::secret;
+use stride_base::{Error, Result};
+use stride_process::Node;
 
 const TOKEN_FILE: &str = ".stride/token";
 
@@ -53,7 +53,7 @@ impl Guard {
         let wrong = |error| node.config.locate(error, &["api", "token"]);
         let token = match &node.config.api.token {
             Some(token) => token.expand().map_err(wrong)?,
-            None if node.store.db().address().file().is_some() => announce_own_token(node, address)?,
+            None if !node.store.is_shared() => announce_own_token(node, address)?,
             // Each producer would make another.
             None => {
                 tracing::warn!("the API and the dashboard are closed: on a shared store they need [api] token");

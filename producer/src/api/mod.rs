@@ -14,8 +14,9 @@ use guard::Guard;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_common::node::Node;
-use stride_common::{Result, service};
+use stride_base::Result;
+use stride_process::Node;
+use stride_process::server;
 
 const MAX_BODY: usize = 64 << 10;
 const POLICY: &str =
@@ -68,7 +69,7 @@ async fn scrape(State(node): State<Arc<Node>>) -> impl IntoResponse {
         0 => None,
         _ => tokio::time::timeout(Duration::from_secs(3), metrics::cluster(&node)).await.ok().and_then(Result::ok),
     };
-    service::metrics_page(cluster.unwrap_or_default())
+    server::metrics_page(cluster.unwrap_or_default())
 }
 
 async fn harden(mut response: Response) -> Response {

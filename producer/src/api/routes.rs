@@ -1,7 +1,7 @@
 //! The routes under `/api/v1`.
 
 use super::refusal;
-use crate::control;
+use crate::control::{self, Control};
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
@@ -14,14 +14,16 @@ use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_common::db::Value;
-use stride_common::node::Node;
-use stride_common::run::RunId;
-use stride_common::store::MAX_RUNS_LISTED;
-use stride_common::{Error, Kind, Result, time};
+use stride_base::{Error, Kind, Result, time};
+use stride_db::Value;
+use stride_model::run::RunId;
+use stride_process::Node;
+use stride_store::{Actor, MAX_RUNS_LISTED};
 
 /// How long a request waits for a pause or a cancel to take effect.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+const MAX_KEYS_LISTED: u32 = 10_000;
 
 type Shared = State<Arc<Node>>;
 
@@ -49,6 +51,16 @@ type Answer = Result<Response, Refusal>;
 
 fn ok(body: impl Serialize) -> Answer {
     Ok(Json(body).into_response())
+}
+
+fn control(node: &Node) -> Control<'_> {
+    Control { node, actor: Actor("api".into()) }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    offset: Option<u32>,
+    limit: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -95,7 +107,7 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
     given.key.as_deref().map(plain).transpose()?;
     let Start { scheduled_at, key, limit, new, .. } = given;
     let request = control::Request { params, scheduled_at, key, limit: limit.map(Into::into), new };
-    let (run, is_new) = control::start(&node, plain(&job)?, &request).await?;
+    let (run, is_new) = control(&node).start(plain(&job)?, &request).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(run.id).await?))
         .into_response())
 }
@@ -111,10 +123,10 @@ enum Verb {
 async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
     let act = async {
         match verb {
-            Verb::Pause => control::pause(&node, id).await,
-            Verb::Resume => control::resume(&node, id, None).await,
-            Verb::Cancel => control::cancel(&node, id, false).await,
-            Verb::Retry => control::retry(&node, id).await,
+            Verb::Pause => control(&node).pause(id).await,
+            Verb::Resume => control(&node).resume(id).await,
+            Verb::Cancel => control(&node).cancel(id, false).await,
+            Verb::Retry => control(&node).retry(id).await,
         }
     };
     let status = match tokio::time::timeout(PATIENCE, act).await {
@@ -125,11 +137,15 @@ async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
 }
 
 async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
-    ok(control::switch_job(&node, plain(&job)?, paused).await?)
+    ok(control(&node).switch_job(plain(&job)?, paused).await?)
 }
 
 async fn runs(State(node): Shared, Query(Listing { job, limit }): Query<Listing>) -> Answer {
     ok(node.store.run_views(job.as_deref().map(plain).transpose()?, limit.unwrap_or(MAX_RUNS_LISTED)).await?)
+}
+
+async fn skipped(State(node): Shared, Path(id): Path<RunId>, Query(Page { offset, limit }): Query<Page>) -> Answer {
+    ok(node.store.skipped_keys(id, offset.unwrap_or(0), limit.unwrap_or(1_000).min(MAX_KEYS_LISTED)).await?)
 }
 
 async fn ranges(State(node): Shared, Path(id): Path<RunId>) -> Answer {
@@ -170,6 +186,7 @@ pub fn all() -> Router<Arc<Node>> {
             get(async |State(node): Shared, Path(id): Path<RunId>| ok(node.store.events(id).await?)),
         )
         .route("/runs/{id}/ranges", get(ranges))
+        .route("/runs/{id}/skipped", get(skipped))
         .route("/runs/{id}/pause", on_run(Verb::Pause))
         .route("/runs/{id}/resume", on_run(Verb::Resume))
         .route("/runs/{id}/cancel", on_run(Verb::Cancel))

@@ -1,16 +1,16 @@
-//! Cutting a run's table into ranges, a batch at a time, from a cursor that a new leader can continue.
+//! Cutting a part's table into ranges, a batch at a time, from a cursor that a new leader can continue.
 
 mod survey;
 
 use std::time::{Duration, Instant};
-use stride_common::db::{Db, Tx};
-use stride_common::job::Feed;
-use stride_common::keys::{Bounds, Key, Span};
-use stride_common::node::Node;
-use stride_common::range::Extent;
-use stride_common::run::{Plan, Run};
-use stride_common::table::{Reader, Scope, Selection};
-use stride_common::{Error, Kind, Result};
+use stride_base::keys::{Bounds, Key, Span};
+use stride_base::{Kind, Result};
+use stride_db::{Db, Tx};
+use stride_effect::Sources;
+use stride_model::part::{Part, Plan};
+use stride_model::range::Extent;
+use stride_store::Cuts;
+use stride_table::{Reader, Scope, Selection};
 
 const BATCH_RANGES: usize = 1_000;
 /// The first batch is short, so that work starts at once.
@@ -23,12 +23,7 @@ const MAX_CHUNKS_IN_SHARD: u64 = 100_000;
 const PLANNED_PUSH_BYTES: usize = 450 << 10;
 
 pub struct Cutter {
-    run: Run,
-    table: Option<Cutting>,
-    finished: bool,
-}
-
-struct Cutting {
+    part: Part,
     db: Db,
     plan: Plan,
     /// Without `where`, so that the index alone answers.
@@ -38,87 +33,62 @@ struct Cutting {
     ahead: Vec<i128>,
 }
 
+/// What reads the rows that the leader pushes, if it does.
+pub(crate) async fn pushed_reader(tx: &mut Tx, part: &Part) -> Result<Option<(Scope, Reader)>> {
+    let Some(read) = part.spec.work.read().filter(|_| part.spec.work.is_pushed()) else { return Ok(None) };
+    let scope = Scope::of(tx, part).await?;
+    let reader = scope.reader(tx, &read.sql).await?;
+    Ok(Some((scope, reader)))
+}
+
 impl Cutter {
-    /// Surveys the table, unless the run has a plan to continue.
-    pub async fn new(node: &Node, run: &Run) -> Result<Self> {
-        let Some(table) = &run.job.table else {
-            if run.key.is_some() {
-                return Err(Error::usage("the job has no table, and so no keys", "leave out --key"));
-            }
-            return Ok(Self { run: run.clone(), table: None, finished: false });
+    /// Surveys the table, unless the part has a plan to continue. With `listed` keys, it covers those alone.
+    pub async fn new(sources: &Sources, part: &Part, listed: &[String]) -> Result<Self> {
+        let db = sources.of(&part.spec)?;
+        let plan = match &part.plan {
+            Some(plan) => plan.clone(),
+            None => survey::survey(&db, part, listed.first()).await?,
         };
-        let db = node.sources.of(&run.job)?;
-        let (plan, scope) = match &run.plan {
-            None => survey::survey(&db, run, table).await?,
-            Some(plan) => (
-                plan.clone(),
-                Scope::new(&mut db.begin(run.reading()).await?, run, Some(&plan.layout)).await?.unfiltered(),
-            ),
-        };
-        let pushed = if run.job.feed == Feed::Push {
-            Some(pushed(&mut db.begin(run.reading()).await?, run, &plan).await?)
-        } else {
-            None
-        };
-        Ok(Self {
-            run: run.clone(),
-            table: Some(Cutting { db, plan, scope, pushed, ahead: Vec::new() }),
-            finished: false,
-        })
+        let part = Part { plan: Some(plan.clone()), ..part.clone() };
+        let mut tx = db.begin(part.reading()).await?;
+        let (scope, pushed) = (Scope::of(&mut tx, &part).await?.unfiltered(), pushed_reader(&mut tx, &part).await?);
+        tx.commit().await?;
+        Ok(Self { part, db, plan, scope, pushed, ahead: Vec::new() })
     }
 
-    pub fn plan(&self) -> Option<&Plan> {
-        self.table.as_ref().map(|table| &table.plan)
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.finished
-    }
-
-    pub async fn next_batch(&mut self) -> Result<Vec<Extent>> {
-        let (job, mut batch) = (&self.run.job, Vec::new());
-        let Some(table) = &mut self.table else {
-            self.finished = true;
-            let shards = job.shards.map_or(vec![None], |count| (0..count).map(Some).collect());
-            return Ok(shards.into_iter().map(|shard| Extent { shard, ..Extent::default() }).collect());
+    pub async fn next_cuts(&mut self) -> Result<Cuts> {
+        let (extents, is_last) = match self.part.spec.shard_count() {
+            Some(shards) => (self.shards(shards).await?, true),
+            None => self.next_ranges().await?,
         };
-        if let Some(shards) = job.shards {
-            self.finished = true;
-            return table.shards(&self.run, shards).await;
-        }
-        let deadline = Instant::now() + if table.plan.cursor.is_none() { FIRST_BATCH } else { LATER_BATCH };
-        let mut tx = None;
-        while let Some(rest) = table.rest() {
+        Ok(Cuts { plan: self.plan.clone(), extents, is_last })
+    }
+
+    /// Some ranges, and whether they are the last.
+    async fn next_ranges(&mut self) -> Result<(Vec<Extent>, bool)> {
+        let deadline = Instant::now() + if self.plan.cursor.is_none() { FIRST_BATCH } else { LATER_BATCH };
+        let (mut tx, mut batch) = (None, Vec::new());
+        while let Some(rest) = self.rest() {
             if batch.len() == BATCH_RANGES || (!batch.is_empty() && Instant::now() > deadline) {
-                return Ok(batch);
+                return Ok((batch, false));
             }
-            let fits = rest.ids().is_some_and(|(first, last)| last - first < job.range_size().into());
-            let extent = if table.plan.by_ids && fits && table.pushed.is_none() {
-                Extent { bounds: Some(rest), step: Some(job.chunk_size()), ..Extent::default() }
+            let fits = rest.ids().is_some_and(|(first, last)| last - first < self.part.spec.range_size.into());
+            let extent = if self.plan.by_ids && fits && self.pushed.is_none() {
+                Extent { bounds: Some(rest), step: Some(self.part.spec.chunk_size), ..Extent::default() }
             } else {
                 let tx = match &mut tx {
                     Some(tx) => tx,
-                    None => tx.insert(table.db.begin(self.run.reading()).await?),
+                    None => tx.insert(self.db.begin(self.part.reading()).await?),
                 };
-                table.next_range(tx, &self.run, rest).await?
+                self.next_range(tx, rest).await?
             };
-            table.plan.cursor = extent.bounds.as_ref().map(|bounds| bounds.end.clone());
+            self.plan.cursor = extent.bounds.as_ref().map(|bounds| bounds.end.clone());
             batch.push(extent);
         }
-        batch.extend(table.plan.nulls.then(|| Extent { nulls: true, ..Extent::default() }));
-        self.finished = true;
-        Ok(batch)
+        batch.extend(self.plan.nulls.then(|| Extent { nulls: true, ..Extent::default() }));
+        Ok((batch, true))
     }
-}
 
-/// What reads the rows that the leader pushes.
-pub(crate) async fn pushed(tx: &mut Tx, run: &Run, plan: &Plan) -> Result<(Scope, Reader)> {
-    let scope = Scope::new(tx, run, Some(&plan.layout)).await?;
-    let reader = scope.reader(tx, run.job.read.as_deref().unwrap_or_default()).await?;
-    Ok((scope, reader))
-}
-
-impl Cutting {
     /// The keys that are in no range yet.
     fn rest(&self) -> Option<Bounds> {
         let keys = self.plan.keys.as_ref()?;
@@ -128,13 +98,10 @@ impl Cutting {
         }
     }
 
-    async fn next_range(&mut self, tx: &mut Tx, run: &Run, rest: Bounds) -> Result<Extent> {
-        let (range, chunk) = (run.job.range_size(), run.job.chunk_size());
+    async fn next_range(&mut self, tx: &mut Tx, rest: Bounds) -> Result<Extent> {
+        let (range, chunk) = (self.part.spec.range_size, self.part.spec.chunk_size);
         if let Some(pushed) = &self.pushed {
-            return Ok(Extent {
-                bounds: Some(self.within_message(tx, run, pushed, &rest).await?),
-                ..Extent::default()
-            });
+            return Ok(Extent { bounds: Some(self.within_message(tx, pushed, &rest).await?), ..Extent::default() });
         }
         let Some((from, last)) = rest.ids().filter(|_| self.plan.by_ids) else {
             return self.by_rows(tx, rest, chunk, (range / chunk).max(1)).await;
@@ -181,14 +148,8 @@ impl Cutting {
     }
 
     /// The longest chunk whose rows fit in a message.
-    async fn within_message(
-        &self,
-        tx: &mut Tx,
-        run: &Run,
-        (scope, reader): &(Scope, Reader),
-        rest: &Bounds,
-    ) -> Result<Bounds> {
-        let mut rows = run.job.chunk_size();
+    async fn within_message(&self, tx: &mut Tx, (scope, reader): &(Scope, Reader), rest: &Bounds) -> Result<Bounds> {
+        let mut rows = self.part.spec.chunk_size;
         loop {
             let bounds = rest.up_to(self.cut(tx, rest, rows).await?);
             let bytes = match scope
@@ -198,7 +159,7 @@ impl Cutting {
                 Ok(read) => read.to_lines()?.len(),
                 // The statement was left unread, and its connection is of no more use.
                 Err(error) if error.kind == Kind::TooLarge => {
-                    tx.restart(run.reading()).await?;
+                    tx.restart(self.part.reading()).await?;
                     16 * PLANNED_PUSH_BYTES
                 }
                 Err(error) => return Err(error),
@@ -211,10 +172,10 @@ impl Cutting {
     }
 
     /// One range for each shard, over all the keys. A NULL key has no remainder, and goes to shard 0.
-    async fn shards(&self, run: &Run, shards: u32) -> Result<Vec<Extent>> {
+    async fn shards(&self, shards: u32) -> Result<Vec<Extent>> {
         // Where the job divides the rows, one shard may have all those of a chunk.
         let is_divided = self.plan.layout.is_divided_by_job;
-        let rows = run.job.chunk_size().saturating_mul(if is_divided { 1 } else { shards.into() });
+        let rows = self.part.spec.chunk_size.saturating_mul(if is_divided { 1 } else { shards.into() });
         let mut extent = Extent::default();
         if let Some(keys) = self.rest() {
             extent = match keys.ids().filter(|_| self.plan.by_ids) {
@@ -223,7 +184,7 @@ impl Cutting {
                     Extent { bounds: Some(keys), step: Some(rows.max(least)), ..Extent::default() }
                 }
                 None => {
-                    let mut tx = self.db.begin(run.reading()).await?;
+                    let mut tx = self.db.begin(self.part.reading()).await?;
                     let mut extent = self.by_rows(&mut tx, keys.clone(), rows, MAX_CHUNKS_IN_SHARD).await?;
                     extent.bounds = Some(keys);
                     extent

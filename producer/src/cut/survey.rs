@@ -1,14 +1,14 @@
-//! A first look at a run's table: its least and greatest key, and the split that suits it.
+//! A first look at a part's table: its least and greatest key, and the split that suits it.
 
 use std::time::Duration;
-use stride_common::db::{Db, Session, Tx};
-use stride_common::effect::inspect::{BoundedTable, bounded_tables};
-use stride_common::job::{Job, Split};
-use stride_common::keys::{Bounds, Key};
-use stride_common::layout::{Class, Column, Layout};
-use stride_common::run::{Plan, Run};
-use stride_common::table::{Keyed, Scope};
-use stride_common::{Error, Kind, Result};
+use stride_base::keys::{Bounds, Key};
+use stride_base::{Error, Kind, Result};
+use stride_db::{Db, Session, Tx};
+use stride_effect::inspect::{BoundedTable, bounded_tables};
+use stride_model::job::Split;
+use stride_model::layout::{Class, Column, Layout};
+use stride_model::part::{Part, Plan};
+use stride_table::{Keyed, Scope};
 
 /// How long the search for the ends of `where` may take before the table's own ends are used.
 const FILTERED_ENDS: Duration = Duration::from_secs(2);
@@ -62,12 +62,12 @@ async fn is_dense(tx: &mut Tx, scope: &Scope, keys: &Bounds, estimate: Option<u6
 async fn check_covered(
     tx: &mut Tx,
     scope: &Scope,
-    job: &Job,
+    split: Split,
     other: &BoundedTable,
     keys: Option<&Bounds>,
 ) -> Result<()> {
     let name = format!("{}.{}", other.table.name(), other.columns[0]);
-    if job.split == Split::Ids {
+    if split == Split::Ids {
         let message = format!("`split = \"ids\"` jumps over ids that the job's table lacks, and {name} may have them");
         return Err(Error::usage(message, "remove `split`"));
     }
@@ -81,15 +81,15 @@ async fn check_covered(
     Ok(())
 }
 
-pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Scope)> {
-    let (job, session) = (&run.job, run.reading());
+pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result<Plan> {
+    let (spec, session, split) = (&part.spec, part.reading(), part.spec.coverage()?.split);
     let mut tx = db.begin(session).await?;
-    let Keyed { layout, table, shared } = Keyed::of(&mut tx, job, table).await?;
-    let scope = Scope::new(&mut tx, run, Some(&layout)).await?;
-    let within = run.key.as_deref().map(|text| one_key(text, &layout)).transpose()?;
+    let Keyed { layout, table, shared } = Keyed::of(&mut tx, spec).await?;
+    let scope = Scope::with_layout(&mut tx, part, Some(&layout)).await?;
+    let within = key.map(|text| one_key(text, &layout)).transpose()?;
     let mut filtered = None;
     // A `where` that names the shard has other ends for each.
-    if job.filter.is_some() && !layout.is_divided_by_job {
+    if spec.filter().is_some() && !layout.is_divided_by_job {
         tx.commit().await?;
         let mut quick = db.begin(Session { timeout: FILTERED_ENDS, ..session }).await?;
         filtered = match ends(&mut quick, &scope, within.as_ref()).await {
@@ -105,12 +105,12 @@ pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Sco
         None => ends(&mut tx, &scope, within.as_ref()).await?,
     };
     let estimated_rows = shared.iter().chain([&table]).map(|table| table.relation.estimated_rows).sum();
-    let bounded = if within.is_some() { Vec::new() } else { bounded_tables(&mut tx, job, &layout).await? };
+    let bounded = if within.is_some() { Vec::new() } else { bounded_tables(&mut tx, spec, &layout).await? };
     for other in &bounded {
-        check_covered(&mut tx, &scope, job, other, keys.as_ref()).await?;
+        check_covered(&mut tx, &scope, split, other, keys.as_ref()).await?;
     }
-    let (by_ids, reason) = match (job.split, &keys) {
-        (Split::Ids | Split::Rows, _) => (job.split == Split::Ids, "the job says so"),
+    let (by_ids, reason) = match (split, &keys) {
+        (Split::Ids | Split::Rows, _) => (split == Split::Ids, "the job says so"),
         _ if !layout.shared.is_empty() || !bounded.is_empty() => (false, "other tables share the key"),
         _ if !layout.has_ids() => (false, "the key is not one integer"),
         _ if !layout.unique => (false, "the key may repeat"),
@@ -121,5 +121,5 @@ pub(super) async fn survey(db: &Db, run: &Run, table: &str) -> Result<(Plan, Sco
     };
     let nulls = within.is_none() && scope.has_nulls(&mut tx).await?;
     tx.commit().await?;
-    Ok((Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows }, scope))
+    Ok(Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows })
 }

@@ -2,20 +2,23 @@
 
 use super::Lead;
 use crate::{firing, metrics};
-use std::time::Duration;
-use stride_common::Result;
-use stride_common::run::State;
-use stride_common::service::Trouble;
-use stride_common::wake::{POLL, Topic};
+use std::time::{Duration, Instant};
+use stride_base::Result;
+use stride_model::run::State;
+use stride_process::FailureLog;
+use stride_store::{POLL, Topic};
+
+/// How long a job that this release cannot use is passed over, before its definition is read again.
+const PASS_OVER: Duration = Duration::from_secs(5);
 
 /// Fires some due jobs, and tells how long there is until the next.
-async fn pass(lead: &Lead) -> Result<Duration> {
+pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
     let store = &lead.node.store;
-    let wait = store.until_due().await?.unwrap_or(i64::MAX);
+    let wait = store.until_due(unusable).await?.unwrap_or(i64::MAX);
     if wait > 0 {
         return Ok(Duration::from_millis(wait.unsigned_abs()));
     }
-    let (runs, now) = store.fire(lead.fence, firing::decide).await?;
+    let (runs, now) = store.fire(lead.fence, unusable, firing::decide).await?;
     for run in runs {
         metrics::count_end(&run);
         if run.state == State::Skipped {
@@ -28,10 +31,18 @@ async fn pass(lead: &Lead) -> Result<Duration> {
     Ok(Duration::ZERO)
 }
 
-pub async fn run(lead: Lead) {
-    let (mut changed, mut trouble) = (lead.node.wake.listen(Topic::Schedule), Trouble::of("firing"));
+pub(super) async fn run(lead: Lead) {
+    let (mut changed, mut log) = (lead.node.store.wake.listen(Topic::Schedule), FailureLog::of("firing"));
+    let (mut unusable, mut listed_at, mut reported) = (Vec::new(), Instant::now(), Vec::new());
     loop {
-        let wait = trouble.note(pass(&lead).await).unwrap_or(POLL);
+        if listed_at.elapsed() > PASS_OVER {
+            (unusable, listed_at) = (Vec::new(), Instant::now());
+        }
+        let wait = log.note(pass(&lead, &mut unusable).await).unwrap_or(POLL);
+        if !unusable.is_empty() && unusable != reported {
+            tracing::warn!(jobs = ?unusable, "these jobs are due, but this release cannot use them; `stride jobs` says why");
+            reported.clone_from(&unusable);
+        }
         if !wait.is_zero() {
             changed.wait(wait.min(2 * POLL)).await;
         }

@@ -1,35 +1,48 @@
-//! The leader's duties. Each is a bounded pass, and a loop that a wake-up or a timer drives.
+//! The leader's duties. Each has a pass, which does a bounded amount of work on what it finds in the store and can be
+//! called alone. A loop that a wake-up or a timer drives repeats it.
 
-mod advance;
-mod dispatch;
-mod fire;
-pub mod hold;
+pub mod advance;
+pub mod dispatch;
+pub mod fire;
 pub mod notify;
+pub mod open;
+mod outcome;
+pub mod plan;
 pub mod prune;
-mod reap;
+pub mod reap;
 pub mod settle;
+mod step;
 mod supervise;
+pub mod throttle;
 mod topics;
 
+pub use outcome::Outcome;
+pub use step::Step;
+
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use stride_common::node::Node;
-use stride_common::queue::Outbox;
-use stride_common::run::RunId;
-use stride_common::store::Fence;
-use stride_common::wake::POLL;
+use stride_model::run::RunId;
+use stride_process::Node;
+use stride_store::{Fence, POLL};
+use stride_transport::Transport;
+
+/// How often a leader looks for itself while consumers that cannot wake it are at work.
+const BRISK_POLL: Duration = Duration::from_millis(25);
 
 /// What the duties share.
 #[derive(Clone)]
 pub struct Lead {
     node: Arc<Node>,
-    outbox: Outbox,
+    transport: Transport,
     fence: Option<Fence>,
-    /// The one run that an embedded `stride run` drives.
+    /// The one run that a stand-in leads.
     only: Option<RunId>,
     /// Consumers that left a range unclaimed, and when.
     unheard: Arc<Mutex<HashMap<String, Instant>>>,
+    /// Whether other processes have worked for the runs that are under way.
+    has_others_at_work: Arc<AtomicBool>,
 }
 
 /// Waits for as long as a pass took, or for `least`. A pass reads every open run, so fewer and fuller passes do more.
@@ -38,12 +51,19 @@ async fn rest_after(started: Instant, least: Duration) {
 }
 
 impl Lead {
-    pub fn new(node: Arc<Node>, outbox: Outbox, fence: Option<Fence>, only: Option<RunId>) -> Self {
-        Self { node, outbox, fence, only, unheard: Arc::default() }
+    /// With no fence, it counts on nothing that two leaders could spoil: it fires no trigger.
+    pub fn standing_in(node: Arc<Node>, transport: Transport, only: Option<RunId>) -> Self {
+        Self { node, transport, fence: None, only, unheard: Arc::default(), has_others_at_work: Arc::default() }
     }
 
-    fn is_embedded(&self) -> bool {
-        matches!(self.outbox, Outbox::Channel(_))
+    pub fn elected(node: Arc<Node>, transport: Transport, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..Self::standing_in(node, transport, None) }
+    }
+
+    /// The longest wait for a wake-up that an acknowledgement would bring.
+    fn poll(&self) -> Duration {
+        let is_deaf = self.node.redis.is_none() && self.has_others_at_work.load(Ordering::Relaxed);
+        if is_deaf { BRISK_POLL } else { POLL }
     }
 
     /// Does the duties until it is dropped.
@@ -52,13 +72,13 @@ impl Lead {
         loops.spawn(supervise::run(self.clone()));
         loops.spawn(dispatch::run(self.clone()));
         loops.spawn(reap::run(self.clone()));
-        if self.only.is_none() {
+        if self.fence.is_some() {
             loops.spawn(fire::run(self.clone()));
             loops.spawn(notify::run(self.clone()));
             loops.spawn(prune::run(self.clone()));
             loops.spawn(topics::run(self));
         }
         // A loop ends only by a panic. Giving up the lead starts them all afresh.
-        while loops.join_next().await.is_some_and(|ended| ended.is_ok()) {}
+        loops.join_next().await;
     }
 }

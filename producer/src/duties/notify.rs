@@ -3,40 +3,47 @@
 use super::Lead;
 use futures_util::future::join_all;
 use std::time::Duration;
-use stride_common::node::Node;
-use stride_common::run::{Run, RunId};
-use stride_common::service::Trouble;
-use stride_common::wake::Topic;
-use stride_common::{Kind, Result, http};
+use stride_base::{Kind, Result, back_off};
+use stride_model::job::Notify;
+use stride_model::lifecycle::Fact;
+use stride_model::run::{Run, RunId};
+use stride_process::{FailureLog, Node, http};
+use stride_store::Topic;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// With a wait that doubles from a second, about an hour.
 const MAX_TRIES: i64 = 12;
 
-async fn send(node: &Node, run: Run, tries: i64) -> Result<()> {
-    let Some(notify) = run.job.notify.as_ref().filter(|notify| notify.on.contains(&run.state)) else {
-        return node.store.notified(&run, Some("the run has moved on".into()), None).await;
-    };
+async fn post(node: &Node, run: &Run, notify: &Notify) -> Result<()> {
     let body = serde_json::to_vec(&node.store.run_view(run.id).await?)?;
     let own = [("Idempotency-Key", format!("{}/{}", run.uuid, run.epoch))];
     let posted =
         tokio::time::timeout(TIMEOUT, http::post(&node.config, &notify.url, &notify.headers, &own, body)).await;
-    let failure = posted.unwrap_or_else(|_| Err(Kind::Timeout.error("the URL did not answer in 10 s"))).err();
-    failure.iter().for_each(|error| tracing::warn!(job = run.name, run = run.id.0, "cannot notify: {error}"));
-    let again =
-        failure.as_ref().filter(|error| error.kind != Kind::Permanent && tries < MAX_TRIES).map(|_| 1_000 << tries);
-    node.store.notified(&run, failure.map(|error| error.to_string()), again).await
+    posted.map_err(|_| Kind::Timeout.error("the URL did not answer in 10 s"))?.map(drop)
 }
 
-pub async fn pass(node: &Node, only: Option<RunId>) -> Result<()> {
+async fn try_once(node: &Node, run: &Run) -> Fact {
+    let Some(notify) = run.spec.notify.as_ref().filter(|notify| notify.on.contains(&run.state)) else {
+        return Fact::Notified { failure: Some("the run has moved on".into()), again_in: None };
+    };
+    let Err(error) = post(node, run, notify).await else { return Fact::Notified { failure: None, again_in: None } };
+    tracing::warn!(job = run.name, run = run.id.0, "cannot notify: {error}");
+    let wait = back_off::after(run.notify_tries, Duration::from_secs(1), Duration::from_secs(3_600));
+    let is_tried_again = error.kind != Kind::Permanent && run.notify_tries < MAX_TRIES;
+    Fact::Notified { failure: Some(error.to_string()), again_in: is_tried_again.then_some(wait.as_millis() as i64) }
+}
+
+/// Tells how many it tried.
+pub async fn pass(node: &Node, only: Option<RunId>) -> Result<usize> {
     let due = node.store.due_notifications(only).await?;
-    join_all(due.into_iter().map(|(run, tries)| send(node, run, tries))).await.into_iter().collect()
+    let facts = join_all(due.iter().map(|run| async move { (run, try_once(node, run).await) })).await;
+    node.store.record(&facts).await.map(|_| facts.len())
 }
 
 pub(super) async fn run(lead: Lead) {
-    let (mut rested, mut trouble) = (lead.node.wake.listen(Topic::Rest), Trouble::of("notifying"));
+    let (mut rested, mut log) = (lead.node.store.wake.listen(Topic::Rest), FailureLog::of("notifying"));
     loop {
-        trouble.note(pass(&lead.node, None).await);
+        log.note(pass(&lead.node, None).await);
         tokio::time::sleep(Duration::from_millis(100)).await;
         rested.wait(Duration::from_secs(1)).await;
     }

@@ -3,55 +3,88 @@
 use super::Lead;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
-use stride_common::node::Node;
-use stride_common::run::{Run, RunId};
-use stride_common::service::Trouble;
-use stride_common::{Kind, Result};
+use stride_base::{Error, Kind, Result};
+use stride_model::run::{Run, RunId};
+use stride_process::{FailureLog, Node};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3_600);
 
-/// When each ledger, by its source, last had its old gates swept.
-type Swept = BTreeMap<Option<String>, Instant>;
+/// A ledger, by its source.
+type LedgerName = Option<String>;
 
-async fn forget(node: &Node, source: &Option<String>, runs: &[&Run], swept: &mut Swept) -> Result<()> {
-    let started: Vec<_> = runs.iter().filter(|run| run.started_at.is_some()).map(|run| run.uuid).collect();
-    // A source that the file no longer has keeps its ledger rows.
-    let Some(ledger) = node.ledger(source.as_deref()).ok().filter(|_| !started.is_empty()) else { return Ok(()) };
-    ledger.forget(&started).await?;
-    if swept.get(source).is_none_or(|last| last.elapsed() > SWEEP_EVERY) {
-        ledger.sweep_gates().await?;
-        swept.insert(source.clone(), Instant::now());
-    }
-    Ok(())
+#[derive(Default)]
+pub struct Pruner {
+    /// When each ledger last had its old gates swept.
+    swept: BTreeMap<LedgerName, Instant>,
+    /// The ledgers that have failed in this pass. Each keeps only its own runs.
+    failed: BTreeMap<LedgerName, Error>,
 }
 
-/// A source out of reach keeps only its own runs.
-pub async fn pass(node: &Node, swept: &mut Swept) -> Result<()> {
-    let (mut after, mut failures) = (RunId(0), BTreeMap::new());
-    loop {
-        let runs = node.store.seal_old(node.config.store.keep.millis(), after).await?;
-        let Some(last) = runs.last() else { return failures.into_values().next().map_or(Ok(()), Err) };
-        after = last.id;
-        let mut by_ledger: BTreeMap<_, Vec<&Run>> = BTreeMap::new();
-        runs.iter().for_each(|run| by_ledger.entry(run.job.ledger_source().map(str::to_owned)).or_default().push(run));
-        by_ledger.retain(|source, _| !failures.contains_key(source));
-        for (source, runs) in by_ledger {
-            match forget(node, &source, &runs, swept).await {
-                Ok(()) => node.store.delete_sealed(&runs.iter().map(|run| run.id).collect::<Vec<_>>()).await?,
-                Err(error) if error.kind == Kind::Denied => {
-                    failures.insert(source, error.help("GRANT DELETE on the ledger's tables"));
-                }
-                Err(error) => _ = failures.insert(source, error),
+/// A gate may have been made just before its run stopped, with no record of that.
+fn ledgers(run: &Run) -> Vec<LedgerName> {
+    let mut ledgers: Vec<_> = run.gates.iter().map(|gate| gate.source.clone()).collect();
+    if ledgers.is_empty() && run.started_at.is_some() {
+        ledgers.push(run.spec.ledger_source.clone());
+    }
+    ledgers
+}
+
+impl Pruner {
+    async fn forget(&mut self, node: &Node, name: &LedgerName, runs: &[&Run]) -> Result<()> {
+        // A source that the file no longer has keeps its ledger rows.
+        let Ok(ledger) = node.ledger(name.as_deref()) else { return Ok(()) };
+        for run in runs {
+            stride_effect::of(&run.spec.work).forget(&node.sources, run).await?;
+        }
+        ledger.forget(&runs.iter().map(|run| run.gate(name.as_deref()).id).collect::<Vec<_>>()).await?;
+        if self.swept.get(name).is_none_or(|last| last.elapsed() > SWEEP_EVERY) {
+            ledger.sweep_gates().await?;
+            self.swept.insert(name.clone(), Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Returns the runs that no ledger has anything of any more.
+    async fn forget_all(&mut self, node: &Node, runs: &[Run]) -> Vec<RunId> {
+        let mut by_ledger: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (name, run) in runs.iter().flat_map(|run| ledgers(run).into_iter().map(move |name| (name, run))) {
+            by_ledger.entry(name).or_default().push(run);
+        }
+        by_ledger.retain(|name, _| !self.failed.contains_key(name));
+        for (name, runs) in by_ledger {
+            if let Err(error) = self.forget(node, &name, &runs).await {
+                let is_denied = error.kind == Kind::Denied;
+                self.failed
+                    .insert(name, if is_denied { error.help("GRANT DELETE on the ledger's tables") } else { error });
             }
+        }
+        runs.iter()
+            .filter(|run| ledgers(run).iter().all(|name| !self.failed.contains_key(name)))
+            .map(|run| run.id)
+            .collect()
+    }
+
+    /// Tells how many runs it dropped.
+    pub async fn pass(&mut self, node: &Node) -> Result<usize> {
+        let (mut after, mut dropped) = (RunId(0), 0);
+        self.failed.clear();
+        loop {
+            let runs = node.store.seal_old(node.config.store.keep.millis(), after).await?;
+            let Some(last) = runs.last() else {
+                return self.failed.pop_first().map_or(Ok(dropped), |(_, error)| Err(error));
+            };
+            let forgotten = self.forget_all(node, &runs).await;
+            node.store.delete_sealed(&forgotten).await?;
+            (after, dropped) = (last.id, dropped + forgotten.len());
         }
     }
 }
 
 pub(super) async fn run(lead: Lead) {
-    let (mut trouble, mut swept) = (Trouble::of("pruning"), Swept::new());
+    let (mut log, mut pruner) = (FailureLog::of("pruning"), Pruner::default());
     let every = (lead.node.config.store.keep.0 / 2).clamp(Duration::from_secs(1), Duration::from_secs(60));
     loop {
-        trouble.note(pass(&lead.node, &mut swept).await);
+        log.note(pruner.pass(&lead.node).await);
         tokio::time::sleep(every).await;
     }
 }

@@ -1,47 +1,82 @@
-//! Brings a stopping run to rest: raises its gate, sums its ledger, and only then reports.
+//! Brings stopping runs to rest: raises their gates, sums their ledgers, and only then reports.
 
-use crate::metrics;
-use stride_common::Result;
-use stride_common::ledger::Totals;
-use stride_common::node::Node;
-use stride_common::run::{Run, State};
-use stride_common::wake::{POLL, Topic};
+use super::outcome::{self, Outcome};
+use std::collections::{BTreeMap, HashMap};
+use stride_base::Result;
+use stride_ledger::Count;
+use stride_model::lifecycle::Fact;
+use stride_model::run::{Run, RunId, State, Totals};
+use stride_process::Node;
+use stride_store::{POLL, Topic};
 
-/// Any process may do this, and several may at once.
-pub async fn settle(node: &Node, run: &Run) -> Result<Run> {
-    let (mut state, mut error) = (run.outcome.unwrap_or(State::Failed), run.error.clone());
-    let mut totals = Totals::default();
-    if run.opened > 0 {
-        let ledger = node.ledger(run.job.ledger_source())?;
-        ledger.raise_gate(run, state == State::Succeeded).await?;
-        if state != State::Succeeded {
-            interrupt(node, run).await?;
+const KEYS_IN_A_PAGE: usize = 2_000;
+
+/// What each of each run's gates has let through.
+async fn raise_gates(node: &Node, runs: &[Run]) -> HashMap<RunId, Vec<Result<Count>>> {
+    let (mut by_ledger, mut counts) = (BTreeMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    for (run, gate) in runs.iter().flat_map(|run| run.made_gates().map(move |gate| (run, gate))) {
+        by_ledger.entry(gate.source.clone()).or_default().push((run, gate));
+    }
+    for (source, gates) in by_ledger {
+        let stopped = async { node.ledger(source.as_deref())?.stop(&gates).await };
+        for ((run, _), count) in gates.iter().zip(outcome::for_each(gates.len(), stopped.await)) {
+            counts.entry(run.id).or_default().push(count);
         }
-        totals = ledger.totals(run.uuid).await?;
     }
-    if state == State::Succeeded && totals.chunks_done != run.chunks {
-        let (done, all) = (totals.chunks_done, run.chunks);
-        state = State::Failed;
-        error = Some(format!(
-            "the ledger holds {done} of the {all} chunks that were reported done; was its database restored?"
-        ));
-    } else if state == State::Succeeded && !totals.skipped.is_empty() {
-        state = State::Partial;
-    }
-    let run = node.store.settle(run, state, &totals, error).await?;
-    metrics::count_end(&run);
-    tracing::info!(job = run.name, run = run.id.0, rows = run.rows, error = run.error, "{}", run.state);
-    Ok(run)
+    counts
 }
 
-/// Ends the pieces under way. They can no longer commit, but they hold locks, and a call out goes on.
-async fn interrupt(node: &Node, run: &Run) -> Result<()> {
-    for source in run.job.consumer_sources().into_iter().filter_map(|name| node.sources.named(name).ok()) {
-        source.end_sessions(run.uuid, None).await;
-    }
-    let mut changed = node.wake.listen(Topic::Ranges);
-    while run.job.actions().any(|action| action.calls_out()) && !node.store.held_ranges(run.id).await?.is_empty() {
+/// A call that is under way goes on, though its piece cannot commit.
+async fn wait_for_calls(node: &Node, run: &Run) -> Result<()> {
+    let mut changed = node.store.wake.listen(Topic::Ranges);
+    let may_be_calling = run.outcome != Some(State::Succeeded) && run.spec.codes().next().is_some();
+    while may_be_calling && !node.store.held_ranges(run.id).await?.is_empty() {
         changed.wait(POLL).await;
     }
     Ok(())
+}
+
+/// Copies the skipped keys to the store, where they can be listed without the source.
+async fn copy_skipped(node: &Node, run: &Run) -> Result<()> {
+    let mut copied = 0;
+    for gate in run.made_gates() {
+        let (ledger, mut after) = (node.ledger(gate.source.as_deref())?, None);
+        loop {
+            let keys = ledger.skipped(gate.id, &mut after, KEYS_IN_A_PAGE).await?;
+            if keys.is_empty() {
+                break;
+            }
+            node.store.copy_skipped(run, copied, &keys, false).await?;
+            copied += keys.len() as i64;
+        }
+    }
+    node.store.copy_skipped(run, copied, &[], true).await
+}
+
+async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<Fact> {
+    let counts = counts.into_iter().collect::<Result<Vec<_>>>()?;
+    if !counts.is_empty() {
+        stride_effect::of(&run.spec.work).settle(&node.sources, run).await?;
+        wait_for_calls(node, run).await?;
+    }
+    let totals = match counts.into_iter().map(Count::known).sum::<Result<Totals>>() {
+        Ok(totals) => totals,
+        Err(loss) => {
+            let rows = node.store.run_view(run.id).await?.rows;
+            return Ok(Fact::Uncounted { state: State::Failed, rows, error: loss.to_string() });
+        }
+    };
+    if totals.skipped > 0 || run.totals.skipped > 0 || run.round > 0 {
+        copy_skipped(node, run).await?;
+    }
+    Ok(Fact::Settled(totals))
+}
+
+/// Any process may do this, and several may at once.
+pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
+    let (mut counts, mut found) = (raise_gates(node, runs).await, Vec::new());
+    for run in runs {
+        found.push((run, conclude(node, run, counts.remove(&run.id).unwrap_or_default()).await));
+    }
+    outcome::record(node, found).await
 }

@@ -1,59 +1,155 @@
-//! Gives each run that needs a step a task of its own, so that a slow source delays no other job.
+//! Hands each run to the duty that it needs. Runs whose step is quick go together, by the ledger that they use.
+//! Any other has a task of its own, so that a slow source delays no other job.
 
-use super::{Lead, advance, hold};
-use std::collections::HashMap;
+use super::{Lead, Outcome, Step, advance, open, plan, settle, throttle};
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
-use stride_common::run::{RunId, State};
-use stride_common::service::Trouble;
-use stride_common::wake::{POLL, Topic};
+use stride_base::Result;
+use stride_db::BATCH;
+use stride_model::run::{Run, RunId, State};
+use stride_process::{FailureLog, Node};
+use stride_store::{Progress, Topic};
 use tokio::task::{AbortHandle, JoinSet};
 
 /// Queued runs start when the run before them ends. This catches those that an edit has set free.
-const START_EVERY: Duration = Duration::from_secs(2);
+const ADMIT_EVERY: Duration = Duration::from_secs(2);
 /// After a pass that found nothing to do. Every acknowledgement wakes this loop, and few of them end a run.
 const IDLE_REST: Duration = Duration::from_millis(10);
+/// Before a step that was blocked is tried again.
+const BLOCKED_REST: Duration = Duration::from_secs(1);
 
-/// A task is for one epoch of a run; one that watches conditions is for one revision of them too.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Task {
-    Advance(RunId, i64),
-    Hold(RunId, i64, i64),
+/// A run, from one start or stop to the next.
+type Epoch = (RunId, i64);
+
+fn epoch(run: &Run) -> Epoch {
+    (run.id, run.epoch)
 }
 
-pub async fn run(lead: Lead) {
-    let (mut changed, mut trouble) = (lead.node.wake.listen(Topic::Runs), Trouble::of("watching the runs"));
-    let (mut tasks, mut active) = (JoinSet::new(), HashMap::<Task, AbortHandle>::new());
-    let mut next_start = Instant::now();
-    loop {
-        // Before the runs are read, so that no task starts from what its predecessor has since changed.
-        while tasks.try_join_next().is_some() {}
-        active.retain(|_, task| !task.is_finished());
-        if Instant::now() >= next_start {
-            next_start = Instant::now() + START_EVERY;
-            trouble.note(lead.node.store.start_queued().await);
+#[derive(PartialEq, Eq, Hash)]
+enum Company {
+    Alone(RunId),
+    OfLedger(Option<String>),
+}
+
+fn company(step: Step, run: &Run) -> Company {
+    let is_quick = match step {
+        Step::Open => run.spec.rows.is_none() && !run.spec.limits.has_conditions(),
+        Step::Plan => false,
+        Step::Advance => run.spec.after.is_none(),
+        Step::Settle => run.outcome == Some(State::Succeeded) && run.spec.tolerance.max_skipped == 0,
+    };
+    if is_quick { Company::OfLedger(run.spec.ledger_source.clone()) } else { Company::Alone(run.id) }
+}
+
+async fn take(node: &Node, step: Step, batch: &[Progress]) -> Result<Outcome> {
+    let runs: Vec<_> = batch.iter().map(|progress| progress.run.clone()).collect();
+    match step {
+        Step::Open => open::pass(node, &runs).await,
+        Step::Plan => plan::pass(node, &runs).await,
+        Step::Advance => advance::pass(node, batch).await,
+        Step::Settle => settle::pass(node, &runs).await,
+    }
+}
+
+/// Returns those of the runs that must rest.
+async fn take_step(lead: Lead, step: Step, batch: Vec<Progress>) -> Vec<Epoch> {
+    let epochs = batch.iter().map(|progress| epoch(&progress.run));
+    match take(&lead.node, step, &batch).await {
+        Ok(outcome) => epochs.filter(|(id, _)| outcome.moved.iter().all(|run| run.id != *id)).collect(),
+        Err(error) => {
+            tracing::warn!(runs = batch.len(), "cannot record a step: {error}");
+            epochs.collect()
         }
-        let (started, before) = (Instant::now(), tasks.len());
-        if let Some(runs) = trouble.note(lead.node.store.progress(lead.only).await) {
-            let mut current = HashMap::new();
-            for progress in runs {
-                let run = &progress.run;
-                let (step, watch) = (Task::Advance(run.id, run.epoch), Task::Hold(run.id, run.epoch, run.revision));
-                current.insert(run.id, [step, watch]);
-                if run.state == State::Running && run.opened == run.epoch && run.job.has_conditions() {
-                    active.entry(watch).or_insert_with(|| tasks.spawn(hold::watch(lead.clone(), run.clone())));
-                }
-                if advance::is_due(&progress) {
-                    active.entry(step).or_insert_with(|| tasks.spawn(advance::run(lead.clone(), progress)));
-                }
+    }
+}
+
+#[derive(Default)]
+struct Supervisor {
+    steps: JoinSet<Vec<Epoch>>,
+    under_way: Vec<(Vec<Epoch>, AbortHandle)>,
+    resting: HashMap<Epoch, Instant>,
+    /// A watch is for one revision of a run's conditions.
+    watches: HashMap<(Epoch, i64), tokio_util::task::AbortOnDropHandle<()>>,
+}
+
+impl Supervisor {
+    fn rest(&mut self, blocked: Vec<Epoch>) {
+        self.resting.extend(blocked.into_iter().map(|epoch| (epoch, Instant::now())));
+    }
+
+    /// To be called before the runs are read, so that no step starts from what its predecessor has since changed.
+    fn collect_finished(&mut self) {
+        self.under_way.retain(|(_, task)| !task.is_finished());
+        while let Some(ended) = self.steps.try_join_next() {
+            self.rest(ended.unwrap_or_default());
+        }
+        self.resting.retain(|_, since| since.elapsed() < BLOCKED_REST);
+    }
+
+    /// A step whose run is gone has just brought it to rest, or will find that it has moved on.
+    fn abort_superseded(&self, runs: &[Progress]) {
+        let current: HashMap<_, _> = runs.iter().map(|progress| epoch(&progress.run)).collect();
+        for (epochs, task) in &self.under_way {
+            if epochs.iter().all(|(id, epoch)| current.get(id).is_some_and(|current| current != epoch)) {
+                task.abort();
             }
-            let superseded = |task: &Task| match task {
-                // A step whose run is gone has just brought it to rest, or will find that it has moved on.
-                Task::Advance(id, _) => current.get(id).is_some_and(|tasks| !tasks.contains(task)),
-                Task::Hold(id, ..) => current.get(id).is_none_or(|tasks| !tasks.contains(task)),
-            };
-            active.iter().filter(|(task, _)| superseded(task)).for_each(|(_, task)| task.abort());
         }
-        super::rest_after(started, if tasks.len() == before { IDLE_REST } else { Duration::ZERO }).await;
-        tokio::select! { () = changed.wait(POLL) => {}, Some(_) = tasks.join_next() => {} }
+    }
+
+    fn watch_conditions(&mut self, lead: &Lead, runs: &[Progress]) {
+        let mut old = std::mem::take(&mut self.watches);
+        let is_watched =
+            |run: &&Run| run.state == State::Running && run.opened == run.epoch && run.spec.limits.has_conditions();
+        for run in runs.iter().map(|progress| &progress.run).filter(is_watched) {
+            let start =
+                || tokio_util::task::AbortOnDropHandle::new(tokio::spawn(throttle::watch(lead.clone(), run.clone())));
+            let key = (epoch(run), run.revision);
+            self.watches.insert(key, old.remove(&key).unwrap_or_else(start));
+        }
+    }
+
+    /// Tells whether it started any.
+    fn start_steps(&mut self, lead: &Lead, runs: Vec<Progress>) -> bool {
+        let taken: HashSet<_> =
+            self.under_way.iter().flat_map(|(epochs, _)| epochs).chain(self.resting.keys()).collect();
+        let mut batches: HashMap<_, Vec<_>> = HashMap::new();
+        for progress in runs.into_iter().filter(|progress| !taken.contains(&epoch(&progress.run))) {
+            if let Some(step) = Step::of(&progress) {
+                batches.entry((step, company(step, &progress.run))).or_default().push(progress);
+            }
+        }
+        for ((step, _), runs) in &batches {
+            for batch in runs.chunks(BATCH) {
+                let task = self.steps.spawn(take_step(lead.clone(), *step, batch.to_vec()));
+                self.under_way.push((batch.iter().map(|progress| epoch(&progress.run)).collect(), task));
+            }
+        }
+        !batches.is_empty()
+    }
+}
+
+pub(super) async fn run(lead: Lead) {
+    let (store, mut supervisor) = (&lead.node.store, Supervisor::default());
+    let (mut changed, mut log) = (store.wake.listen(Topic::Runs), FailureLog::of("watching the runs"));
+    let mut next_admission = Instant::now();
+    loop {
+        supervisor.collect_finished();
+        if Instant::now() >= next_admission {
+            next_admission = Instant::now() + ADMIT_EVERY;
+            log.note(store.admit_all().await);
+        }
+        let (started, mut has_started_any) = (Instant::now(), false);
+        if let Some(runs) = log.note(store.progress(lead.only).await) {
+            lead.has_others_at_work.fetch_and(runs.iter().any(|progress| progress.run.takes_work()), Ordering::Relaxed);
+            supervisor.abort_superseded(&runs);
+            supervisor.watch_conditions(&lead, &runs);
+            has_started_any = supervisor.start_steps(&lead, runs);
+        }
+        super::rest_after(started, if has_started_any { Duration::ZERO } else { IDLE_REST }).await;
+        tokio::select! {
+            () = changed.wait(lead.poll()) => {}
+            Some(ended) = supervisor.steps.join_next() => supervisor.rest(ended.unwrap_or_default()),
+        }
     }
 }

@@ -3,21 +3,20 @@
 use super::Lead;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use stride_common::queue::{Kafka, Outbox};
-use stride_common::service::Trouble;
-use stride_common::{Kind, Result};
+use stride_base::{Kind, Result};
+use stride_model::member::{Carrier, Role};
+use stride_process::FailureLog;
 
-async fn pass(lead: &Lead, kafka: &Kafka) -> Result<()> {
-    let mut pools: BTreeMap<String, usize> = lead.node.config.jobs.values().map(|job| (job.pool().into(), 0)).collect();
-    for progress in lead.node.store.progress(None).await? {
-        pools.entry(progress.run.job.pool().into()).or_default();
-    }
-    for pool in lead.node.store.node_views().await?.into_iter().filter_map(|view| view.pool) {
-        *pools.entry(pool).or_default() += 1;
+async fn pass(lead: &Lead) -> Result<()> {
+    let (config, store) = (&lead.node.config, &lead.node.store);
+    let mut pools: BTreeMap<_, usize> = config.jobs.values().map(|spec| (spec.placement.pool.clone(), 0)).collect();
+    pools.extend(store.progress(None).await?.into_iter().map(|progress| (progress.run.spec.placement.pool.clone(), 0)));
+    for member in store.members().await?.into_iter().filter(|member| member.role == Role::Consumer) {
+        *pools.entry(member.pool).or_default() += 1;
     }
     let mut crowded = Ok(());
     for (pool, consumers) in pools {
-        let partitions = kafka.ensure_topic(&pool).await?;
+        let partitions = lead.transport.prepare(&pool).await?;
         if consumers > partitions {
             let message = format!(
                 "the pool {pool:?} has {consumers} consumers and only {partitions} partitions, so some are idle"
@@ -28,11 +27,11 @@ async fn pass(lead: &Lead, kafka: &Kafka) -> Result<()> {
     crowded
 }
 
-pub async fn run(lead: Lead) {
-    let Outbox::Kafka(kafka) = &lead.outbox else { return };
-    let mut trouble = Trouble::of("Kafka");
-    loop {
-        trouble.note(pass(&lead, kafka).await);
+pub(super) async fn run(lead: Lead) {
+    let mut log = FailureLog::of("Kafka");
+    while lead.transport.carrier() == Carrier::Kafka {
+        log.note(pass(&lead).await);
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
+    std::future::pending().await
 }

@@ -19,6 +19,10 @@ use std::time::{Duration, Instant};
 /// Generous, as the machine may be busy. A test that passes never waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+pub fn block_on<T>(work: impl Future<Output = stride_base::Result<T>>) -> T {
+    RUNTIME.block_on(work).unwrap_or_else(|error| panic!("{}", error.report()))
+}
+
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 /// Waits for `probe` to give a value.

@@ -41,6 +41,13 @@ impl Site {
         site.with(&sections)
     }
 
+    /// A cluster that has only its store.
+    pub fn shared_store(engine: Engine) -> Self {
+        let site = Self::embedded(engine);
+        let store = format!("[store]\nurl = '{}'\n", site.db.url);
+        site.with(&store)
+    }
+
     fn around(services: &Services, db: Database) -> Self {
         let namespace = unique_name();
         let head = format!("namespace = '{namespace}'\n[sources.main]\nurl = '{}'\n", db.url);

@@ -3,7 +3,8 @@
 use crate::parse;
 use stride_base::Engine;
 use stride_config::Config;
-use stride_model::job::{Overlap, Param};
+use stride_model::job::Overlap;
+use stride_model::param::Param;
 
 const URL: &str = "postgres://app:hunter2@db.example:5432/shop";
 const FILE: &str = r#"[sources.shop]
@@ -46,7 +47,7 @@ fn a_file_that_is_missing_or_not_utf8_says_what_to_do() {
 fn sql_may_end_in_a_semicolon_and_names_may_be_quoted() {
     let text = FILE.replace("{chunk}", "{chunk} ; \n").replace("\"orders\"", "'sales.\"Order Items\"'");
     let config = parse(&format!("{text}where = \"status = 'paid';\"")).unwrap();
-    assert_eq!(config.jobs["settle"].table.as_deref(), Some("sales.\"Order Items\""));
+    assert_eq!(config.jobs["settle"].coverage().unwrap().table, "sales.\"Order Items\"");
 }
 
 #[test]
@@ -172,7 +173,7 @@ fn a_job_inherits_the_defaults_that_it_does_not_set() {
     let defaults = "[defaults]\nretries = 7\noverlap = ' Skip'\npriority = 1\nparams = { a = 1, b = 2 }";
     let config = parse(&format!("{FILE}priority = 5\nparams = {{ b = 3 }}\n{defaults}")).unwrap();
     let job = &config.jobs["settle"];
-    assert_eq!((job.retries(), job.overlap, job.priority), (7, Overlap::Skip, 5));
+    assert_eq!((job.tolerance.retries, job.firings.overlap, job.placement.priority), (7, Overlap::Skip, 5));
     assert_eq!(job.params.values().collect::<Vec<_>>(), [&Param::Integer(1), &Param::Integer(3)]);
     assert_eq!(job.source.as_deref(), Some("shop"));
 }

@@ -2,16 +2,17 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use std::sync::Arc;
 use stride_base::Result;
 use stride_base::time::{Millis, parse_time, rfc3339_in};
-use stride_model::job::Job;
 use stride_model::schedule::Schedule;
+use stride_model::spec::Spec;
 
 /// When the schedules here are stored: a Friday.
 const STORED: &str = "2027-01-01 00:00";
 const DAY: Millis = 86_400_000;
 
-fn job(keys: &str) -> Result<Job> {
+fn job(keys: &str) -> Result<Arc<Spec>> {
     crate::parse(&format!("[jobs.tick]\ncommand = ['true']\n{keys}")).map(|config| config.jobs["tick"].clone())
 }
 
@@ -22,10 +23,10 @@ fn with_calendar(keys: &str, calendar: &str) -> String {
 /// The job's schedule as a leader reads it from the store, and when it was stored.
 fn stored(keys: &str) -> (Schedule, Millis) {
     let job = job(keys).unwrap();
-    let kept: Job = serde_json::from_str(&serde_json::to_string(&job).unwrap()).unwrap();
-    assert_eq!(kept, job);
+    let kept = Spec::stored(job.definition()).unwrap();
+    assert_eq!(kept, *job);
     let anchor = parse_time(STORED, job.zone()).unwrap();
-    (Schedule::of(&kept, anchor).unwrap(), anchor)
+    (kept.schedule(anchor), anchor)
 }
 
 /// Up to four firings, on the job's own clock.

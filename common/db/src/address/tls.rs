@@ -76,7 +76,7 @@ impl Tls {
     }
 
     /// The error for a server that offers no TLS. `off` is the option that does without.
-    pub fn not_offered(&self, off: &str) -> Error {
+    pub(crate) fn not_offered(&self, off: &str) -> Error {
         let why =
             if self.is_default { "off loopback Stride sends no password without it" } else { "the URL asks for it" };
         let help = format!("turn TLS on at the server or, on a network that you trust, put ?{off} in the URL");

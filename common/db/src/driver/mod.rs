@@ -106,7 +106,7 @@ impl Connection {
     }
 
     /// Whether it can serve another transaction.
-    pub fn is_reusable(&self) -> bool {
+    pub(crate) fn is_reusable(&self) -> bool {
         !matches!(self, Self::Postgres(connection) if connection.keeps_statements)
     }
 

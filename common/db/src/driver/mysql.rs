@@ -304,7 +304,7 @@ pub(crate) fn refusal(number: u16, state: &str, message: &str) -> Error {
         1047 | 1053 | 1152 | 1158..=1161 | 1317 | 1927 | 4031 => Kind::Unreachable,
         1969 | 3024 => Kind::Timeout,
         1050 | 1060 | 1061 | 1062 | 1586 => Kind::Duplicate,
-        1054 | 1094 | 1146 => Kind::Missing,
+        1054 | 1091 | 1094 | 1146 => Kind::Missing,
         1044 | 1095 | 1142 | 1143 | 1227 => Kind::Denied,
         1153 | 1390 => Kind::TooLarge,
         1118 | 1265 | 1299 | 1300 | 1364 | 1366 | 1411 | 1525 | 1526 | 1644 | 1977 | 3819 | 3854 | 3988 => Kind::Data,

@@ -252,7 +252,7 @@ fn refusal(error: &DbError) -> Error {
         "40P01" | "55P03" | "53300" => Kind::Contention,
         "57014" => Kind::Timeout,
         "25P03" => Kind::Unreachable,
-        "23505" | "42P07" | "42710" => Kind::Duplicate,
+        "23505" | "42701" | "42P07" | "42710" => Kind::Duplicate,
         "42P01" | "42703" | "3F000" => Kind::Missing,
         "42501" => Kind::Denied,
         // A value too large for its index, or for its page.

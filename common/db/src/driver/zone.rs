@@ -8,7 +8,7 @@ use stride_base::time::{self, DAY, Millis, Zone};
 pub(crate) struct ZoneSamples(Vec<Millis>);
 
 impl ZoneSamples {
-    pub fn around_now() -> Self {
+    pub(crate) fn around_now() -> Self {
         let today = time::now() / DAY * DAY;
         Self((-53..=53).map(|week| today + week * 7 * DAY).collect())
     }
@@ -27,7 +27,7 @@ impl ZoneSamples {
     }
 
     /// The name in the query's answer, unless the session keeps the time of `zone`.
-    pub fn other_zone(&self, answer: &[Value], zone: Zone) -> Option<String> {
+    pub(crate) fn other_zone(&self, answer: &[Value], zone: Zone) -> Option<String> {
         let mut texts = answer.iter().map(|value| value.text().unwrap_or_default());
         let name = texts.next().unwrap_or_default().into_owned();
         // The server's rules for the same name may be older than Stride's.

@@ -1,10 +1,10 @@
 //! `{bounds:…}` holds another column within the key's bounds. That is sound only if those bounds suit it.
 
-use super::Inspection;
+use super::TableInspection;
 use stride_base::{Error, Result};
 use stride_db::Tx;
-use stride_model::job::Job;
 use stride_model::layout::Layout;
+use stride_model::spec::Spec;
 use stride_table::{Table, check_comparable};
 use stride_template::{BoundedColumn, Template};
 
@@ -35,9 +35,12 @@ fn is_shared(layout: &Layout, table: &Table, column: &str) -> bool {
     layout.shared.iter().any(|(name, shared)| is_named(table, name) && shared.is_named(column))
 }
 
-pub async fn bounded_tables(tx: &mut Tx, job: &Job, layout: &Layout) -> Result<Vec<BoundedTable>> {
+pub async fn bounded_tables(tx: &mut Tx, spec: &Spec, layout: &Layout) -> Result<Vec<BoundedTable>> {
     let mut found = Vec::new();
-    for sql in job.sql.iter().chain(&job.read).filter(|_| !job.beyond_chunk) {
+    if spec.coverage()?.beyond_chunk {
+        return Ok(found);
+    }
+    for (_, sql) in spec.work.piece_sql() {
         let template = Template::parse(sql, tx.engine())?;
         let bounded = if template.is_held_by_chunk() { Vec::new() } else { template.bounded_columns() };
         for columns in bounded.chunks(layout.key.len()) {
@@ -55,10 +58,10 @@ pub async fn bounded_tables(tx: &mut Tx, job: &Job, layout: &Layout) -> Result<V
     Ok(found)
 }
 
-impl Inspection<'_> {
+impl TableInspection<'_> {
     pub(super) async fn check_bounds(&mut self, template: &Template) -> Result<()> {
         let layout = &self.keyed.layout;
-        let ignores_where = self.run.job.filter.is_some() && !template.is_held_by_chunk();
+        let ignores_where = self.part.spec.filter().is_some() && !template.is_held_by_chunk();
         for bounded in template.bounded_columns() {
             let (table, column) = (table_of(&mut self.tx, &bounded).await?, &bounded.column);
             if let Some((table, key)) = table.as_ref().zip(layout.key.get(bounded.position)) {

@@ -1,6 +1,6 @@
 //! Refuses SQL whose changes could bring a row before the job twice.
 
-use super::{Inspection, Keyworded, bounds, per_piece};
+use super::{Keyworded, TableInspection, bounds, per_piece};
 use crate::cutting;
 use stride_base::{Engine, Error, Result};
 use stride_model::layout::Column;
@@ -10,7 +10,7 @@ use stride_template::{Change, Insertion, Selected, Template, Verb};
 /// The names by which the engines themselves tell rows apart.
 const ROW_IDS: [&str; 3] = ["ctid", "rowid", "_rowid_"];
 
-impl Inspection<'_> {
+impl TableInspection<'_> {
     pub(super) async fn check_changes(&mut self, template: &Template, sql: &[Keyworded]) -> Result<()> {
         for change in template.changes() {
             let Some(table) = Table::find(&mut self.tx, &change.table.parts).await? else { continue };
@@ -43,7 +43,7 @@ impl Inspection<'_> {
     async fn deciding_names(&mut self, table: &Table, is_own: bool, sql: &[Keyworded]) -> Result<Vec<String>> {
         let mut names = Vec::new();
         if is_own {
-            names = cutting::own_names(&self.run.job, &self.keyed.layout, self.tx.engine())?;
+            names = cutting::own_names(&self.part.spec, &self.keyed.layout, self.tx.engine())?;
         }
         let unheld = per_piece(sql).filter(|(_, template)| !template.is_held_by_chunk());
         for bounded in unheld.flat_map(|(_, template)| template.bounded_columns()).collect::<Vec<_>>() {

@@ -1,9 +1,9 @@
 //! Refuses a DELETE on SQLite whose effect hangs on whether foreign keys count, if the URL does not say.
 
-use super::{Keyworded, at};
+use super::Keyworded;
 use stride_base::{Error, Result};
 use stride_db::{Db, Session, args};
-use stride_model::job::Mistake;
+use stride_model::spec::{AtKey, Mistake};
 use stride_template::Verb;
 
 async fn check_table(db: &Db, table: &str) -> Result<()> {
@@ -20,7 +20,7 @@ async fn check_table(db: &Db, table: &str) -> Result<()> {
 pub(super) async fn check(db: &Db, sql: &[Keyworded]) -> Result<(), Mistake> {
     for (key, template) in sql.iter().filter(|_| db.address().leaves_foreign_keys_open()) {
         for change in template.changes().iter().filter(|change| change.verb == Verb::Delete) {
-            at(key, check_table(db, change.table.parts.last().map_or("", String::as_str)).await)?;
+            check_table(db, change.table.parts.last().map_or("", String::as_str)).await.at(key)?;
         }
     }
     Ok(())

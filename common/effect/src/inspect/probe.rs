@@ -4,7 +4,7 @@
 use std::time::Duration;
 use stride_base::{Error, Result};
 use stride_db::{Db, Session};
-use stride_model::run::Run;
+use stride_model::part::Part;
 use stride_table::{Keyed, Relation, Scope, Selection};
 use stride_template::{Template, Verb};
 
@@ -39,13 +39,13 @@ async fn try_empty(
     tried
 }
 
-pub(super) async fn check(db: &Db, run: &Run, keyed: &Keyed, scope: &Scope, template: &Template) -> Result<()> {
-    let is_read = run.job.read.is_some();
+pub(super) async fn check(db: &Db, part: &Part, keyed: &Keyed, scope: &Scope, template: &Template) -> Result<()> {
+    let is_read = part.spec.work.read().is_some();
     // A query or a procedure that is run for its effects may have some that no rollback takes back.
     if !is_read && template.changes().is_empty() {
         return Ok(());
     }
-    let session = Session { timeout: PATIENCE, ..if is_read { run.reading() } else { run.writing(false) } };
+    let session = Session { timeout: PATIENCE, ..if is_read { part.reading() } else { part.writing(false) } };
     // An error or a timeout proves nothing. One row elsewhere is an aggregate's.
     let Ok((rows, is_own)) = try_empty(db, session, keyed, scope, template).await else { return Ok(()) };
     if rows <= u64::from(!is_own) {

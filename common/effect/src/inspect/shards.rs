@@ -1,6 +1,6 @@
 //! Where a job's own conditions give each shard its rows, no row may be given to two.
 
-use super::Inspection;
+use super::TableInspection;
 use std::time::Duration;
 use stride_base::keys::Span;
 use stride_base::{Error, Kind, Result};
@@ -12,15 +12,15 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// How many shards one statement can compare.
 const MOST_SHARDS: u32 = 500;
 
-impl Inspection<'_> {
+impl TableInspection<'_> {
     pub(super) async fn check_shards(&mut self) -> Result<()> {
-        let (job, is_divided) = (&self.run.job, self.keyed.layout.is_divided_by_job);
-        if self.run.plan.as_ref().is_some_and(|plan| plan.layout.is_divided_by_job != is_divided) {
+        let (spec, is_divided) = (&self.part.spec, self.keyed.layout.is_divided_by_job);
+        if self.part.plan.as_ref().is_some_and(|plan| plan.layout.is_divided_by_job != is_divided) {
             let help = "restore its test of the shard, or start again with `stride run --new`";
             return Err(Error::usage("the SQL now gives the shards other rows than when the run began", help));
         }
-        for condition in job.shard_conditions(self.tx.engine()).map_err(|mistake| mistake.1)? {
-            self.tx.restart(Session { timeout: PATIENCE, ..self.run.reading() }).await?;
+        for condition in spec.shard_conditions(self.tx.engine())? {
+            self.tx.restart(Session { timeout: PATIENCE, ..self.part.reading() }).await?;
             match self.has_overlap(&condition).await {
                 Ok(true) => {
                     let help =
@@ -44,8 +44,8 @@ impl Inspection<'_> {
     async fn has_overlap(&mut self, condition: &str) -> Result<bool> {
         let condition = self.scope.condition(&mut self.tx, condition).await?;
         let mut to = self.tx.statement(format!("SELECT 1 FROM {} WHERE ", self.scope.table()?));
-        to.try_each(0..self.run.job.shards.unwrap_or(1).min(MOST_SHARDS), " + ", |to, shard| {
-            self.scope.for_shard(self.run, Some(shard)).write(
+        to.try_each(0..self.part.spec.shard_count().unwrap_or(1).min(MOST_SHARDS), " + ", |to, shard| {
+            self.scope.for_shard(self.part, Some(shard)).write(
                 to.push("CASE WHEN "),
                 &condition,
                 Selection::Span(&Span::Whole),

@@ -1,20 +1,21 @@
 //! Refuses a time that is compared with values of another form. SQLite and MySQL compare them all the same.
 
-use super::{Keyworded, at};
+use super::Keyworded;
 use std::time::Duration;
 use stride_base::{Engine, Error, Result, time};
 use stride_db::{Db, Session, Value};
-use stride_model::job::{Mistake, Param};
-use stride_model::run::Run;
+use stride_model::param::Param;
+use stride_model::part::Part;
+use stride_model::spec::{AtKey, Mistake};
 use stride_template::{Comparison, TableName, parse_name};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const SAMPLE: u32 = 100;
 
 /// Some values of the operand, from the first table in which it means something.
-async fn sample(db: &Db, run: &Run, operand: &str, tables: &[TableName]) -> Result<Vec<Value>> {
+async fn sample(db: &Db, part: &Part, operand: &str, tables: &[TableName]) -> Result<Vec<Value>> {
     for table in tables {
-        let mut tx = db.begin(Session { timeout: PATIENCE, ..run.reading() }).await?;
+        let mut tx = db.begin(Session { timeout: PATIENCE, ..part.reading() }).await?;
         let from = table.sql(db.engine());
         let sql = format!("SELECT ({operand}\n) FROM {from} WHERE ({operand}\n) IS NOT NULL LIMIT {SAMPLE}");
         let rows = tx.fetch(tx.statement(sql)).await;
@@ -51,17 +52,17 @@ fn mismatch(value: &Value, param: &Param, name: &str, engine: Engine) -> Option<
     }
 }
 
-async fn check_one(db: &Db, run: &Run, Comparison { param: name, operand, mut tables }: Comparison) -> Result<()> {
-    let params = run.params(None);
+async fn check_one(db: &Db, part: &Part, Comparison { param: name, operand, mut tables }: Comparison) -> Result<()> {
+    let params = part.params(None);
     let is_time = |param: &&Param| match param {
         Param::Text(text) => text.get(..10).is_some_and(|date| date.contains('-') && time::parse_date(date).is_some()),
         other => matches!(other, Param::Moment(_) | Param::Date(_)),
     };
     let Some(param) = params.get(&name).filter(is_time) else { return Ok(()) };
-    if let Some(own) = &run.job.table {
-        tables.push(TableName { parts: parse_name(own)?, alias: run.job.alias.clone() });
+    if let Some(own) = &part.spec.rows {
+        tables.push(TableName { parts: parse_name(&own.table)?, alias: own.alias.clone() });
     }
-    let values = sample(db, run, &operand, &tables).await?;
+    let values = sample(db, part, &operand, &tables).await?;
     values.iter().find_map(|value| mismatch(value, param, &name, db.engine())).map_or(Ok(()), |(what, conversion)| {
         let message = format!("{operand} holds {what}, which do not compare with the time :{name} as they should");
         Err(Error::usage(message, format!("write {conversion}")))
@@ -69,10 +70,10 @@ async fn check_one(db: &Db, run: &Run, Comparison { param: name, operand, mut ta
 }
 
 /// PostgreSQL refuses such a comparison itself.
-pub(super) async fn check(db: &Db, run: &Run, sql: &[Keyworded]) -> Result<(), Mistake> {
+pub(super) async fn check(db: &Db, part: &Part, sql: &[Keyworded]) -> Result<(), Mistake> {
     for (key, template) in sql.iter().filter(|_| db.engine() != Engine::Postgres) {
         for comparison in template.comparisons() {
-            at(key, check_one(db, run, comparison).await)?;
+            check_one(db, part, comparison).await.at(key)?;
         }
     }
     Ok(())

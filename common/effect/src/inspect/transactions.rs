@@ -3,7 +3,7 @@
 use crate::Sources;
 use stride_base::{Engine, Error, Result};
 use stride_db::{Session, Tx};
-use stride_model::job::Job;
+use stride_model::spec::Spec;
 use stride_table::Relation;
 use stride_template::{Template, parse_name};
 
@@ -19,20 +19,20 @@ fn without_transactions(table: &Relation, engine: Engine, harm: &str) -> Error {
 }
 
 /// The tables that the job may change, each with its source.
-fn changed<'a>(sources: &Sources, job: &'a Job) -> Result<Vec<(&'a str, Vec<String>)>> {
+fn changed<'a>(sources: &Sources, spec: &'a Spec) -> Result<Vec<(&'a str, Vec<String>)>> {
     let mut changed = Vec::new();
-    if let Some(source) = job.source.as_deref().filter(|_| job.actions().any(|action| !action.sql.is_empty())) {
-        for (key, template) in job.templates(sources.named(source)?.engine()).map_err(|mistake| mistake.1)? {
+    if let Some(source) = spec.source.as_deref().filter(|_| spec.has_sql()) {
+        for (key, template) in spec.templates(sources.named(source)?.engine())? {
             let changes = template.changes();
             // What a procedure or a function changes is unknown, and most likely the job's table.
-            if let ("sql", true, Some(table)) = (key, changes.is_empty(), &job.table) {
-                changed.push((source, parse_name(table)?));
+            if let ("sql", true, Some(rows)) = (key, changes.is_empty(), &spec.rows) {
+                changed.push((source, parse_name(&rows.table)?));
             }
             changed.extend(changes.into_iter().map(|change| (source, change.table.parts)));
         }
     }
-    if let Some((source, table)) = job.write_source().zip(job.write_table()) {
-        changed.push((source, parse_name(table)?));
+    if let Some(write) = spec.work.write() {
+        changed.push((&write.source, parse_name(&write.table)?));
     }
     changed.dedup();
     Ok(changed)
@@ -57,8 +57,8 @@ async fn first_without(tx: &mut Tx, name: Vec<String>) -> Result<Option<Relation
 }
 
 /// The first of the tables that the job changes whose rows could part from a transaction's.
-async fn untransactional(sources: &Sources, job: &Job) -> Result<Option<(Relation, Engine)>> {
-    for (source, name) in changed(sources, job)? {
+async fn untransactional(sources: &Sources, spec: &Spec) -> Result<Option<(Relation, Engine)>> {
+    for (source, name) in changed(sources, spec)? {
         let db = sources.named(source)?;
         if db.engine() == Engine::Sqlite {
             continue;
@@ -74,17 +74,17 @@ async fn untransactional(sources: &Sources, job: &Job) -> Result<Option<(Relatio
 }
 
 /// Refuses a dry run that would change rows for good.
-pub async fn check_rollback(sources: &Sources, job: &Job) -> Result<()> {
-    match untransactional(sources, job).await? {
+pub async fn check_rollback(sources: &Sources, spec: &Spec) -> Result<()> {
+    match untransactional(sources, spec).await? {
         Some((table, Engine::MySql)) => Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back")),
         _ => Ok(()),
     }
 }
 
 /// Refuses a job whose effect could part from its ledger. Tells whether all its tables have transactions.
-pub(super) async fn check_ledger(sources: &Sources, job: &Job) -> Result<bool> {
-    match untransactional(sources, job).await? {
-        Some((table, engine)) if job.ledger_source().is_some() => {
+pub(super) async fn check_ledger(sources: &Sources, spec: &Spec) -> Result<bool> {
+    match untransactional(sources, spec).await? {
+        Some((table, engine)) if spec.ledger_source.is_some() => {
             Err(without_transactions(&table, engine, "only `ledger = false` can run on it, at least once"))
         }
         found => Ok(found.is_none()),

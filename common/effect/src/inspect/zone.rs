@@ -3,9 +3,10 @@
 use super::Keyworded;
 use stride_base::{Engine, Error, Result};
 use stride_db::{Db, Tx};
-use stride_model::job::{Job, Mode};
+use stride_model::job::Mode;
 use stride_model::layout::{Class, Column, Filling};
-use stride_model::run::Run;
+use stride_model::part::Part;
+use stride_model::spec::Spec;
 use stride_table::Table;
 use stride_template::{Template, parse_name};
 
@@ -81,7 +82,7 @@ async fn is_stamped(tx: &mut Tx, name: &[String], inserts: bool) -> Result<bool>
 }
 
 /// Whether the session's zone could change what the job does. In doubt, it could.
-async fn depends_on_zone(tx: &mut Tx, job: &Job, sql: &[Keyworded]) -> Result<bool> {
+async fn depends_on_zone(tx: &mut Tx, spec: &Spec, sql: &[Keyworded]) -> Result<bool> {
     for (key, template) in sql {
         if speaks_of_time(template) || (*key != "where" && !template.is_about_rows()) {
             return Ok(true);
@@ -91,7 +92,7 @@ async fn depends_on_zone(tx: &mut Tx, job: &Job, sql: &[Keyworded]) -> Result<bo
             (template.names_in_use(), template.changes().iter().any(|change| change.inserts.is_some()));
         let is_time_used =
             |column: &Column| column.class == Class::Time && (inserts || used.contains(&column.name.to_lowercase()));
-        let own = job.table.iter().map(|name| parse_name(name)).collect::<Result<Vec<_>>>()?;
+        let own = spec.rows.iter().map(|rows| parse_name(&rows.table)).collect::<Result<Vec<_>>>()?;
         for name in template.tables().into_iter().map(|table| table.parts).chain(own) {
             if Table::find(tx, &name).await?.is_none_or(|table| table.columns.iter().any(is_time_used)) {
                 return Ok(true);
@@ -103,21 +104,21 @@ async fn depends_on_zone(tx: &mut Tx, job: &Job, sql: &[Keyworded]) -> Result<bo
             }
         }
     }
-    match (job.write.as_ref().filter(|_| job.writes_to_its_source()), job.write_table()) {
-        (Some(write), Some(name)) => is_stamped(tx, &parse_name(name)?, write.mode != Mode::Update).await,
+    match spec.work.write().filter(|_| spec.writes_to_its_source()) {
+        Some(write) => is_stamped(tx, &parse_name(&write.table)?, write.mode != Mode::Update).await,
         _ => Ok(false),
     }
 }
 
-pub(super) async fn check(db: &Db, run: &Run, sql: &[Keyworded]) -> Result<()> {
+pub(super) async fn check(db: &Db, part: &Part, sql: &[Keyworded]) -> Result<()> {
     let is_open = db.address().zone.is_none() && db.engine() != Engine::Sqlite;
-    let Some(zone) = run.job.timezone.filter(|_| is_open) else { return Ok(()) };
-    let mut tx = db.begin(run.reading()).await?;
+    let Some(zone) = part.spec.timezone.filter(|_| is_open) else { return Ok(()) };
+    let mut tx = db.begin(part.reading()).await?;
     let Some(servers) = tx.zone_other_than(zone).await? else { return tx.commit().await };
-    if !depends_on_zone(&mut tx, &run.job, sql).await? {
+    if !depends_on_zone(&mut tx, &part.spec, sql).await? {
         return tx.commit().await;
     }
-    let source = run.job.source.as_deref().unwrap_or_default();
+    let source = part.spec.source.as_deref().unwrap_or_default();
     Err(Error::usage(
         format!(
             "the job's `timezone` is {zone} and its server's is {servers}, so Stride cannot know which its data is in"

@@ -114,7 +114,7 @@ impl Target {
 
     /// Refuses a new row of the job's own table whose key could fall in another of the run's chunks.
     fn check_new_keys(&self, batch: Batch<'_>) -> Result<()> {
-        let Some(plan) = &batch.run.plan else { return Ok(()) };
+        let Some(plan) = &batch.part.plan else { return Ok(()) };
         let is_counted = matches!(&*plan.layout.key, [column] if column.is_counter());
         let inside = |bounds: Option<&Bounds>, key: &Key| {
             Some((bounds?.ids()?, key.integer()?)).map(|((first, last), id)| (first..=last).contains(&id))
@@ -126,7 +126,7 @@ impl Target {
             Some(key) if given.contains(key) => true,
             Some(key) if plan.layout.has_ids() => {
                 inside(plan.keys.as_ref(), key) == Some(false)
-                    || (batch.run.job.shards.is_none() && inside(batch.span.bounds(), key) == Some(true))
+                    || (batch.part.spec.shards.is_none() && inside(batch.span.bounds(), key) == Some(true))
             }
             Some(_) => false,
         };

@@ -7,9 +7,10 @@ use std::collections::{HashMap, HashSet};
 use stride_base::keys::{Key, Span};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Db, Rows, Tx, Value};
-use stride_model::job::{Job, Mode, Write};
+use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
-use stride_model::run::Run;
+use stride_model::part::Part;
+use stride_model::spec::{Spec, Write};
 use stride_table::{Field, Relation, Role, Scope, Table, Writer};
 use stride_template::{Template, parse_name};
 
@@ -41,7 +42,7 @@ pub struct Target {
 /// One piece's rows, on their way to the table.
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
-    pub run: &'a Run,
+    pub part: &'a Part,
     pub span: &'a Span,
     /// Given where the job's own source is written.
     pub scope: Option<&'a Scope>,
@@ -57,9 +58,9 @@ fn includes(all: &[String], some: &[String]) -> bool {
     some.iter().all(|name| all.iter().any(|other| other.eq_ignore_ascii_case(name)))
 }
 
-async fn kinship(tx: &mut Tx, job: &Job, layout: Option<&Layout>, table: &Table) -> Result<Kinship> {
+async fn kinship(tx: &mut Tx, spec: &Spec, layout: Option<&Layout>, table: &Table) -> Result<Kinship> {
     let Some(layout) = layout else { return Ok(Kinship::Other) };
-    if !job.writes_to_its_source() {
+    if !spec.writes_to_its_source() {
         return Ok(if layout.name.eq_ignore_ascii_case(table.name()) { Kinship::Namesake } else { Kinship::Other });
     }
     let own = Relation::find(tx, &parse_name(&layout.table)?).await?;
@@ -68,10 +69,10 @@ async fn kinship(tx: &mut Tx, job: &Job, layout: Option<&Layout>, table: &Table)
 
 impl Target {
     /// Refuses a `write` that cannot find its rows one by one, or that would move them.
-    pub async fn new(db: Db, run: &Run, layout: Option<&Layout>, write: &Write) -> Result<Self> {
-        let (job, mut tx) = (&*run.job, db.begin(run.reading()).await?);
-        let table = Table::load(&mut tx, job.write_table().map_or("", String::as_str)).await?;
-        let kinship = kinship(&mut tx, job, layout, &table).await?;
+    pub async fn new(db: Db, part: &Part, layout: Option<&Layout>, write: &Write) -> Result<Self> {
+        let (spec, mut tx) = (&*part.spec, db.begin(part.reading()).await?);
+        let table = Table::load(&mut tx, &write.table).await?;
+        let kinship = kinship(&mut tx, spec, layout, &table).await?;
         let key = layout.map(Layout::key_names).unwrap_or_default();
         let own_key =
             if kinship != Kinship::Other && layout.is_some_and(|layout| layout.unique) { &key[..] } else { &[] };
@@ -80,12 +81,12 @@ impl Target {
         let on: Vec<_> = table.columns_named(on)?.into_iter().map(|column| column.name).collect();
         let (mut deciding, mut is_read_trusted) = (Vec::new(), false);
         if let (Kinship::Same, Some(layout)) = (kinship, layout) {
-            let name = Scope::new(&mut tx, run, Some(layout)).await?.name().to_owned();
-            let read = job.read.as_ref().map(|sql| Template::parse(sql, db.engine())).transpose()?;
+            let name = Scope::with_layout(&mut tx, part, Some(layout)).await?.name().to_owned();
+            let read = spec.work.read().map(|read| Template::parse(&read.sql, db.engine())).transpose()?;
             is_read_trusted =
                 read.is_some_and(|read| on.iter().chain(&key).all(|column| read.returns_chunks_own(&name, column)));
-            if !job.beyond_chunk {
-                deciding = cutting::own_names(job, layout, db.engine())?;
+            if !spec.coverage()?.beyond_chunk {
+                deciding = cutting::own_names(spec, layout, db.engine())?;
             }
         }
         if write.mode != Mode::Insert && !deciding.is_empty() {
@@ -191,7 +192,7 @@ impl Target {
         let within = batch.span.bounds().filter(|_| self.kinship == Kinship::Same && same_names(&self.on, &self.key));
         let put = async {
             self.writer.put(tx, fields, rows, within).await?;
-            if batch.run.job.max_skipped > 0 { tx.check_constraints().await } else { Ok(()) }
+            if batch.part.spec.tolerance.max_skipped > 0 { tx.check_constraints().await } else { Ok(()) }
         };
         put.await.map_err(|error| match error.blames_a_row() {
             true => Error {
@@ -215,7 +216,7 @@ impl Target {
         let (fields, rows) = (self.fields(batch.returned)?, batch.returned.slices());
         self.check(tx, batch, &fields, &rows).await?;
         tx.become_strict().await?;
-        if batch.run.job.max_skipped == 0 || batch.span.bounds().is_none() {
+        if batch.part.spec.tolerance.max_skipped == 0 || batch.span.bounds().is_none() {
             return self.put(tx, batch, &fields, &rows).await;
         }
         if let Some(owners) = self.owners(batch) {
@@ -223,7 +224,7 @@ impl Target {
         }
         let help = "to let `max_skipped` find the row, have `read` and the returned rows both hold the job's key";
         // The key's other rows would be written now, and again by `retry`.
-        let is_shared = batch.run.plan.as_ref().is_some_and(|plan| !plan.layout.unique);
+        let is_shared = batch.part.plan.as_ref().is_some_and(|plan| !plan.layout.unique);
         if let Some((key, error)) = skipped.first().filter(|_| is_shared) {
             let message = format!("cannot skip the key {key} ({error}): which returned rows are its is unknown");
             return Err(Kind::Failed.error(message).help(help));
@@ -253,7 +254,8 @@ impl Target {
         }
         let mut untried = vec![groups.as_slice()];
         // Past the budget, the ledger refuses the piece, so there is no use in going on.
-        while let Some(part) = untried.pop().filter(|_| skipped.len() <= batch.run.job.max_skipped as usize) {
+        while let Some(part) = untried.pop().filter(|_| skipped.len() <= batch.part.spec.tolerance.max_skipped as usize)
+        {
             tx.mark("write").await?;
             let rows: Vec<_> = part.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
             let error = match self.put(tx, batch, fields, &rows).await {

@@ -6,7 +6,8 @@ mod cron;
 pub use calendar::Calendar;
 pub use cron::Cron;
 
-use crate::job::{Job, Mistake};
+use crate::job::Job;
+use crate::spec::Mistake;
 use stride_base::Error;
 use stride_base::time::Zone;
 use stride_base::time::{self, Millis};
@@ -38,9 +39,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// `anchor` is when the schedule was stored: the first firing of an `every` that has no `start_at`.
-    pub fn of(job: &Job, anchor: Millis) -> Result<Self, Mistake> {
-        let zone = job.zone();
+    pub(crate) fn of(job: &Job) -> Result<Self, Mistake> {
+        let zone = job.timezone.unwrap_or_else(Zone::utc);
         let moment = |key, text: &Option<String>| {
             text.as_ref().map(|text| time::parse_time(text, zone)).transpose().map_err(|error| Mistake(key, error))
         };
@@ -51,7 +51,7 @@ impl Schedule {
             triggers.push(Trigger { label: expression.trim().into(), key: "cron", times: Times::Cron(cron.into()) });
         }
         if let Some(period) = job.every {
-            let times = Times::Every { first: start.unwrap_or(anchor), period: period.millis(), repeat: job.repeat };
+            let times = Times::Every { first: start.unwrap_or(0), period: period.millis(), repeat: job.repeat };
             triggers.push(Trigger { label: format!("every {period}"), key: "every", times });
         }
         if let Some(first) = moment("at", &job.at)? {
@@ -71,14 +71,18 @@ impl Schedule {
         Ok(Self { triggers, zone, calendar: job.calendar.clone(), start, end })
     }
 
-    /// The keys that decide the times. While they stay the same, an edit leaves the next firing alone.
-    pub fn same(a: &Job, b: &Job) -> bool {
-        (&a.cron, a.every, a.repeat, &a.at) == (&b.cron, b.every, b.repeat, &b.at)
-            && (&a.start_at, &a.end_at, a.zone()) == (&b.start_at, &b.end_at, b.zone())
-            && (&a.calendar, a.enabled()) == (&b.calendar, b.enabled())
+    /// `anchor` is the first firing of an `every` that has no `start_at`.
+    pub(crate) fn anchored(&self, anchor: Millis) -> Self {
+        let mut schedule = self.clone();
+        for trigger in schedule.triggers.iter_mut().filter(|trigger| trigger.key == "every") {
+            if let Times::Every { first, .. } = &mut trigger.times {
+                *first = self.start.unwrap_or(anchor);
+            }
+        }
+        schedule
     }
 
-    pub fn check_that_it_fires(&self) -> Result<(), Mistake> {
+    pub(crate) fn check_that_it_fires(&self) -> Result<(), Mistake> {
         // An `every` with no start has no times until it is stored, so only a calendar with no free moment rules it out.
         let any_moment =
             Trigger { label: String::new(), key: "every", times: Times::Every { first: 0, period: 1, repeat: None } };

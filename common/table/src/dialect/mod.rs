@@ -9,8 +9,8 @@ use crate::writer::Bulk;
 use stride_base::keys::{Bounds, Key};
 use stride_base::{Engine, Result};
 use stride_db::{Rows, Statement, Value};
-use stride_model::job::Param;
 use stride_model::layout::{Capacity, Class, Column};
+use stride_model::param::Param;
 
 /// An engine's queries of its catalogue. All but the first are given a schema and a table.
 pub(crate) struct Catalogue {

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use stride_base::keys::{Bounds, Key};
 use stride_base::{Kind, Result, time};
 use stride_db::{Argument, Rows, Statement, Tx, Value, args};
-use stride_model::job::Param;
 use stride_model::layout::{Capacity, Class, Column};
+use stride_model::param::Param;
 
 pub(super) struct Postgres;
 

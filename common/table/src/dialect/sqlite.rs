@@ -4,8 +4,8 @@ use super::{Catalogue, Dialect, Named};
 use crate::writer::Bulk;
 use stride_base::{Result, time};
 use stride_db::{Rows, Statement, Value};
-use stride_model::job::Param;
 use stride_model::layout::{Capacity, Class, Column};
+use stride_model::param::Param;
 
 pub(super) struct Sqlite;
 

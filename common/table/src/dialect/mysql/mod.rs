@@ -8,8 +8,8 @@ use crate::form::Form;
 use crate::writer::Bulk;
 use stride_base::Result;
 use stride_db::{Rows, Statement, Value};
-use stride_model::job::Param;
 use stride_model::layout::{Capacity, Class, Column};
+use stride_model::param::Param;
 use value::{bind_decimal, bind_value, goes_alone, lookup};
 
 pub(super) struct MySql;

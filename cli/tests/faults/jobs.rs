@@ -1,0 +1,149 @@
+//! The jobs that suffer, and how each is judged.
+
+use crate::harness::{Database, Engine, Session, wait_for};
+use crate::world::World;
+use serde_json::Value;
+
+pub const ROWS: i64 = 4_000;
+const BAD_KEYS: [&str; 3] = ["7", "2000", "4000"];
+
+/// Each reads a table of its name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    /// With `before` and `after`.
+    Sql,
+    Rust,
+    Command,
+    Pushed,
+    /// It copies to another server.
+    Elsewhere,
+    /// It skips some keys in each run, which are then mended.
+    Poisoned,
+}
+
+fn ask(db: &Database, sql: &str) -> Vec<Vec<String>> {
+    wait_for("the database answers", || Session::open(&db.url).ok()?.try_rows(sql).ok())
+}
+
+fn numbers(db: &Database, sql: &str) -> Vec<i64> {
+    ask(db, sql).concat().iter().map(|number| number.parse().unwrap()).collect()
+}
+
+impl Job {
+    pub const ALL: [Self; 6] = [Self::Sql, Self::Rust, Self::Command, Self::Pushed, Self::Elsewhere, Self::Poisoned];
+
+    pub fn name(self) -> String {
+        format!("by_{self:?}").to_lowercase()
+    }
+
+    fn keys(self, engine: Engine) -> String {
+        let table = self.name();
+        let (sleep, nap) = (engine.sleep(0.2), engine.nap(&table, 0.2));
+        let read = |columns| format!("read = 'SELECT {columns} FROM {table}, ({sleep}) AS s WHERE {{chunk}}'");
+        let step =
+            |name| format!("{name} = {{ sql = \"INSERT INTO steps SELECT :run.id, '{name}', SUM(n) FROM {table}\" }}");
+        match self {
+            Self::Sql => format!(
+                "sql = ['UPDATE {table} SET n = n + 1 WHERE {{chunk}}', '{nap}']\n{}\n{}",
+                step("before"),
+                step("after")
+            ),
+            Self::Rust => format!("split = 'rows'\nhandler = 'count'\nwrite = {{}}\n{}", read("id, n")),
+            Self::Command => format!("command = ['cat']\nwrite = {{}}\n{}", read("id, n + 1 AS n")),
+            Self::Pushed => format!(
+                "feed = 'push'\ncommand = ['sh', '-c', 'sleep 0.2; cat']\nwrite = {{}}
+                 read = 'SELECT id, n + 1 AS n FROM {table} WHERE {{chunk}}'"
+            ),
+            Self::Elsewhere => format!(
+                "write = {{ source = 'other', table = 'copies', mode = 'insert' }}\n{}",
+                read("id, :run.id AS run")
+            ),
+            Self::Poisoned => {
+                format!("max_skipped = 3\nsql = ['UPDATE {table} SET n = n + step WHERE {{chunk}}', '{nap}']")
+            }
+        }
+    }
+
+    /// Makes some rows fail, or mends them.
+    pub fn poison(self, world: &World, is_on: bool) {
+        if self == Self::Poisoned {
+            let step = if is_on { "NULL" } else { "1" };
+            ask(&world.source, &format!("UPDATE by_poisoned SET step = {step} WHERE id IN ({})", BAD_KEYS.join(", ")));
+        }
+    }
+
+    /// At rest in the job's `round`th run, the run's `rows` have been counted `round` times and the others once less.
+    fn judge_counters(self, world: &World, round: i64, run: &Value) {
+        let rows = run["rows"].as_i64().unwrap();
+        let expected = [[round - 1, ROWS - rows], [round, rows]].into_iter().filter(|[_, count]| *count != 0);
+        let tally = numbers(&world.source, &format!("SELECT n, COUNT(*) FROM {} GROUP BY n ORDER BY n", self.name()));
+        assert_eq!(tally, expected.flatten().collect::<Vec<_>>(), "the table disagrees with {run}");
+    }
+
+    /// Each step has run at most once, `before` ahead of every row and `after` behind them all.
+    fn judge_steps(world: &World, round: i64, run: &Value) {
+        let totals =
+            numbers(&world.source, &format!("SELECT total FROM steps WHERE run = {} ORDER BY step DESC", run["id"]));
+        let least = if run["state"] == "succeeded" { 2 } else { usize::from(run["rows"] != 0) };
+        assert!(
+            [(round - 1) * ROWS, round * ROWS].starts_with(&totals) && totals.len() >= least,
+            "{totals:?} after {run}"
+        );
+    }
+
+    pub fn judge(self, world: &World, round: i64, run: &Value) {
+        let rows = run["rows"].as_i64().unwrap();
+        if self == Self::Elsewhere {
+            let copies = numbers(
+                &world.site.db,
+                &format!("SELECT COUNT(*), COUNT(DISTINCT id) FROM copies WHERE run = {}", run["id"]),
+            );
+            assert_eq!(copies, [rows; 2], "the copies disagree with {run}");
+        } else {
+            self.judge_counters(world, round, run);
+        }
+        if self == Self::Sql {
+            Self::judge_steps(world, round, run);
+        }
+        let skipped: Vec<_> =
+            run["skipped"].as_array().unwrap().iter().map(|skipped| skipped["key"].as_str().unwrap()).collect();
+        assert!(skipped.iter().all(|key| self == Self::Poisoned && BAD_KEYS.contains(key)), "{run}");
+        match run["state"].as_str().unwrap() {
+            "succeeded" => assert!(rows == ROWS && skipped.is_empty(), "{run}"),
+            "partial" => assert_eq!(rows + skipped.len() as i64, ROWS, "{run}"),
+            // The one failure that faults may cause: the same range was in the hands of one victim after another.
+            "failed" => assert!(run["error"].as_str().unwrap().contains("consumers died or froze"), "{run}"),
+            _ => {}
+        }
+    }
+}
+
+pub fn make_tables(db: &Database) {
+    Job::ALL.iter().for_each(|job| db.counters(&job.name(), ROWS));
+    db.run("ALTER TABLE by_poisoned ADD step INT DEFAULT 1; CREATE TABLE steps (run INT, step VARCHAR(9), total INT); CREATE TABLE ticks (run INT)");
+}
+
+pub fn file(engine: Engine) -> String {
+    let job = |job: Job| format!("[jobs.{0}]\ntable = '{0}'\n{1}\n", job.name(), job.keys(engine));
+    format!(
+        "[consumer]\nthreads = 6\nallow_commands = true\n[defaults]\nsource = 'main'\nrange_size = 200\nchunk_size = 50
+         [jobs.tick]\nevery = '2s'\noverlap = 'allow'\nmisfire = 'all'\nsql = 'INSERT INTO ticks VALUES (:run.id)'\n{}",
+        Job::ALL.map(job).concat()
+    )
+}
+
+/// Every time of the trigger has had one run, whose statement committed once if the run says so.
+pub fn judge_ticks(world: &World) {
+    wait_for("the trigger is off", || world.ask("pause tick"));
+    let is_open = |run: &Value| ["queued", "running", "stopping"].contains(&run["state"].as_str().unwrap());
+    let runs = wait_for("its runs have ended", || {
+        world.ask("runs tick")?.as_array().filter(|runs| !runs.iter().any(is_open)).cloned()
+    });
+    let time = |run: &Value| chrono::DateTime::parse_from_rfc3339(run["scheduled_at"].as_str().unwrap()).unwrap();
+    assert!(runs.windows(2).all(|pair| (time(&pair[0]) - time(&pair[1])).num_milliseconds() == 2_000), "{runs:?}");
+    assert!(runs.iter().all(|run| run["state"] != "succeeded" || run["rows"] == 1));
+    let done: Vec<_> = runs.iter().filter(|run| run["rows"] == 1).map(|run| run["id"].as_i64().unwrap()).collect();
+    assert_eq!(numbers(&world.source, "SELECT run FROM ticks ORDER BY run DESC"), done);
+    assert!(done.len() * 10 > runs.len() * 8, "{runs:?}");
+    println!("tick: {} times, each with one run; {} committed, once each", runs.len(), done.len());
+}

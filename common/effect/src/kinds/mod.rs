@@ -1,0 +1,6 @@
+//! The kinds of job.
+
+mod call;
+mod copy;
+mod sql;
+mod unusable;

@@ -1,0 +1,180 @@
+//! A job's flat form, as the file gives it. It is stored, shown and compared. All else reads its [`Spec`](crate::spec::Spec).
+
+use crate::param::Params;
+use crate::run::State;
+use crate::schedule::Calendar;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use stride_base::time::{Period, Window, Zone};
+use stride_base::{List, Setting};
+
+/// Declares the words that a key accepts. The first is its default.
+macro_rules! words {
+    ($($name:ident: $first:ident $(| $other:ident)*;)*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name { #[default] $first, $($other),* }
+    )*};
+}
+
+words! {
+    Split: Auto | Ids | Rows;
+    Feed: Pull | Push;
+    Strategy: LeastLoaded | Average | Odevity | Rotate;
+    OnFailure: Continue | Pause;
+    Overlap: Queue | Skip | Allow | Replace;
+    Misfire: Once | Skip | All;
+    Mode: Update | Insert | Upsert;
+}
+
+/// What a job, or one of its steps, does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Action {
+    pub sql: List,
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, Setting>,
+    pub cwd: Option<String>,
+    pub url: Option<Setting>,
+    pub headers: BTreeMap<String, Setting>,
+    pub handler: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Write {
+    pub table: Option<String>,
+    pub mode: Mode,
+    pub on: List,
+    pub source: Option<String>,
+    pub if_unchanged: List,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    pub url: Setting,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Setting>,
+    #[serde(default = "bad_ends")]
+    pub on: Vec<State>,
+}
+
+fn bad_ends() -> Vec<State> {
+    vec![State::Failed, State::Partial]
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PauseWhen {
+    pub sql: String,
+    pub source: Option<String>,
+    #[serde(default)]
+    pub above: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Job {
+    pub(crate) cron: List,
+    pub(crate) every: Option<Period>,
+    pub(crate) repeat: Option<u32>,
+    pub(crate) start_at: Option<String>,
+    pub(crate) end_at: Option<String>,
+    pub(crate) at: Option<String>,
+    #[serde(with = "given_zone")]
+    pub(crate) timezone: Option<Zone>,
+    pub(crate) calendar: Option<Calendar>,
+    pub(crate) overlap: Overlap,
+    pub(crate) misfire: Misfire,
+    pub(crate) misfire_after: Option<Period>,
+    pub(crate) on_failure: OnFailure,
+    pub(crate) priority: i32,
+    pub(crate) enabled: Option<bool>,
+    pub(crate) overwrite: Option<bool>,
+
+    pub(crate) source: Option<String>,
+    pub(crate) table: Option<String>,
+    pub(crate) alias: Option<String>,
+    pub(crate) key: List,
+    #[serde(rename = "where")]
+    pub(crate) filter: Option<String>,
+    pub(crate) params: Params,
+    pub(crate) split: Split,
+    pub(crate) range_size: Option<u64>,
+    pub(crate) chunk_size: Option<u64>,
+    pub(crate) shares_key_with: List,
+    pub(crate) shards: Option<u32>,
+    pub(crate) shard_parameters: Option<String>,
+    pub(crate) strategy: Strategy,
+    pub(crate) pool: Option<String>,
+    pub(crate) feed: Feed,
+
+    pub(crate) sql: List,
+    pub(crate) command: Vec<String>,
+    pub(crate) env: BTreeMap<String, Setting>,
+    pub(crate) cwd: Option<String>,
+    pub(crate) url: Option<Setting>,
+    pub(crate) headers: BTreeMap<String, Setting>,
+    pub(crate) handler: Option<String>,
+    pub(crate) read: Option<String>,
+    pub(crate) write: Option<Write>,
+    pub(crate) lock_rows: bool,
+    pub(crate) beyond_chunk: bool,
+    pub(crate) before: Option<Action>,
+    pub(crate) after: Option<Action>,
+    pub(crate) notify: Option<Notify>,
+
+    pub(crate) failover: Option<bool>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) timeout: Option<Period>,
+    pub(crate) lock_timeout: Option<Period>,
+    pub(crate) max_skipped: u32,
+    pub(crate) ledger: Option<bool>,
+
+    pub(crate) max_chunks: Option<u32>,
+    pub(crate) max_rows_per_second: Option<u64>,
+    pub(crate) target_duration: Option<Period>,
+    pub(crate) window: Option<Window>,
+    pub(crate) max_replica_lag: Option<Period>,
+    pub(crate) pause_when: Option<PauseWhen>,
+}
+
+/// Format 1 stored "UTC" for a job that set no zone. So that means none, and a UTC that was asked for is "utc".
+mod given_zone {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use stride_base::time::Zone;
+
+    pub fn serialize<S: Serializer>(zone: &Option<Zone>, to: S) -> Result<S::Ok, S::Error> {
+        zone.map(|zone| if zone == Zone::utc() { "utc" } else { zone.name() }).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Zone>, D::Error> {
+        let name = Option::<String>::deserialize(from)?.filter(|name| name != "UTC");
+        name.map(|name| Zone::parse(&name).map_err(serde::de::Error::custom)).transpose()
+    }
+}
+
+impl Job {
+    /// The keys of its own action, which a step has in a table.
+    pub(crate) fn action(&self) -> Action {
+        let Self { sql, command, env, cwd, url, headers, handler, .. } = self.clone();
+        Action { sql, command, env, cwd, url, headers, handler }
+    }
+
+    /// Whether it needs a database, and does not say which.
+    pub fn lacks_source(&self) -> bool {
+        let steps_have_sql = [&self.before, &self.after].into_iter().flatten().any(|step| !step.sql.is_empty());
+        let needs_one = self.table.is_some()
+            || self.max_replica_lag.is_some()
+            || !self.sql.is_empty()
+            || steps_have_sql
+            || self.write.as_ref().is_some_and(|write| write.source.is_none())
+            || self.pause_when.as_ref().is_some_and(|condition| condition.source.is_none());
+        needs_one && self.source.is_none()
+    }
+
+    pub fn set_source(&mut self, name: &str) {
+        self.source = Some(name.into());
+    }
+}

@@ -1,0 +1,166 @@
+//! What people and triggers ask of a run. A command that is accepted is whole in the run: it needs its caller no more.
+
+use super::{Consequence, Transition};
+use crate::run::{Stage, State};
+use crate::spec::Spec;
+use std::sync::Arc;
+use stride_base::time::Millis;
+use stride_base::{Error, Kind, Result};
+
+#[derive(Clone, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Command {
+    Pause,
+    /// With an `allowance`, the run pauses again after so many more chunks.
+    Resume {
+        allowance: Option<i64>,
+    },
+    Cancel {
+        reason: Option<String>,
+    },
+    /// Does what the run did not commit, with the action of the job's `current` spec.
+    Retry {
+        current: Arc<Spec>,
+    },
+    /// Drops a firing that has not started.
+    Skip {
+        reason: String,
+    },
+    /// Puts the run under the limits of the job's `current` spec.
+    Limit {
+        current: Arc<Spec>,
+    },
+    /// Has its ranges dealt anew, as a source's limit has changed.
+    Redeal,
+}
+
+fn refused(message: impl std::fmt::Display, help: impl std::fmt::Display) -> Error {
+    Kind::Refused.error(message).help(help)
+}
+
+impl Transition {
+    pub(super) fn obey(&mut self, command: &Command, now: Millis) -> Result<()> {
+        match command {
+            Command::Pause => self.pause(now)?,
+            Command::Resume { allowance } => self.resume(*allowance, now)?,
+            Command::Cancel { reason } => self.cancel(reason, now)?,
+            Command::Retry { current } => self.retry(current, now)?,
+            Command::Skip { reason } if self.run.state == State::Queued && self.run.started_at.is_none() => {
+                self.run.error = Some(reason.clone());
+                self.enter(State::Skipped, now);
+            }
+            Command::Limit { current } if self.run.state.is_open() => self.limit(current)?,
+            Command::Redeal if self.run.state == State::Running => {
+                self.run.revision += 1;
+                self.follow(Consequence::RecallUnclaimed);
+            }
+            Command::Skip { .. } | Command::Limit { .. } | Command::Redeal => {}
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> Error {
+        let (id, state) = (self.run.id, self.run.outcome.unwrap_or(self.run.state));
+        let help = match state {
+            State::Succeeded => "`stride run` starts another".into(),
+            _ => format!("`stride retry {id}` does what it left"),
+        };
+        refused(format!("run {id} has ended as {state}"), help)
+    }
+
+    fn pause(&mut self, now: Millis) -> Result<()> {
+        match self.run.state {
+            State::Queued => self.enter(State::Paused, now),
+            State::Running => self.stop(State::Paused),
+            State::Paused | State::Stopping => self.run.resumes = false,
+            _ => return Err(self.has_ended()),
+        }
+        Ok(())
+    }
+
+    fn resume(&mut self, allowance: Option<i64>, now: Millis) -> Result<()> {
+        let has_limit = self.run.chunk_limit.or(self.run.allowance).is_some();
+        match (self.run.state, self.run.outcome) {
+            (State::Paused, _) => {
+                self.requeue(now);
+                self.follow(Consequence::Unpark);
+            }
+            (State::Stopping, Some(State::Paused)) => self.run.resumes = true,
+            // The same command, repeated while its run is at work, asks for nothing more.
+            (State::Queued | State::Running, _) if has_limit || allowance.is_none() => return Ok(()),
+            (State::Queued, _) => {}
+            // Its chunks can be counted only while none commits.
+            (State::Running, _) => {
+                self.stop(State::Paused);
+                self.run.resumes = true;
+            }
+            _ => return Err(self.has_ended()),
+        }
+        self.run.allowance = allowance;
+        Ok(())
+    }
+
+    fn cancel(&mut self, reason: &Option<String>, now: Millis) -> Result<()> {
+        match (self.run.state, self.run.outcome) {
+            (State::Cancelled, _) | (_, Some(State::Cancelled | State::Succeeded | State::Failed)) => {}
+            (state, _) if !state.is_open() => return Err(self.has_ended()),
+            _ => {
+                self.run.error.clone_from(reason);
+                match self.run.started_at {
+                    Some(_) => self.stop(State::Cancelled),
+                    // It has no gate to raise.
+                    None => self.enter(State::Cancelled, now),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn retry(&mut self, current: &Spec, now: Millis) -> Result<()> {
+        let (id, name) = (self.run.id, &self.run.name);
+        let (message, help) = match self.run.state {
+            // A retry that was cut short is continued by the same command.
+            State::Stopping if self.run.round > 0 && self.run.outcome != Some(State::Paused) => return Ok(()),
+            state if state.is_open() && self.run.round > 0 => return self.resume(None, now),
+            state if state.is_open() => {
+                (format!("has not ended: it is {state}"), format!("`stride run {name}` continues it"))
+            }
+            State::Succeeded => ("succeeded, so nothing is left to do".into(), "`stride run` starts another".into()),
+            State::Skipped => ("was skipped, and never began".into(), "`stride backfill` runs its time".into()),
+            _ if self.run.is_sealed => ("is being pruned".into(), "start again with `stride run --new`".into()),
+            _ => return self.begin_round(current, now),
+        };
+        Err(refused(format!("run {id} {message}"), help))
+    }
+
+    fn begin_round(&mut self, current: &Spec, now: Millis) -> Result<()> {
+        // Until it has been opened, a run has no rows of its own, and the mend may be the table's name.
+        let spec = match self.run.opened {
+            0 => current.with_values(&self.run.spec.params)?,
+            _ => self.run.spec.with_action_of(current)?,
+        };
+        (self.run.spec, self.run.allowance) = (spec.into(), None);
+        self.run.round += 1;
+        if self.run.stage == Stage::After {
+            self.run.stage = Stage::Rows;
+        }
+        self.requeue(now);
+        self.follow(Consequence::Redo);
+        Ok(())
+    }
+
+    fn limit(&mut self, current: &Spec) -> Result<()> {
+        if self.run.spec.limits == current.limits || self.run.spec.fault().is_some() {
+            return Ok(());
+        }
+        if self.run.spec.limits.max_chunks != current.limits.max_chunks {
+            self.follow(Consequence::RecallUnclaimed);
+        }
+        if !current.limits.has_conditions() {
+            self.hold(None);
+        }
+        self.run.spec = self.run.spec.with_limits_of(current)?.into();
+        self.run.revision += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! What duties report of a run.
+
+use super::{Consequence, Transition};
+use crate::job::OnFailure;
+use crate::range::{AFTER, BEFORE};
+use crate::run::{MadeGate, Stage, State, Totals};
+use stride_base::time::Millis;
+use stride_base::{Kind, Result};
+
+#[derive(Clone, Debug)]
+pub enum Fact {
+    /// Its turn has come. `since` counts only at its first start.
+    Admitted { since: Millis },
+    /// It has passed its checks, and its gates let its epoch through.
+    Opened { gates: Vec<MadeGate>, chunk_limit: Option<i64>, held: Option<String> },
+    /// What its conditions say, as they were at this revision.
+    Held { revision: i64, reason: Option<String> },
+    /// What keeps the leader from its next step, which is tried again.
+    Blocked(String),
+    /// The stage before this one is done.
+    Entered(Stage),
+    /// More of its ranges are stored.
+    Cut { ranges: i64, chunks: i64, is_last: bool },
+    /// It has nothing more to do, or can do no more.
+    Ended { outcome: State, error: Option<String> },
+    /// Its gates are raised, and its ledgers summed.
+    Settled(Totals),
+    /// Its ledger is gone for good, and it ends in this state. `rows` is what consumers reported.
+    Uncounted { state: State, rows: i64, error: String },
+    /// A try at `notify`, and how long until the next if there is one.
+    Notified { failure: Option<String>, again_in: Option<Millis> },
+    /// It is about to be pruned.
+    Sealed,
+}
+
+impl Fact {
+    /// Whether it can be true of a run in this state.
+    fn fits(&self, state: State) -> bool {
+        match self {
+            Self::Admitted { .. } => state == State::Queued,
+            Self::Blocked(_) => matches!(state, State::Running | State::Stopping),
+            Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
+            Self::Notified { .. } => true,
+            Self::Sealed => !state.is_open(),
+            _ => state == State::Running,
+        }
+    }
+}
+
+impl Transition {
+    pub(super) fn learn(&mut self, fact: &Fact, now: Millis) -> Result<()> {
+        if !fact.fits(self.run.state) {
+            return Err(Kind::Stopped.error("the run has moved on"));
+        }
+        match fact.clone() {
+            Fact::Admitted { since } => {
+                if self.run.started_at.is_none() {
+                    (self.run.started_at, self.run.since) = (Some(now), since);
+                }
+                self.enter(State::Running, now);
+            }
+            Fact::Opened { gates, chunk_limit, held } => self.open(gates, chunk_limit, held),
+            Fact::Held { revision, reason } if revision == self.run.revision => self.hold(reason),
+            Fact::Held { .. } => {}
+            Fact::Blocked(problem) => self.run.problem = Some(problem),
+            Fact::Entered(stage) => self.begin_stage(stage),
+            Fact::Cut { ranges, chunks, is_last } => self.cut(ranges, chunks, is_last),
+            Fact::Ended { outcome, error } => {
+                self.run.error = error;
+                self.stop(outcome);
+            }
+            Fact::Settled(totals) => self.settle(totals, now),
+            Fact::Uncounted { state, rows, error } => {
+                (self.run.error, self.run.resumes) = (Some(error), false);
+                self.rest(state, Totals { rows, ..self.run.totals }, now);
+            }
+            Fact::Notified { failure, again_in } => {
+                self.run.notify_at = again_in.map(|wait| now + wait);
+                self.run.notify_tries += 1;
+                self.note(if failure.is_some() { "not notified" } else { "notified" }, failure);
+            }
+            Fact::Sealed => self.run.is_sealed = true,
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, gates: Vec<MadeGate>, chunk_limit: Option<i64>, held: Option<String>) {
+        let run = &mut self.run;
+        (run.opened, run.gates, run.chunk_limit, run.allowance) = (run.epoch, gates, chunk_limit, None);
+        run.problem = None;
+        self.hold(held);
+        match (self.run.stage, &self.run.spec.before) {
+            (Stage::Before, Some(_)) => self.begin_stage(Stage::Before),
+            (Stage::Before | Stage::Rows, _) => self.begin_stage(Stage::Rows),
+            (Stage::After, _) => {}
+        }
+    }
+
+    pub(super) fn hold(&mut self, reason: Option<String>) {
+        if reason.is_some() != self.run.held.is_some() && self.run.state == State::Running {
+            self.note(if reason.is_some() { "held" } else { "released" }, reason.clone());
+        }
+        self.run.held = reason;
+    }
+
+    fn begin_stage(&mut self, stage: Stage) {
+        (self.run.stage, self.run.problem) = (stage, None);
+        match stage {
+            Stage::Before => self.follow(Consequence::BeginStep(BEFORE)),
+            Stage::After => self.follow(Consequence::BeginStep(AFTER)),
+            // With no table, there is nothing to look at first.
+            Stage::Rows if self.run.spec.rows.is_none() && !self.run.is_planned => {
+                let shards = self.run.spec.shard_count().unwrap_or(1).into();
+                self.follow(Consequence::AddShards);
+                self.cut(shards, shards, true);
+            }
+            Stage::Rows => {}
+        }
+    }
+
+    fn cut(&mut self, ranges: i64, chunks: i64, is_last: bool) {
+        self.run.ranges += ranges;
+        self.run.chunks += chunks;
+        (self.run.is_planned, self.run.problem) = (is_last, None);
+        if is_last {
+            self.note("planned", Some(format!("{} ranges, {} chunks", self.run.ranges, self.run.chunks)));
+        }
+    }
+
+    /// Success is reported only if the ledger bears it out.
+    fn settle(&mut self, totals: Totals, now: Millis) {
+        let (done, all) = (totals.chunks_done, self.run.chunks);
+        let state = match self.run.outcome.unwrap_or(State::Failed) {
+            State::Succeeded if done != all => {
+                let why = format!(
+                    "the ledger holds {done} of the {all} chunks that were reported done; was its database restored?"
+                );
+                self.run.error = Some(why);
+                State::Failed
+            }
+            State::Succeeded if totals.skipped > 0 => State::Partial,
+            outcome => outcome,
+        };
+        self.rest(state, totals, now);
+    }
+
+    fn rest(&mut self, state: State, totals: Totals, now: Millis) {
+        if self.run.outcome != Some(State::Succeeded) {
+            self.follow(Consequence::RecallAll);
+        }
+        (self.run.totals, self.run.held, self.run.problem) = (totals, None, None);
+        self.enter(state, now);
+        if self.run.resumes {
+            self.requeue(now);
+            return self.follow(Consequence::Unpark);
+        }
+        let notifies = self.run.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
+        (self.run.notify_at, self.run.notify_tries) = (notifies.then_some(now), 0);
+        match state {
+            State::Succeeded if self.run.listing.is_none() => self.follow(Consequence::NoteSuccess),
+            State::Failed if self.run.spec.firings.on_failure == OnFailure::Pause => {
+                self.follow(Consequence::PauseSchedule)
+            }
+            _ => {}
+        }
+    }
+}

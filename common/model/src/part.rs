@@ -1,0 +1,109 @@
+//! A part of a run: one table in one source, with its own plan and gate.
+
+use crate::layout::Layout;
+use crate::param::{Param, Params};
+use crate::range::{AFTER, BEFORE};
+use crate::run::{Gate, Run};
+use crate::spec::Spec;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+use stride_base::keys::{Bounds, Key};
+use stride_db::{Isolation, Session, Settings};
+
+/// Stands for none, within what the servers accept.
+const NO_TIMEOUT: Duration = Duration::from_secs(20 * 86_400);
+
+/// How a table is being cut, and how far. A new leader continues from here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub layout: Layout,
+    /// The least and the greatest key, read once.
+    pub keys: Option<Bounds>,
+    pub by_ids: bool,
+    pub nulls: bool,
+    /// The last key that is in a range.
+    pub cursor: Option<Key>,
+    /// Why this split was chosen.
+    pub reason: String,
+    pub estimated_rows: Option<u64>,
+}
+
+/// All that SQL and effects know of a run. A step, or a job with no table, is a part with no plan.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub run: Arc<Run>,
+    /// From 0. A step has the number of its range.
+    pub number: i64,
+    /// The run's spec, narrowed to this part.
+    pub spec: Arc<Spec>,
+    pub plan: Option<Plan>,
+}
+
+impl Part {
+    /// The part of this number, before its plan is known.
+    pub fn of(run: Arc<Run>, number: i64) -> Self {
+        let spec = match number {
+            _ if run.spec.fault().is_some() => run.spec.clone(),
+            BEFORE => run.spec.of_step(&run.spec.before).into(),
+            AFTER => run.spec.of_step(&run.spec.after).into(),
+            _ => run.spec.clone(),
+        };
+        Self { run, number, spec, plan: None }
+    }
+
+    pub fn first(run: &Run) -> Self {
+        Self::of(run.clone().into(), 0)
+    }
+
+    pub fn is_step(&self) -> bool {
+        self.number < 0
+    }
+
+    pub fn gate(&self) -> Gate {
+        self.run.gate(self.spec.ledger_source.as_deref())
+    }
+
+    pub fn layout(&self) -> Option<&Layout> {
+        self.plan.as_ref().map(|plan| &plan.layout)
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        self.layout().map(Layout::key_names).unwrap_or_default()
+    }
+
+    /// The settings for reading its table.
+    pub fn reading(&self) -> Session {
+        Session {
+            brief: false,
+            settings: Settings::Exact,
+            timeout: self.spec.tolerance.timeout.unwrap_or(NO_TIMEOUT).min(NO_TIMEOUT),
+            lock_timeout: self.spec.tolerance.lock_timeout.min(NO_TIMEOUT),
+            idle_timeout: Duration::from_secs(30),
+            ..Session::OWN_READ
+        }
+    }
+
+    /// The settings for a piece's effect. `calls_out` says that a handler works while the transaction is open.
+    pub fn writing(&self, calls_out: bool) -> Session {
+        let reading = self.reading();
+        let idle_timeout = Duration::from_secs(10) + if calls_out { reading.timeout } else { Duration::ZERO };
+        Session { writes: true, isolation: Isolation::Rows, idle_timeout: idle_timeout.min(NO_TIMEOUT), ..reading }
+    }
+
+    /// The job's parameters together with the built-in ones.
+    pub fn params(&self, shard: Option<u32>) -> Params {
+        let run = &self.run;
+        let built_in = [
+            ("run.id", Param::Integer(run.id.0)),
+            ("run.scheduled_at", Param::Moment(run.scheduled_at)),
+            ("run.since", Param::Moment(run.since)),
+            ("run.date", Param::Date(self.spec.zone().clock(run.scheduled_at).date())),
+            ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
+            ("shard.parameter", self.spec.shard_parameter(shard).map_or(Param::Null, Param::Text)),
+        ];
+        let mut params = self.spec.params.clone();
+        params.extend(built_in.map(|(name, param)| (name.to_owned(), param)));
+        params
+    }
+}

@@ -1,0 +1,283 @@
+//! From a job's keys to its spec. Each rule is tied to the key that breaks it.
+
+use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placement, Read, Reading, Shards, Spec, Sql};
+use super::{Program, Tolerance, Work, Write};
+use crate::job::{Action, Feed, Job, Mode, Split};
+use crate::param;
+use crate::run::State;
+use crate::schedule::Schedule;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use stride_base::time::Period;
+use stride_base::{Error, Result};
+use stride_template::parse_name;
+
+const MAX_SHARDS: u32 = 10_000;
+const MAX_CHUNKS_IN_RANGE: u64 = 100_000;
+const MAX_SIZE: u64 = 1 << 40;
+const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url` and `handler`";
+
+pub(super) type Checked<T = ()> = Result<T, Mistake>;
+
+pub(super) fn require(holds: bool, key: &'static str, message: impl std::fmt::Display, help: &str) -> Checked {
+    if holds { Ok(()) } else { Err(Mistake(key, Error::usage(message, help))) }
+}
+
+/// Checks a name that becomes part of a topic's, a key's or a table's name.
+pub fn check_name(what: &str, name: &str) -> Result<()> {
+    if (1..=40).contains(&name.len()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b)) {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{name:?} cannot name a {what}"), "use 1 to 40 ASCII letters, digits, `_`, `-` and `.`"))
+}
+
+fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Write>) -> Checked<Work> {
+    let Action { sql, command, env, cwd, url, headers, handler } = action;
+    let mut codes = Vec::from_iter(handler.map(Code::Handler));
+    codes.extend(url.map(|url| Code::Url { url, headers }));
+    if let Some((program, arguments)) = command.split_first() {
+        codes.push(Code::Command(Program { program: program.clone(), arguments: arguments.to_vec(), env, cwd }));
+    }
+    require(codes.len() + usize::from(!sql.is_empty()) < 2, key, "there is more than one action", ONE_ACTION)?;
+    if !sql.is_empty() {
+        let help = "pass the rows to a `command`, `url` or `handler`, or remove `sql`";
+        require(read.is_none(), "read", "`sql` takes no rows from `read`", help)?;
+        require(write.is_none(), "write", "`sql` returns no rows for `write`", help)?;
+        return Ok(Work::Sql(Sql { statements: sql.to_vec() }));
+    }
+    match (codes.pop(), read, write) {
+        (Some(code), read, write) => Ok(Work::Call(Call { code, read, write })),
+        (None, Some(read), Some(write)) => Ok(Work::Copy(Copy { read, write })),
+        _ => Err(Mistake(key, Error::usage("there is nothing to do", ONE_ACTION))),
+    }
+}
+
+fn step(key: &'static str, action: &Option<Action>) -> Checked<Option<Work>> {
+    action.clone().map(|action| work(key, action, None, None)).transpose()
+}
+
+/// Whether the job's rows are read and written by one consumer, in one database.
+fn stays_in_one_database(job: &Job) -> bool {
+    let written = job.write.as_ref().and_then(|write| write.source.as_ref());
+    job.feed == Feed::Pull && written.is_none_or(|source| Some(source) == job.source.as_ref())
+}
+
+fn read(job: &Job) -> Checked<Option<Read>> {
+    let is_pushed = job.feed == Feed::Push;
+    require(!is_pushed || job.read.is_some(), "feed", "there is nothing to push", "add `read`")?;
+    require(!is_pushed || job.shards.is_none(), "feed", "shards cannot be pushed", "remove `shards` or `feed`")?;
+    require(
+        !job.lock_rows || (stays_in_one_database(job) && job.read.is_some()),
+        "lock_rows",
+        "`lock_rows` reads and writes in one transaction, so in one database",
+        "it needs `read`, and goes with neither `write.source` nor `feed = \"push\"`",
+    )?;
+    let reading = match job.feed {
+        Feed::Push => Reading::Pushed,
+        Feed::Pull if job.lock_rows => Reading::Locked,
+        Feed::Pull => Reading::Pulled,
+    };
+    Ok(job.read.clone().map(|sql| Read { sql, reading }))
+}
+
+fn write(job: &Job) -> Checked<Option<Write>> {
+    let Some(write) = job.write.clone() else { return Ok(None) };
+    let (Some(source), Some(table)) = (write.source.or(job.source.clone()), write.table.or(job.table.clone())) else {
+        return Err(Mistake("write", Error::usage("`write` names no table", "add `table` to it")));
+    };
+    require(
+        write.if_unchanged.is_empty()
+            || (stays_in_one_database(job) && job.read.is_some() && write.mode == Mode::Update),
+        "write",
+        "`if_unchanged` compares the rows that `read` returned with the same rows now",
+        "it needs `read` and `mode = \"update\"`, and goes with neither `write.source` nor `feed = \"push\"`",
+    )?;
+    Ok(Some(Write {
+        source,
+        table,
+        mode: write.mode,
+        on: write.on.to_vec(),
+        if_unchanged: write.if_unchanged.to_vec(),
+    }))
+}
+
+fn coverage(job: &Job) -> Checked<Option<Coverage>> {
+    for (key, is_given) in [
+        ("where", job.filter.is_some()),
+        ("key", !job.key.is_empty()),
+        ("alias", job.alias.is_some()),
+        ("read", job.read.is_some()),
+        ("lock_rows", job.lock_rows),
+        ("shares_key_with", !job.shares_key_with.is_empty()),
+    ] {
+        require(!is_given || job.table.is_some(), key, format!("`{key}` needs a table"), "add `table`")?;
+    }
+    let Some(table) = job.table.clone() else { return Ok(None) };
+    parse_name(&table).at("table")?;
+    require(
+        job.shares_key_with.is_empty() || (job.split != Split::Ids && job.shards.is_none() && job.key.len() < 2),
+        "shares_key_with",
+        "shared data is cut by rows, on one column",
+        "give a `key` of one column, and neither `shards` nor `split = \"ids\"`",
+    )?;
+    Ok(Some(Coverage {
+        table,
+        alias: job.alias.clone(),
+        key: job.key.to_vec(),
+        filter: job.filter.clone(),
+        split: job.split,
+        shares_key_with: job.shares_key_with.to_vec(),
+        beyond_chunk: job.beyond_chunk,
+    }))
+}
+
+/// The sizes of a range and of a chunk.
+fn sizes(job: &Job) -> Checked<(u64, u64)> {
+    let range = job.range_size.unwrap_or(job.chunk_size.unwrap_or(0).max(100_000));
+    // By default a chunk is at most a tenth of a second of the rate limit, so that the load is even.
+    let gentle = job.max_rows_per_second.map_or(u64::MAX, |rate| (rate / 10).max(1));
+    let chunk = job.chunk_size.unwrap_or(gentle.min(10_000).min(range));
+    for (key, size) in [("range_size", range), ("chunk_size", chunk)] {
+        require((1..=MAX_SIZE).contains(&size), key, format!("`{key}` is {size}"), "give a size from 1 to 2^40")?;
+    }
+    require(chunk <= range, "chunk_size", "a chunk is larger than its range", "raise `range_size`")?;
+    let message = format!("a range would hold more than {MAX_CHUNKS_IN_RANGE} chunks");
+    require(range / chunk <= MAX_CHUNKS_IN_RANGE, "range_size", message, "lower it, or raise `chunk_size`")?;
+    Ok((range, chunk))
+}
+
+fn shard_parameters(text: &str, shards: u32) -> Result<BTreeMap<u32, String>> {
+    let mut parameters = BTreeMap::new();
+    for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        let read = entry.split_once('=').and_then(|(item, value)| Some((item.trim().parse().ok()?, value.trim())));
+        let Some((item, value)) = read else {
+            return Err(Error::usage(format!("cannot read {entry:?}"), "write \"0=north,1=south\""));
+        };
+        if item >= shards {
+            let help = "items count from 0: remove it, or raise `shards`";
+            return Err(Error::usage(format!("item {item} is out of range for {shards} shards"), help));
+        }
+        if parameters.insert(item, value.to_owned()).is_some() {
+            return Err(Error::usage(format!("item {item} is repeated"), "give each item once"));
+        }
+    }
+    Ok(parameters)
+}
+
+fn shards(job: &Job) -> Checked<Option<Shards>> {
+    let message = format!("`shards` must be from 1 to {MAX_SHARDS}");
+    require(job.shards.is_none_or(|n| (1..=MAX_SHARDS).contains(&n)), "shards", message, "change or remove it")?;
+    let text = job.shard_parameters.as_deref().unwrap_or_default();
+    let parameters = shard_parameters(text, job.shards.unwrap_or(0)).at("shard_parameters")?;
+    Ok(job.shards.map(|count| Shards { count, parameters }))
+}
+
+fn limits(job: &Job) -> Checked<Limits> {
+    let Job { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, .. } = *job;
+    let help = "give at least 1; `stride pause` stops a run";
+    require(max_chunks != Some(0), "max_chunks", "`max_chunks` is 0", help)?;
+    require(max_rows_per_second != Some(0), "max_rows_per_second", "`max_rows_per_second` is 0", help)?;
+    let pause_when = job.pause_when.clone();
+    let is_finite = pause_when.as_ref().is_none_or(|condition| condition.above.is_finite());
+    require(is_finite, "pause_when", "`above` is not a number", "give a finite limit")?;
+    Ok(Limits { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, pause_when })
+}
+
+fn tolerance(job: &Job) -> Tolerance {
+    let has_table = job.table.is_some();
+    Tolerance {
+        retries: job.retries.unwrap_or(if has_table { 3 } else { 0 }),
+        timeout: job.timeout.map(|period| period.0).or(has_table.then_some(Duration::from_secs(300))),
+        lock_timeout: job.lock_timeout.map_or(Duration::from_millis(500), |period| period.0),
+        failover: job.failover.unwrap_or(true),
+        max_skipped: job.max_skipped,
+    }
+}
+
+fn firings(job: &Job) -> Firings {
+    Firings {
+        are_enabled: job.enabled.unwrap_or(true),
+        overlap: job.overlap,
+        misfire: job.misfire,
+        misfire_after: job.misfire_after.unwrap_or(Period::from_millis(60_000)),
+        on_failure: job.on_failure,
+    }
+}
+
+fn placement(job: &Job) -> Checked<Placement> {
+    let pool = job.pool.clone().unwrap_or_else(|| "default".into());
+    check_name("pool", &pool).at("pool")?;
+    Ok(Placement { pool, priority: job.priority, strategy: job.strategy })
+}
+
+/// Without the keys that are not set, since every pass of the leader reads it.
+fn to_json(job: &Job) -> Result<String> {
+    let mut json = serde_json::to_value(job)?;
+    if let Some(keys) = json.as_object_mut() {
+        keys.retain(|_, value| !value.is_null());
+    }
+    Ok(json.to_string())
+}
+
+impl Spec {
+    pub fn compile(job: Job) -> Checked<Self> {
+        let work = work("sql", job.action(), read(&job)?, write(&job)?)?;
+        Self::around(job, work)
+    }
+
+    pub(super) fn around(job: Job, work: Work) -> Checked<Self> {
+        job.params.keys().try_for_each(|name| param::check_name(name)).at("params")?;
+        let (range_size, chunk_size) = sizes(&job)?;
+        let mut spec = Self {
+            definition: to_json(&job).at("")?.into(),
+            schedule: Schedule::of(&job)?,
+            firings: firings(&job),
+            overwrites: job.overwrite.unwrap_or(true),
+            timezone: job.timezone,
+            source: job.source.clone(),
+            rows: coverage(&job)?,
+            range_size,
+            chunk_size,
+            shards: shards(&job)?,
+            params: job.params.clone(),
+            before: step("before", &job.before)?,
+            work,
+            after: step("after", &job.after)?,
+            ledger_source: None,
+            placement: placement(&job)?,
+            tolerance: tolerance(&job),
+            limits: limits(&job)?,
+            notify: job.notify.clone(),
+            job: job.into(),
+        };
+        if spec.job.ledger.unwrap_or(true) {
+            let with_sql = spec.source.as_deref().filter(|_| spec.has_sql());
+            spec.ledger_source = spec.write_source().or(with_sql).map(Into::into);
+        }
+        Ok(spec)
+    }
+
+    /// The rules for a job that is about to be stored. One that is stored already still runs if it breaks them.
+    pub fn check_new(&self) -> Checked {
+        self.schedule.check_that_it_fires()?;
+        for (key, work) in self.works() {
+            let or_own = |own| if key == "sql" { own } else { key };
+            let (settings, their_key) = match work.code() {
+                Some(Code::Command(Program { env, .. })) => (env, "env"),
+                Some(Code::Url { url, headers }) => {
+                    url.check_http_url().at(or_own("url")).map(|()| (headers, "headers"))?
+                }
+                _ => continue,
+            };
+            settings.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at(or_own(their_key))?;
+        }
+        let Some(notify) = &self.notify else { return Ok(()) };
+        for state in &notify.on {
+            let help = "choose among succeeded, partial, failed, cancelled and paused";
+            let is_reported = state.is_at_rest() && *state != State::Skipped;
+            require(is_reported, "notify", format!("a {state} run notifies nobody"), help)?;
+        }
+        notify.headers.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at("notify")?;
+        notify.url.check_http_url().at("notify")
+    }
+}

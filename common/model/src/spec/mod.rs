@@ -1,0 +1,233 @@
+//! A job, compiled: typed so that a wrong mix of keys cannot be held, and with every default filled in.
+
+mod compile;
+mod edit;
+mod sql;
+mod work;
+
+pub use compile::check_name;
+pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Work, Write};
+
+use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
+use crate::param::Params;
+use crate::schedule::Schedule;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use stride_base::time::{Millis, Period, Window, Zone};
+use stride_base::{Error, Kind, Result, Setting};
+
+/// A job's key, and what is wrong with it.
+#[derive(Debug)]
+pub struct Mistake(pub &'static str, pub Error);
+
+/// Ties an error to a job's key.
+pub trait AtKey<T> {
+    fn at(self, key: &'static str) -> Result<T, Mistake>;
+}
+
+impl<T> AtKey<T> for Result<T> {
+    fn at(self, key: &'static str) -> Result<T, Mistake> {
+        self.map_err(|error| Mistake(key, error))
+    }
+}
+
+impl From<Mistake> for Error {
+    fn from(Mistake(_, error): Mistake) -> Self {
+        error
+    }
+}
+
+/// Which rows a job covers, and how they are cut.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Coverage {
+    pub table: String,
+    pub alias: Option<String>,
+    /// Empty for the primary key.
+    pub key: Vec<String>,
+    pub filter: Option<String>,
+    pub split: Split,
+    pub shares_key_with: Vec<String>,
+    pub beyond_chunk: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shards {
+    pub count: u32,
+    pub parameters: BTreeMap<u32, String>,
+}
+
+/// What becomes of a job's firings.
+#[derive(Clone, Debug)]
+pub struct Firings {
+    pub are_enabled: bool,
+    pub overlap: Overlap,
+    pub misfire: Misfire,
+    pub misfire_after: Period,
+    pub on_failure: OnFailure,
+}
+
+/// Who does a job's ranges.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub pool: String,
+    pub priority: i32,
+    pub strategy: Strategy,
+}
+
+/// What a run puts up with.
+#[derive(Clone, Debug)]
+pub struct Tolerance {
+    pub retries: u32,
+    pub timeout: Option<Duration>,
+    pub lock_timeout: Duration,
+    pub failover: bool,
+    pub max_skipped: u32,
+}
+
+/// What an edit changes in a run under way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    pub max_chunks: Option<u32>,
+    pub max_rows_per_second: Option<u64>,
+    pub target_duration: Option<Period>,
+    pub window: Option<Window>,
+    pub max_replica_lag: Option<Period>,
+    pub pause_when: Option<PauseWhen>,
+}
+
+impl Limits {
+    /// Whether the leader must see a condition met before any work is handed out.
+    pub fn has_conditions(&self) -> bool {
+        self.window.is_some() || self.max_replica_lag.is_some() || self.pause_when.is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    job: Arc<Job>,
+    /// The job as JSON.
+    definition: Arc<str>,
+    schedule: Schedule,
+    pub firings: Firings,
+    /// Whether this definition replaces a stored one.
+    pub overwrites: bool,
+    pub timezone: Option<Zone>,
+    pub source: Option<String>,
+    pub rows: Option<Coverage>,
+    pub range_size: u64,
+    pub chunk_size: u64,
+    pub shards: Option<Shards>,
+    pub params: Params,
+    pub before: Option<Work>,
+    pub work: Work,
+    pub after: Option<Work>,
+    /// The source that holds the ledger and the gate. Without one, the store does.
+    pub ledger_source: Option<String>,
+    pub placement: Placement,
+    pub tolerance: Tolerance,
+    pub limits: Limits,
+    pub notify: Option<Notify>,
+}
+
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        self.job == other.job && (self.fault().is_none() || self.definition == other.definition)
+    }
+}
+
+impl Spec {
+    /// Compiles a stored definition. One that this release cannot use has a [`fault`](Self::fault), and does nothing.
+    pub fn stored(definition: &str) -> Result<Self> {
+        let job = serde_json::from_str(definition).map_err(|error| Kind::Failed.error(error));
+        job.and_then(|job| Ok(Self::compile(job)?)).or_else(|error| {
+            let message = format!("this release cannot use the stored job: {}", error.message);
+            let fault = Kind::Unreachable.error(message).help("upgrade this program, or apply the job again");
+            let idle = Self::around(Job::default(), Work::Unusable(fault))?;
+            Ok(Self { definition: definition.into(), ..idle })
+        })
+    }
+
+    /// The job as the store keeps it.
+    pub fn definition(&self) -> &str {
+        &self.definition
+    }
+
+    pub fn fault(&self) -> Option<&Error> {
+        if let Work::Unusable(fault) = &self.work { Some(fault) } else { None }
+    }
+
+    /// `anchor` is when the schedule was stored.
+    pub fn schedule(&self, anchor: Millis) -> Schedule {
+        self.schedule.anchored(anchor)
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.firings.are_enabled && !self.schedule.triggers.is_empty()
+    }
+
+    /// The zone of its triggers, of `:run.date`, and of the times that its code is given.
+    pub fn zone(&self) -> Zone {
+        self.timezone.unwrap_or_else(Zone::utc)
+    }
+
+    pub fn coverage(&self) -> Result<&Coverage> {
+        self.rows.as_ref().ok_or_else(|| Kind::Failed.error("the job has no table"))
+    }
+
+    pub fn filter(&self) -> Option<&String> {
+        self.rows.as_ref()?.filter.as_ref()
+    }
+
+    /// Its steps and its own work, each with the key that gives it.
+    pub fn works(&self) -> impl Iterator<Item = (&'static str, &Work)> {
+        let all = [("before", self.before.as_ref()), ("sql", Some(&self.work)), ("after", self.after.as_ref())];
+        all.into_iter().filter_map(|(key, work)| Some((key, work?)))
+    }
+
+    /// All the code that it calls.
+    pub fn codes(&self) -> impl Iterator<Item = &Code> {
+        self.works().filter_map(|(_, work)| work.code())
+    }
+
+    pub fn has_sql(&self) -> bool {
+        self.works().any(|(_, work)| !work.statements().is_empty())
+    }
+
+    /// All its settings that may name variables.
+    pub fn settings(&self) -> impl Iterator<Item = &Setting> {
+        let notifying = self.notify.iter().flat_map(|notify| notify.headers.values().chain([&notify.url]));
+        self.codes().flat_map(Code::settings).chain(notifying)
+    }
+
+    pub fn write_source(&self) -> Option<&str> {
+        self.work.write().map(|write| write.source.as_str())
+    }
+
+    /// Whether it has a `write`, and that goes to its own source.
+    pub fn writes_to_its_source(&self) -> bool {
+        self.write_source().is_some() && self.write_source() == self.source.as_deref()
+    }
+
+    /// Whether its chunks count towards the source's `max_chunks`.
+    pub fn uses(&self, source: &str) -> bool {
+        [self.source.as_deref(), self.write_source()].contains(&Some(source))
+    }
+
+    /// The sources that a consumer must know to run it.
+    pub fn consumer_sources(&self) -> Vec<&str> {
+        let reads = self.work.read().is_some() && !self.work.is_pushed();
+        let own = self.source.as_deref().filter(|_| reads || self.has_sql());
+        let mut sources: Vec<_> = own.into_iter().chain(self.write_source()).collect();
+        sources.dedup();
+        sources
+    }
+
+    pub fn shard_count(&self) -> Option<u32> {
+        self.shards.as_ref().map(|shards| shards.count)
+    }
+
+    pub fn shard_parameter(&self, item: Option<u32>) -> Option<String> {
+        self.shards.as_ref()?.parameters.get(&item?).cloned()
+    }
+}

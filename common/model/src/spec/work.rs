@@ -1,0 +1,126 @@
+//! What a job does. A new kind of job is a variant here, and a file in the `effect` layer.
+
+use crate::job::Mode;
+use std::collections::BTreeMap;
+use stride_base::{Error, Setting};
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Sql(Sql),
+    Copy(Copy),
+    Call(Call),
+    /// A stored job that this release cannot compile, and why.
+    Unusable(Error),
+}
+
+/// Statements that run as one transaction.
+#[derive(Clone, Debug, Default)]
+pub struct Sql {
+    pub statements: Vec<String>,
+}
+
+/// Rows that go straight from `read` to `write`.
+#[derive(Clone, Debug)]
+pub struct Copy {
+    pub read: Read,
+    pub write: Write,
+}
+
+/// Code outside the database, where no transaction can undo what it does.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub code: Code,
+    pub read: Option<Read>,
+    pub write: Option<Write>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Code {
+    Command(Program),
+    Url { url: Setting, headers: BTreeMap<String, Setting> },
+    Handler(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub env: BTreeMap<String, Setting>,
+    pub cwd: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    pub sql: String,
+    pub reading: Reading,
+}
+
+/// Who runs `read`, and how.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    /// The consumer, ahead of the piece's transaction.
+    Pulled,
+    /// The consumer, in the piece's transaction, with the rows locked.
+    Locked,
+    /// The leader, which sends the rows with the range.
+    Pushed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub source: String,
+    pub table: String,
+    pub mode: Mode,
+    pub on: Vec<String>,
+    pub if_unchanged: Vec<String>,
+}
+
+impl Work {
+    pub fn statements(&self) -> &[String] {
+        if let Self::Sql(sql) = self { &sql.statements } else { &[] }
+    }
+
+    pub fn code(&self) -> Option<&Code> {
+        if let Self::Call(call) = self { Some(&call.code) } else { None }
+    }
+
+    pub fn read(&self) -> Option<&Read> {
+        match self {
+            Self::Copy(copy) => Some(&copy.read),
+            Self::Call(call) => call.read.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn write(&self) -> Option<&Write> {
+        match self {
+            Self::Copy(copy) => Some(&copy.write),
+            Self::Call(call) => call.write.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_pushed(&self) -> bool {
+        self.read().is_some_and(|read| read.reading == Reading::Pushed)
+    }
+
+    /// Whether a piece locks its rows before it does anything to them.
+    pub fn locks_rows(&self) -> bool {
+        self.statements().len() > 1 || self.read().is_some_and(|read| read.reading == Reading::Locked)
+    }
+
+    /// The SQL that runs for each piece, with the key that gives it.
+    pub fn piece_sql(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        self.statements().iter().map(|sql| ("sql", sql)).chain(self.read().map(|read| ("read", &read.sql)))
+    }
+}
+
+impl Code {
+    pub(super) fn settings(&self) -> Vec<&Setting> {
+        match self {
+            Self::Command(program) => program.env.values().collect(),
+            Self::Url { url, headers } => headers.values().chain([url]).collect(),
+            Self::Handler(_) => Vec::new(),
+        }
+    }
+}

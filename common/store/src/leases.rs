@@ -1,0 +1,133 @@
+//! The consumer's side of a range's life: acknowledgements, claims and renewals, all in one transaction.
+
+use crate::tx::StoreTx;
+use crate::{Store, Topic};
+use std::collections::HashMap;
+use std::sync::Arc;
+use stride_base::Result;
+use stride_base::time::Millis;
+use stride_db::args;
+use stride_model::member::Member;
+use stride_model::range::{Ending, Extent, LEASE, Range, RangeState, SENT_LEASE, Ticket};
+use stride_model::run::{Run, RunId};
+use uuid::Uuid;
+
+/// How long a message may be on its way before its consumer suspects its own Kafka client.
+const OVERDUE: Millis = 3_000;
+
+#[derive(Clone, Debug)]
+pub struct Ack {
+    pub ticket: Ticket,
+    pub ending: Ending,
+    /// What the ledger holds for the range, if it was read.
+    pub rows: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub ticket: Ticket,
+    pub run: Uuid,
+    pub digest: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Granted {
+    pub run: Arc<Run>,
+    pub range: Range,
+    pub extent: Extent,
+}
+
+/// What a consumer has to tell. Telling it twice does no harm.
+#[derive(Debug)]
+pub struct Report<'a> {
+    pub member: &'a Member,
+    pub acks: &'a [Ack],
+    pub claims: &'a [Claim],
+    /// Whether to renew the member's own lease too.
+    pub beat: bool,
+    pub renew: &'a [Ticket],
+    /// Runs to be told about, besides those of the tickets.
+    pub watch: &'a [RunId],
+}
+
+/// What the store answers.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub granted: Vec<Granted>,
+    pub renewed: Vec<Ticket>,
+    pub runs: HashMap<RunId, Arc<Run>>,
+    /// Whether a message that was sent to this consumer is long on its way.
+    pub has_overdue: bool,
+}
+
+impl Report<'_> {
+    fn tickets(&self) -> Vec<Ticket> {
+        let mut tickets = self.renew.to_vec();
+        tickets.extend(self.acks.iter().map(|ack| ack.ticket).chain(self.claims.iter().map(|claim| claim.ticket)));
+        tickets.sort_by_key(|ticket| (ticket.run, ticket.range, ticket.attempt));
+        tickets.dedup();
+        tickets
+    }
+
+    fn claims(&self, run: &Run, range: &Range) -> bool {
+        self.claims
+            .iter()
+            .any(|claim| (claim.ticket, claim.run, &claim.digest) == (range.ticket, run.uuid, &range.digest))
+    }
+}
+
+impl StoreTx<'_> {
+    fn acknowledge(&mut self, range: &mut Range, run: &Run, ack: &Ack, now: Millis) {
+        let event = range.end(&ack.ending, &run.spec.tolerance, now);
+        range.rows = ack.rows.unwrap_or(range.rows);
+        self.note_range(range, event, range.error.clone().or(ack.rows.map(|rows| format!("{rows} rows"))));
+        self.wake(&[Topic::Ranges, Topic::Runs]);
+    }
+
+    /// Gives the range to the member if that can run it now, and otherwise takes it back.
+    fn grant(&mut self, range: &mut Range, run: &Run, member: &Member, now: Millis) -> bool {
+        if !run.takes_work() || !member.may_serve(run) || member.lacks(&run.spec).is_some() {
+            range.end(&Ending::Returned(None), &run.spec.tolerance, now);
+            self.wake(&[Topic::Ranges]);
+            return false;
+        }
+        let is_new = range.state == RangeState::Sent;
+        (range.state, range.node, range.due) = (RangeState::Running, Some(member.node.clone()), now + LEASE);
+        if is_new {
+            self.note_range(range, "claimed", None);
+        }
+        true
+    }
+}
+
+impl Store {
+    pub async fn report(&self, report: &Report<'_>) -> Result<Reply> {
+        let (member, mut tx) = (report.member, self.write().await?);
+        let locked = tx.lock_ranges(&report.tickets(), !report.claims.is_empty()).await?;
+        let ids = locked.iter().map(|(range, _)| range.ticket.run).chain(report.watch.iter().copied()).collect();
+        let runs = tx.runs_by_id(ids).await?.into_iter().map(|run| (run.id, Arc::new(run))).collect();
+        let (mut reply, now, mut changed) = (Reply { runs, ..Reply::default() }, tx.now().await?, Vec::new());
+        for (mut range, extent) in locked {
+            let Some(run) = reply.runs.get(&range.ticket.run) else { continue };
+            let is_its_own = range.state == RangeState::Running && range.node.as_ref() == Some(&member.node);
+            if let Some(ack) = report.acks.iter().find(|ack| ack.ticket == range.ticket && is_its_own) {
+                tx.acknowledge(&mut range, run, ack, now);
+            } else if is_its_own && report.renew.contains(&range.ticket) {
+                range.due = now + LEASE;
+                reply.renewed.push(range.ticket);
+            } else if !report.claims(run, &range) || !(is_its_own || range.state == RangeState::Sent) {
+                continue;
+            } else if tx.grant(&mut range, run, member, now) {
+                reply.granted.push(Granted { run: run.clone(), range: range.clone(), extent });
+            }
+            changed.push(range);
+        }
+        tx.save_ranges(&changed).await?;
+        if report.beat {
+            tx.beat(member).await?;
+            let sql = "SELECT COUNT(*) FROM @ranges WHERE state = 'sent' AND node = ? AND due < ?";
+            reply.has_overdue = tx.number(sql, args![&member.node, now + SENT_LEASE - OVERDUE]).await? > Some(0);
+        }
+        tx.commit().await.map(|()| reply)
+    }
+}

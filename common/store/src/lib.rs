@@ -1,0 +1,99 @@
+//! Stride's own database: the only truth about jobs, runs and ranges.
+//!
+//! A change locks the rows that it reads, always in the order job, run, range, and checks the epoch or attempt
+//! that its caller acts under. Times are the store's own.
+
+mod admission;
+mod apply;
+mod deliveries;
+mod dispatch;
+mod events;
+mod firing;
+mod jobs;
+mod keys;
+mod leases;
+mod members;
+mod pace;
+mod parts;
+mod prune;
+mod ranges;
+mod runs;
+mod schema;
+mod transitions;
+mod tx;
+mod views;
+mod wake;
+
+pub use apply::Change;
+pub use dispatch::{Assignment, Board};
+pub use events::{Actor, Event};
+pub use firing::{Firing, OpenRuns};
+pub use jobs::StoredJob;
+pub use keys::SkippedView;
+pub use leases::{Ack, Claim, Granted, Reply, Report};
+pub use members::Fence;
+pub use parts::Cuts;
+pub use runs::Progress;
+pub use views::{JobView, MAX_RUNS_LISTED, NodeView, RunView};
+pub use wake::{Listener, POLL, Topic, Wake};
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use stride_base::Result;
+use stride_base::time::Millis;
+use stride_db::Db;
+use stride_model::spec::Spec;
+use tokio::sync::Semaphore;
+
+/// How many of the connections may be busy with the steps of runs.
+const STEP_CONNECTIONS: usize = 3;
+/// How many compiled definitions are kept. Each run with parameters of its own has another.
+const KEPT_SPECS: usize = 2_000;
+
+#[derive(Clone)]
+pub struct Store {
+    db: Db,
+    prefix: String,
+    pub wake: Wake,
+    steps: Arc<Semaphore>,
+    specs: Arc<Mutex<HashMap<String, Arc<Spec>>>>,
+}
+
+impl Store {
+    pub fn new(db: Db, namespace: &str) -> Self {
+        let prefix = if namespace == "stride" { "stride_".into() } else { format!("stride_{namespace}_") };
+        Self {
+            db,
+            prefix,
+            wake: Wake::default(),
+            steps: Semaphore::new(STEP_CONNECTIONS).into(),
+            specs: Arc::default(),
+        }
+    }
+
+    pub fn db(&self) -> &Db {
+        &self.db
+    }
+
+    /// Whether processes on other machines can reach it.
+    pub fn is_shared(&self) -> bool {
+        self.db.address().file().is_none()
+    }
+
+    pub async fn now(&self) -> Result<Millis> {
+        self.read_one().await?.now().await
+    }
+
+    fn spec(&self, definition: String) -> Result<Arc<Spec>> {
+        let mut specs = self.specs.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(spec) = specs.get(&definition) {
+            return Ok(spec.clone());
+        }
+        if specs.len() == KEPT_SPECS {
+            specs.clear();
+        }
+        let spec = Arc::new(Spec::stored(&definition)?);
+        specs.insert(definition, spec.clone());
+        Ok(spec)
+    }
+}

@@ -1,0 +1,266 @@
+//! Runs as rows: how they are read, locked, added and saved.
+
+use crate::tx::StoreTx;
+use crate::{Store, Topic};
+use std::collections::{BTreeSet, HashMap};
+use stride_base::{Error, Kind, Result};
+use stride_db::{Row, Value, args, list};
+use stride_model::run::{Origin, Run, RunId, State, Totals};
+use uuid::Uuid;
+
+pub(crate) const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'paused')";
+
+const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
+    opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
+    chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed";
+
+/// A run under way, and what its ranges say of its next step.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub run: Run,
+    /// Whether a range that the chunk limit allows is still to be done.
+    pub is_busy: bool,
+    pub failed: i64,
+}
+
+fn read(store: &Store, row: &mut Row) -> Result<Run> {
+    Ok(Run {
+        id: RunId(row.column("id")?.int()?),
+        uuid: row.column("uuid")?.parse()?,
+        name: row.column("job")?.text()?,
+        origin: row.column("origin")?.parse()?,
+        listing: row.column("one_key")?.maybe_text()?,
+        scheduled_at: row.column("scheduled_at")?.int()?,
+        spec: store.spec(row.column("definition")?.text()?)?,
+        state: row.column("state")?.parse()?,
+        outcome: row.column("outcome")?.maybe_parse()?,
+        resumes: row.column("resumes")?.flag()?,
+        stage: row.column("stage")?.parse()?,
+        epoch: row.column("epoch")?.int()?,
+        opened: row.column("opened")?.int()?,
+        gates: row.column("gates")?.json::<Option<_>>()?.unwrap_or_default(),
+        round: row.column("round_no")?.int()?,
+        revision: row.column("revision")?.int()?,
+        since: row.column("since_at")?.int()?,
+        started_at: row.column("started_at")?.maybe_int()?,
+        finished_at: row.column("finished_at")?.maybe_int()?,
+        is_planned: row.column("planned")?.flag()?,
+        ranges: row.column("range_count")?.int()?,
+        chunks: row.column("chunk_count")?.int()?,
+        allowance: row.column("allowance")?.maybe_int()?,
+        chunk_limit: row.column("chunk_limit")?.maybe_int()?,
+        totals: Totals {
+            rows: row.column("row_count")?.int()?,
+            chunks_done: row.column("chunks_done")?.int()?,
+            skipped: row.column("skipped_count")?.int()?,
+        },
+        held: row.column("held")?.maybe_text()?,
+        problem: row.column("problem")?.maybe_text()?,
+        error: row.column("error")?.maybe_text()?,
+        notify_at: row.column("notify_at")?.maybe_int()?,
+        notify_tries: row.column("notify_tries")?.int()?,
+        is_sealed: row.column("sealed")?.flag()?,
+    })
+}
+
+/// The columns that are written once.
+fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
+    vec![
+        ("uuid", run.uuid.into()),
+        ("job", (&run.name).into()),
+        ("origin", run.origin.to_string().into()),
+        ("one_key", run.listing.clone().into()),
+        ("scheduled_at", run.scheduled_at.into()),
+        // Its index lets a trigger's time have only one run.
+        ("slot", (run.origin != Origin::Manual).then_some(run.scheduled_at).into()),
+    ]
+}
+
+fn changing(run: &Run) -> Result<Vec<(&'static str, Value)>> {
+    Ok(vec![
+        ("definition", run.spec.definition().into()),
+        ("state", run.state.to_string().into()),
+        ("outcome", run.outcome.map(|state| state.to_string()).into()),
+        ("resumes", i64::from(run.resumes).into()),
+        ("stage", run.stage.to_string().into()),
+        ("epoch", run.epoch.into()),
+        ("opened", run.opened.into()),
+        ("gates", Value::json(&run.gates)?),
+        ("round_no", run.round.into()),
+        ("revision", run.revision.into()),
+        ("since_at", run.since.into()),
+        ("started_at", run.started_at.into()),
+        ("finished_at", run.finished_at.into()),
+        ("planned", i64::from(run.is_planned).into()),
+        ("range_count", run.ranges.into()),
+        ("chunk_count", run.chunks.into()),
+        ("allowance", run.allowance.into()),
+        ("chunk_limit", run.chunk_limit.into()),
+        ("row_count", run.totals.rows.into()),
+        ("chunks_done", run.totals.chunks_done.into()),
+        ("skipped_count", run.totals.skipped.into()),
+        ("held", run.held.clone().into()),
+        ("problem", run.problem.clone().into()),
+        ("error", run.error.clone().into()),
+        ("notify_at", run.notify_at.into()),
+        ("notify_tries", run.notify_tries.into()),
+        ("sealed", i64::from(run.is_sealed).into()),
+    ])
+}
+
+pub(crate) fn no_run(id: RunId) -> Error {
+    Kind::Missing.error(format!("there is no run {id}")).help("`stride runs` lists them")
+}
+
+pub(crate) fn moved_on() -> Error {
+    Kind::Stopped.error("the run has moved on")
+}
+
+/// Whether a run is still at the epoch and in the state at which it was read.
+pub(crate) fn is_unmoved(read: &Run, current: &Run) -> bool {
+    (current.uuid, current.epoch, current.state) == (read.uuid, read.epoch, read.state)
+}
+
+/// A condition on `id`, to follow another, if only one run is meant.
+pub(crate) fn and_only(only: Option<RunId>) -> String {
+    only.map(|id| format!(" AND id = {id}")).unwrap_or_default()
+}
+
+impl StoreTx<'_> {
+    /// Runs, each with the rest of its row: the `extra` columns.
+    pub(crate) async fn runs_with(
+        &mut self,
+        extra: &str,
+        condition: &str,
+        args: Vec<Value>,
+    ) -> Result<Vec<(Run, Row)>> {
+        let rows = self.query(&format!("SELECT {COLUMNS}{extra} FROM @runs r WHERE {condition}"), args).await?;
+        rows.into_iter().map(|mut row| Ok((read(self.store, &mut row)?, row))).collect()
+    }
+
+    pub async fn runs(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<Run>> {
+        Ok(self.runs_with("", condition, args).await?.into_iter().map(|(run, _)| run).collect())
+    }
+
+    pub(crate) async fn runs_by_id(&mut self, ids: BTreeSet<RunId>) -> Result<Vec<Run>> {
+        if ids.is_empty() { Ok(Vec::new()) } else { self.runs(&format!("id IN ({})", list(ids)), args![]).await }
+    }
+
+    pub(crate) async fn lock_runs(&mut self, ids: &[RunId]) -> Result<Vec<Run>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found =
+            self.runs_with(", {now}", &format!("id IN ({}) ORDER BY id{{for_update}}", list(ids)), args![]).await?;
+        if let Some((_, row)) = found.first_mut() {
+            self.now = self.now.or(row.maybe_int()?);
+        }
+        Ok(found.into_iter().map(|(run, _)| run).collect())
+    }
+
+    pub(crate) async fn lock_run(&mut self, id: RunId) -> Result<Run> {
+        self.lock_runs(&[id]).await?.pop().ok_or_else(|| no_run(id))
+    }
+
+    pub(crate) async fn lock_unmoved(&mut self, run: &Run) -> Result<Run> {
+        self.lock_runs(&[run.id]).await?.pop().filter(|current| is_unmoved(run, current)).ok_or_else(moved_on)
+    }
+
+    pub(crate) async fn lock_open_runs(&mut self, job: &str) -> Result<Vec<Run>> {
+        self.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id{{for_update}}"), args![job]).await
+    }
+
+    fn wake_for(&mut self, old: &Run, new: &Run) {
+        self.wake(&[if new.state.is_at_rest() { Topic::Rest } else { Topic::Runs }]);
+        if new.takes_work() {
+            self.wake(&[Topic::Ranges]);
+        }
+        let is_interrupted = !new.takes_work() && new.outcome != Some(State::Succeeded);
+        if old.takes_work() && (is_interrupted || new.revision != old.revision) {
+            self.wake(&[Topic::Stop]);
+        }
+    }
+
+    /// Writes what differs between each locked run and its new self. Runs that change alike share a statement.
+    pub(crate) async fn save_runs(&mut self, changes: &[(&Run, &Run)]) -> Result<()> {
+        let mut alike: Vec<(Vec<_>, Vec<RunId>)> = Vec::new();
+        for (old, new) in changes {
+            let pairs = changing(old)?.into_iter().zip(changing(new)?);
+            let differing: Vec<_> = pairs.filter(|(old, new)| old != new).map(|(_, new)| new).collect();
+            if differing.is_empty() {
+                continue;
+            }
+            self.wake_for(old, new);
+            match alike.iter_mut().find(|(known, _)| *known == differing) {
+                Some((_, ids)) => ids.push(new.id),
+                None => alike.push((differing, vec![new.id])),
+            }
+        }
+        for (differing, ids) in alike {
+            let (names, values): (Vec<_>, Vec<_>) = differing.into_iter().unzip();
+            let set = list(names.iter().map(|name| format!("{name} = ?")));
+            self.defer(&format!("UPDATE @runs SET {set} WHERE id IN ({})", list(ids)), values).await?;
+        }
+        Ok(())
+    }
+
+    /// Inserts drafts, under their jobs' locks. Returns those whose scheduled time had no run yet.
+    pub(crate) async fn add_runs(&mut self, mut drafts: Vec<Run>) -> Result<Vec<Run>> {
+        let (mut names, mut rows) = (Vec::new(), Vec::new());
+        for draft in &drafts {
+            let values;
+            (names, values) = [fixed(draft), changing(draft)?].concat().into_iter().unzip();
+            rows.push(values);
+        }
+        if rows.is_empty() {
+            return Ok(drafts);
+        }
+        let last = self.number("SELECT MAX(id) FROM @runs", args![]).await?.unwrap_or(0);
+        self.insert_new(&format!("@runs ({})", list(names)), &rows).await?;
+        let added = self.query("SELECT uuid, id FROM @runs WHERE id > ?", args![last]).await?;
+        let ids: HashMap<Uuid, _> =
+            added.into_iter().map(|mut row| Ok((row.parse()?, RunId(row.int()?)))).collect::<Result<_>>()?;
+        drafts.retain(|draft| ids.contains_key(&draft.uuid));
+        for run in &mut drafts {
+            run.id = ids[&run.uuid];
+            self.note_run(run.id, run.state, run.error.clone());
+        }
+        self.wake(&[Topic::Runs]);
+        Ok(drafts)
+    }
+}
+
+impl Store {
+    pub async fn run(&self, id: RunId) -> Result<Run> {
+        self.read_one().await?.runs_by_id([id].into()).await?.pop().ok_or_else(|| no_run(id))
+    }
+
+    pub async fn knows(&self, job: &str, run: Uuid) -> Result<bool> {
+        Ok(!self.query("SELECT 1 FROM @runs WHERE job = ? AND uuid = ?", args![job, run]).await?.is_empty())
+    }
+
+    pub async fn has_open_run(&self, job: &str) -> Result<bool> {
+        Ok(!self
+            .query(&format!("SELECT 1 FROM @runs WHERE job = ? AND {IS_OPEN} LIMIT 1"), args![job])
+            .await?
+            .is_empty())
+    }
+
+    /// The runs that are running or stopping.
+    pub async fn progress(&self, only: Option<RunId>) -> Result<Vec<Progress>> {
+        let mut tx = self.read_one().await?;
+        let extra = ", (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND of_run = r.id
+                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1),
+            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id)";
+        let runs = tx.runs_with(extra, &format!("state IN ('running', 'stopping'){}", and_only(only)), args![]).await?;
+        tx.commit().await?;
+        let read =
+            |(run, mut row): (Run, Row)| Ok(Progress { run, is_busy: row.maybe_int()?.is_some(), failed: row.int()? });
+        runs.into_iter().map(read).collect()
+    }
+
+    pub async fn due_notifications(&self, only: Option<RunId>) -> Result<Vec<Run>> {
+        let due = format!("notify_at <= {{now}}{} ORDER BY notify_at LIMIT 20", and_only(only));
+        self.read_one().await?.runs(&due, args![]).await
+    }
+}

@@ -1,0 +1,70 @@
+//! The store's tables, as a list of steps that only ever grows.
+
+use Step::{Add, ConvertFormat1, Remove};
+
+/// MySQL commits DDL apart from the step's count, so a step may be repeated.
+pub(super) enum Step {
+    /// Repeated, it fails as a duplicate.
+    Add(&'static str),
+    /// Repeated, it fails as missing.
+    Remove(&'static str),
+    ConvertFormat1,
+}
+
+pub(super) const STEPS: &[Step] = &[
+    Add("CREATE TABLE @settings (name VARCHAR(190) NOT NULL PRIMARY KEY, amount BIGINT NOT NULL){options}"),
+    Add("CREATE TABLE @leader (id BIGINT NOT NULL PRIMARY KEY, epoch BIGINT NOT NULL, node VARCHAR(190), \
+     lease_until BIGINT NOT NULL){options}"),
+    Add("INSERT INTO @leader VALUES (1, 0, NULL, 0)"),
+    Add("CREATE TABLE @members (node VARCHAR(190) NOT NULL, kind VARCHAR(16) NOT NULL, info {text} NOT NULL, \
+     started_at BIGINT NOT NULL, lease_until BIGINT NOT NULL, PRIMARY KEY (node, kind)){options}"),
+    Add(
+        "CREATE TABLE @jobs (name VARCHAR(190) NOT NULL PRIMARY KEY, definition {text} NOT NULL, anchor BIGINT NOT NULL, \
+     next_at BIGINT, paused BIGINT NOT NULL, retired BIGINT NOT NULL, last_fired {text} NOT NULL, \
+     last_success BIGINT, since_at BIGINT NOT NULL, paced_until BIGINT NOT NULL DEFAULT 0){options}",
+    ),
+    Add("CREATE INDEX @jobs_by_next ON @jobs (next_at)"),
+    Add("CREATE TABLE @runs (id {serial}, uuid VARCHAR(36) NOT NULL, job VARCHAR(190) NOT NULL, \
+     origin VARCHAR(16) NOT NULL, one_key {text}, scheduled_at BIGINT NOT NULL, definition {text} NOT NULL, \
+     state VARCHAR(16) NOT NULL, outcome VARCHAR(16), epoch BIGINT NOT NULL, opened BIGINT NOT NULL, \
+     round_no BIGINT NOT NULL, revision BIGINT NOT NULL, since_at BIGINT NOT NULL, started_at BIGINT, \
+     finished_at BIGINT, plan {text}, planned BIGINT NOT NULL, range_count BIGINT NOT NULL, \
+     chunk_count BIGINT NOT NULL, chunk_limit BIGINT, row_count BIGINT NOT NULL, chunks_done BIGINT NOT NULL, \
+     held {text}, problem {text}, error {text}, sealed BIGINT NOT NULL, slot BIGINT, skipped {text}, \
+     notify_at BIGINT, notify_tries BIGINT NOT NULL DEFAULT 0){options}"),
+    Add("CREATE UNIQUE INDEX @runs_by_slot ON @runs (job, slot)"),
+    Add("CREATE INDEX @runs_by_state ON @runs (state, job)"),
+    Add("CREATE INDEX @runs_by_job ON @runs (job, id)"),
+    Add("CREATE INDEX @runs_by_finish ON @runs (finished_at)"),
+    Add("CREATE INDEX @runs_by_notify ON @runs (notify_at)"),
+    // `of_run` repeats `run_id`. A search by state names it instead, so that no planner can prefer the primary key,
+    // and pass over all the ranges that are done.
+    Add("CREATE TABLE @ranges (run_id BIGINT NOT NULL, range_no BIGINT NOT NULL, of_run BIGINT NOT NULL, \
+     attempt BIGINT NOT NULL DEFAULT 0, \
+     state VARCHAR(16) NOT NULL DEFAULT 'pending', failures BIGINT NOT NULL DEFAULT 0, \
+     crashes BIGINT NOT NULL DEFAULT 0, node VARCHAR(190), due BIGINT NOT NULL DEFAULT 0, chunks BIGINT NOT NULL, \
+     first_chunk BIGINT NOT NULL, slots BIGINT NOT NULL DEFAULT 0, row_count BIGINT NOT NULL DEFAULT 0, \
+     error {text}, digest VARCHAR(64), extent {text} NOT NULL, PRIMARY KEY (run_id, range_no)){options}"),
+    Add("CREATE INDEX @ranges_by_state ON @ranges (state, of_run, range_no)"),
+    Add("CREATE TABLE @events (id {serial}, run_id BIGINT NOT NULL, happened_at BIGINT NOT NULL, \
+     kind VARCHAR(16) NOT NULL, range_no BIGINT, attempt BIGINT, node VARCHAR(190), detail {text}){options}"),
+    Add("CREATE INDEX @events_by_run ON @events (run_id, id)"),
+    Add("INSERT INTO @settings VALUES ('apply', 0)"),
+    // Format 1 ends here. Its processes read this column with every run, and so can do no more.
+    Remove("ALTER TABLE @runs RENAME COLUMN plan TO old_plan"),
+    Add("ALTER TABLE @runs ADD resumes BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD stage VARCHAR(16) NOT NULL DEFAULT 'before'"),
+    Add("ALTER TABLE @runs ADD gates {text}"),
+    Add("ALTER TABLE @runs ADD allowance BIGINT"),
+    Add("ALTER TABLE @runs ADD skipped_count BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @ranges ADD part_no BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @ranges ADD pushed {text}"),
+    Add("ALTER TABLE @events ADD actor VARCHAR(190)"),
+    Add("CREATE TABLE @parts (run_id BIGINT NOT NULL, part_no BIGINT NOT NULL, plan {text}, planned BIGINT NOT NULL, \
+         PRIMARY KEY (run_id, part_no)){options}"),
+    Add("CREATE TABLE @keys (run_id BIGINT NOT NULL, kind VARCHAR(16) NOT NULL, key_no BIGINT NOT NULL, \
+         key_text {text} NOT NULL, error {text}, range_no BIGINT, PRIMARY KEY (run_id, kind, key_no)){options}"),
+    ConvertFormat1,
+    Remove("ALTER TABLE @runs DROP COLUMN old_plan"),
+    Remove("ALTER TABLE @runs DROP COLUMN skipped"),
+];

@@ -1,0 +1,104 @@
+//! Jobs, with their triggers and their last runs.
+
+use crate::tx::StoreTx;
+use crate::{Store, StoredJob};
+use serde::Serialize;
+use std::collections::HashMap;
+use stride_base::Result;
+use stride_base::time::{Millis, rfc3339};
+use stride_db::{Value, args};
+use stride_model::run::{RunId, State};
+
+#[derive(Debug, Serialize)]
+pub struct TriggerView {
+    pub trigger: String,
+    pub state: &'static str,
+    pub previous: Option<String>,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LastRun {
+    pub id: RunId,
+    pub state: State,
+    pub scheduled_at: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobView {
+    pub name: String,
+    pub state: &'static str,
+    pub table: Option<String>,
+    pub pool: String,
+    pub timezone: &'static str,
+    pub triggers: Vec<TriggerView>,
+    pub next: Option<String>,
+    pub last_run: Option<LastRun>,
+    /// Why this release cannot use it.
+    pub error: Option<String>,
+}
+
+impl JobView {
+    fn new(stored: &StoredJob, last_run: Option<LastRun>, now: Millis) -> Self {
+        let (spec, schedule) = (&stored.spec, stored.schedule());
+        let halted = match spec.fault() {
+            Some(_) => Some("unusable"),
+            None if !spec.firings.are_enabled => Some("disabled"),
+            None => stored.is_paused.then_some("paused"),
+        };
+        let triggers = schedule.triggers.iter().map(|trigger| {
+            let next = stored.next_at.and_then(|due| schedule.next_of(trigger, due.min(now) - 1));
+            let next = next.filter(|next| stored.last_fired.get(&trigger.label) < Some(next));
+            TriggerView {
+                trigger: trigger.label.clone(),
+                state: halted.unwrap_or(if next.is_some() { "active" } else { "complete" }),
+                previous: stored.last_fired.get(&trigger.label).copied().map(rfc3339),
+                next: next.map(rfc3339),
+            }
+        });
+        Self {
+            name: stored.name.clone(),
+            state: halted.unwrap_or("active"),
+            table: spec.rows.as_ref().map(|rows| rows.table.clone()),
+            pool: spec.placement.pool.clone(),
+            timezone: spec.zone().name(),
+            triggers: triggers.collect(),
+            next: stored.next_at.map(rfc3339),
+            last_run,
+            error: spec.fault().map(ToString::to_string),
+        }
+    }
+}
+
+impl StoreTx<'_> {
+    async fn job_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<JobView>> {
+        let jobs = self.jobs(condition, args.clone()).await?;
+        let sql = format!(
+            "SELECT r.job, r.id, r.state, r.scheduled_at FROM @jobs j JOIN @runs r ON r.id = (SELECT id FROM @runs
+             WHERE job = j.name AND state <> 'skipped' ORDER BY job DESC, id DESC LIMIT 1) WHERE {condition}"
+        );
+        let mut last = HashMap::new();
+        for mut row in self.query(&sql, args).await? {
+            let (job, id) = (row.text()?, RunId(row.int()?));
+            last.insert(job, LastRun { id, state: row.parse()?, scheduled_at: rfc3339(row.int()?) });
+        }
+        let now = self.now().await?;
+        Ok(jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect())
+    }
+}
+
+impl Store {
+    pub async fn job_views(&self) -> Result<Vec<JobView>> {
+        self.read().await?.job_views("retired = 0", args![]).await
+    }
+
+    pub async fn job_view(&self, name: &str) -> Result<Option<JobView>> {
+        Ok(self.read().await?.job_views("name = ?", args![name]).await?.pop())
+    }
+
+    /// Each job's name, last success and next time.
+    pub async fn job_times(&self) -> Result<Vec<(String, Option<Millis>, Option<Millis>)>> {
+        let rows = self.query("SELECT name, last_success, next_at FROM @jobs WHERE retired = 0", args![]).await?;
+        rows.into_iter().map(|mut row| Ok((row.text()?, row.maybe_int()?, row.maybe_int()?))).collect()
+    }
+}

@@ -1,0 +1,177 @@
+//! Runs, with how far they have come and what went wrong.
+
+use super::waiting::Cluster;
+use crate::runs::no_run;
+use crate::tx::StoreTx;
+use crate::{SkippedView, Store};
+use serde::Serialize;
+use std::collections::{BTreeMap, HashMap};
+use stride_base::Result;
+use stride_base::time::rfc3339;
+use stride_db::{Row, Value, args, list};
+use stride_model::range::{AFTER, BEFORE, RangeState};
+use stride_model::run::{Run, RunId, State};
+
+pub const MAX_RUNS_LISTED: u32 = 10_000;
+/// How many of its skipped keys a run's view has.
+const SKIPPED_SHOWN: i64 = 1_000;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct RangeCounts {
+    pub total: i64,
+    pub done: i64,
+    pub failed: i64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    pub range: i64,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunView {
+    pub id: RunId,
+    pub job: String,
+    pub state: State,
+    pub scheduled_at: String,
+    pub started_at: Option<String>,
+    pub finished_at: Option<String>,
+    pub ranges: RangeCounts,
+    pub rows: i64,
+    pub skipped: Vec<SkippedView>,
+    pub skipped_count: i64,
+    pub failures: Vec<Failure>,
+    pub waiting_on: Option<String>,
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub run: Run,
+}
+
+impl RunView {
+    /// All that its own row says.
+    fn of(run: Run) -> Self {
+        Self {
+            id: run.id,
+            job: run.name.clone(),
+            state: run.state,
+            scheduled_at: rfc3339(run.scheduled_at),
+            started_at: run.started_at.map(rfc3339),
+            finished_at: run.finished_at.map(rfc3339),
+            ranges: RangeCounts { total: run.ranges, ..RangeCounts::default() },
+            rows: run.totals.rows,
+            skipped: Vec::new(),
+            skipped_count: run.totals.skipped,
+            failures: Vec::new(),
+            waiting_on: None,
+            error: run.error.clone(),
+            run,
+        }
+    }
+
+    fn count_ranges(&mut self, row: &mut Row) -> Result<()> {
+        (self.ranges.done, self.ranges.failed) = (row.int()?, row.int()?);
+        if !self.state.is_at_rest() {
+            self.rows = self.rows.max(row.int()?);
+        }
+        Ok(())
+    }
+}
+
+type Views = BTreeMap<RunId, RunView>;
+
+impl StoreTx<'_> {
+    async fn add_ranges_to(&mut self, views: &mut Views) -> Result<()> {
+        let ids = list(views.keys());
+        let sql = format!(
+            "SELECT run_id, COUNT(CASE WHEN state = 'done' THEN 1 END), COUNT(CASE WHEN state = 'failed' THEN 1 END),
+                CAST(SUM(row_count) AS {{bigint}}) FROM @ranges WHERE run_id IN ({ids}) AND range_no >= 0 GROUP BY run_id"
+        );
+        for mut row in self.query(&sql, args![]).await? {
+            views.get_mut(&RunId(row.int()?)).map(|view| view.count_ranges(&mut row)).transpose()?;
+        }
+        for range in self.ranges(&format!("state = 'failed' AND of_run IN ({ids}) ORDER BY range_no"), args![]).await? {
+            let step = match range.ticket.range {
+                BEFORE => "before: ",
+                AFTER => "after: ",
+                _ => "",
+            };
+            let failure =
+                Failure { range: range.ticket.range, error: format!("{step}{}", range.error.unwrap_or_default()) };
+            views.entry(range.ticket.run).and_modify(|view| view.failures.push(failure));
+        }
+        Ok(())
+    }
+
+    async fn add_waits_to(&mut self, views: &mut Views) -> Result<()> {
+        let waiting: Vec<_> = views.values_mut().filter(|view| !view.state.is_at_rest()).collect();
+        let cluster = if waiting.is_empty() { Cluster::default() } else { self.cluster().await? };
+        // A job's queued runs all wait on the same.
+        let mut queued: HashMap<String, Option<String>> = HashMap::new();
+        for view in waiting {
+            view.waiting_on = match queued.get(&view.job).filter(|_| view.state == State::Queued) {
+                Some(known) => known.clone(),
+                None => self.waiting_on(&view.run, &cluster).await?,
+            };
+            if view.state == State::Queued {
+                queued.insert(view.job.clone(), view.waiting_on.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Newest first.
+    async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {
+        let mut views: Views =
+            self.runs(condition, args).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
+        self.add_ranges_to(&mut views).await?;
+        self.add_waits_to(&mut views).await?;
+        let skipping: Vec<_> = views.values().filter(|view| view.skipped_count > 0).map(|view| view.id).collect();
+        for (id, key) in self.skipped(&skipping, 0..SKIPPED_SHOWN).await? {
+            views.entry(id).and_modify(|view| view.skipped.push(key));
+        }
+        Ok(views.into_values().rev().collect())
+    }
+}
+
+impl Store {
+    pub async fn run_view(&self, id: RunId) -> Result<RunView> {
+        self.read().await?.run_views("id = ?", args![id]).await?.pop().ok_or_else(|| no_run(id))
+    }
+
+    /// Newest first.
+    pub async fn run_views(&self, job: Option<&str>, limit: u32) -> Result<Vec<RunView>> {
+        let limit = limit.min(MAX_RUNS_LISTED);
+        let condition = format!("{} ORDER BY id DESC LIMIT {limit}", if job.is_some() { "job = ?" } else { "1 = 1" });
+        self.read().await?.run_views(&condition, job.into_iter().map(Value::from).collect()).await
+    }
+
+    /// The run's ranges in order, as stretches of one state: the state, and how many.
+    pub async fn range_map(&self, run: RunId) -> Result<Vec<(RangeState, i64)>> {
+        self.run(run).await?;
+        let sql = "SELECT state, COUNT(*) FROM (SELECT state, range_no,
+                range_no - ROW_NUMBER() OVER (PARTITION BY state ORDER BY range_no) AS stretch
+                FROM (SELECT state, range_no + 1 AS range_no FROM @ranges WHERE run_id = ? AND range_no >= 0) numbered) marked
+            GROUP BY state, stretch ORDER BY MIN(range_no)";
+        self.query(sql, args![run]).await?.into_iter().map(|mut row| Ok((row.parse()?, row.int()?))).collect()
+    }
+
+    /// Each running run, with how many of its ranges are in each state.
+    pub async fn range_counts(&self) -> Result<Vec<(Run, BTreeMap<String, i64>)>> {
+        let mut tx = self.read().await?;
+        let mut runs: Vec<_> =
+            tx.runs("state = 'running'", args![]).await?.into_iter().map(|run| (run, BTreeMap::new())).collect();
+        let ids = list(runs.iter().map(|(run, _)| run.id));
+        for mut row in tx
+            .query(
+                &format!("SELECT run_id, state, COUNT(*) FROM @ranges WHERE run_id IN ({ids}) GROUP BY run_id, state"),
+                args![],
+            )
+            .await?
+        {
+            let (id, state, count) = (RunId(row.int()?), row.text()?, row.int()?);
+            runs.iter_mut().find(|(run, _)| run.id == id).map(|(_, counts)| counts.insert(state, count));
+        }
+        Ok(runs)
+    }
+}

@@ -1,0 +1,5 @@
+//! What users' code sees.
+
+pub mod context;
+pub mod handler;
+pub mod testing;

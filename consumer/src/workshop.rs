@@ -1,0 +1,79 @@
+//! What a consumer keeps while it works: for all runs, and for each.
+
+use crate::api::handler::Call;
+use crate::invoke::{rust, within};
+use crate::pace::Pace;
+use crate::{Context, Handlers};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use stride_base::Result;
+use stride_base::keys::Span;
+use stride_effect::Task;
+use stride_model::part::Part;
+use stride_model::run::Run;
+use stride_model::spec::Code;
+use stride_process::Node;
+use tokio::sync::{OnceCell, Semaphore};
+
+/// What all ranges share.
+pub struct Workshop {
+    pub node: Arc<Node>,
+    pub handlers: Handlers,
+    /// First come, first served, a piece at a time: that is how runs share the threads.
+    pub threads: Semaphore,
+}
+
+/// A part, made ready on this consumer.
+pub struct ReadyPart {
+    pub part: Part,
+    pub task: Box<dyn Task>,
+}
+
+/// What is kept of one run, from one start or resumption to the next stop.
+#[derive(Default)]
+pub struct RunWork {
+    parts: Mutex<HashMap<i64, Arc<OnceCell<Arc<ReadyPart>>>>>,
+    /// Set once the handler's `before` listener has succeeded.
+    listener: OnceCell<(String, Context)>,
+    pub pace: Pace,
+}
+
+impl RunWork {
+    fn cell(&self, part: i64) -> Arc<OnceCell<Arc<ReadyPart>>> {
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner).entry(part).or_default().clone()
+    }
+
+    pub fn is_ready(&self, part: i64) -> bool {
+        self.cell(part).initialized()
+    }
+
+    pub async fn part(&self, workshop: &Workshop, run: &Arc<Run>, number: i64) -> Result<Arc<ReadyPart>> {
+        let prepare = || async {
+            let part = workshop.node.store.part(run.clone(), number).await?;
+            let task = stride_effect::of(&part.spec.work).prepare(&workshop.node.sources, &part).await?;
+            self.call_before(workshop, &part).await?;
+            Ok(Arc::new(ReadyPart { part, task }))
+        };
+        self.cell(number).get_or_try_init(prepare).await.cloned()
+    }
+
+    async fn call_before(&self, workshop: &Workshop, part: &Part) -> Result<()> {
+        let Some(Code::Handler(name)) = part.spec.work.code().filter(|_| !part.is_step()) else { return Ok(()) };
+        let before = || async {
+            let context = Context::new(part, &workshop.node.id, None, &Span::Whole);
+            let call = context.for_call();
+            let called = rust::call(&workshop.handlers, name, &call, Call::Before);
+            within(part.spec.tolerance.timeout, "the handler's `before`", called).await?;
+            Ok((name.clone(), context))
+        };
+        self.listener.get_or_try_init(before).await.map(drop)
+    }
+
+    pub async fn close(&self, handlers: &Handlers) {
+        if let Some((name, context)) = self.listener.get()
+            && let Err(error) = rust::call(handlers, name, &context.for_call(), Call::After).await
+        {
+            tracing::warn!(job = context.job(), "{error}");
+        }
+    }
+}

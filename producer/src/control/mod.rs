@@ -1,0 +1,95 @@
+//! What people ask, through the commands or the API. Each request becomes a command to the lifecycle.
+
+mod start;
+
+pub use start::Request;
+
+use crate::duties::settle;
+use stride_base::{Error, Kind, Result};
+use stride_model::lifecycle::{self, Command, Fact, Input};
+use stride_model::run::{Run, RunId, State};
+use stride_process::Node;
+use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
+
+/// One person's hold on the store.
+pub struct Control<'a> {
+    pub node: &'a Node,
+    pub actor: Actor,
+}
+
+fn refused(message: impl std::fmt::Display, help: impl std::fmt::Display) -> Error {
+    Kind::Refused.error(message).help(help)
+}
+
+fn check_not_retired(job: &StoredJob) -> Result<()> {
+    if job.is_retired {
+        Err(refused(format!("the job {:?} is retired", job.name), "put it back in the file, and apply that"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Control<'_> {
+    async fn command(&self, id: RunId, command: Command) -> Result<Run> {
+        self.node.store.command(id, &self.actor, |_, _| Ok(command.clone())).await
+    }
+
+    /// Settles a stopping run here. Tells what keeps it from rest, unless another process has moved it on.
+    async fn settle(&self, run: &Run) -> Result<Option<Error>> {
+        Ok(settle::pass(self.node, std::slice::from_ref(run)).await?.blocked.pop().map(|(_, error)| error))
+    }
+
+    /// Waits for a stopping run to come to rest, and brings it there itself while no producer leads.
+    async fn until_stopped(&self, mut run: Run) -> Result<Run> {
+        let (store, mut rested) = (&self.node.store, self.node.store.wake.listen(Topic::Rest));
+        while run.state == State::Stopping {
+            if store.leader().await?.is_some() {
+                rested.wait(POLL).await;
+            } else if let Some(error) = self.settle(&run).await? {
+                return Err(error.context(format!("run {} is stopping, but its gate is not raised yet", run.id)));
+            }
+            run = store.run(run.id).await?;
+        }
+        Ok(run)
+    }
+
+    /// Returns once no more of the run can commit.
+    pub async fn pause(&self, id: RunId) -> Result<Run> {
+        self.until_stopped(self.command(id, Command::Pause).await?).await
+    }
+
+    pub async fn resume(&self, id: RunId) -> Result<Run> {
+        self.until_stopped(self.command(id, Command::Resume { allowance: None }).await?).await
+    }
+
+    /// Returns once no more of the run can commit. With `abandon`, a ledger that is gone for good is not waited for.
+    pub async fn cancel(&self, id: RunId, abandon: bool) -> Result<Run> {
+        let run = self.command(id, Command::Cancel { reason: None }).await?;
+        if abandon
+            && run.state == State::Stopping
+            && let Some(error) = self.settle(&run).await?
+        {
+            let error = format!("abandoned with its gate not raised, so `rows` may be too low: {}", error.message);
+            let rows = self.node.store.run_view(id).await?.rows;
+            self.node.store.record(&[(&run, Fact::Uncounted { state: State::Cancelled, rows, error })]).await?;
+        }
+        self.until_stopped(self.node.store.run(id).await?).await
+    }
+
+    /// Sets the run to do what it did not commit, with its job's current action.
+    pub async fn retry(&self, id: RunId) -> Result<Run> {
+        let retry = |run: &Run, job: &StoredJob| {
+            let retry = Command::Retry { current: job.spec.clone() };
+            let retried = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run;
+            self.node.config.check_complete(&run.name, &retried.spec)?;
+            Ok(retry)
+        };
+        self.node.store.command(id, &self.actor, retry).await
+    }
+
+    /// Pauses or resumes a job's schedule.
+    pub async fn switch_job(&self, name: &str, is_paused: bool) -> Result<Option<JobView>> {
+        self.node.store.switch_job(name, |job| check_not_retired(job).map(|()| job.is_paused = is_paused)).await?;
+        self.node.store.job_view(name).await
+    }
+}

@@ -1,0 +1,78 @@
+//! Checks runs that have started or resumed, and opens their gates.
+
+use super::outcome::{self, Outcome};
+use super::throttle;
+use crate::metrics;
+use futures_util::future::join_all;
+use std::collections::{BTreeMap, HashMap};
+use stride_base::Result;
+use stride_effect::inspect;
+use stride_model::lifecycle::Fact;
+use stride_model::part::Part;
+use stride_model::run::{MadeGate, Run};
+use stride_process::Node;
+
+async fn check(node: &Node, run: &Run) -> Result<Part> {
+    let part = if run.opened > 0 { node.store.part(run.clone().into(), 0).await? } else { Part::first(run) };
+    match inspect::inspect(&node.sources, &part).await {
+        Err(mistake) if !inspect::is_left_to_before(run, &mistake.1) => Err(mistake.into()),
+        _ => Ok(part),
+    }
+}
+
+/// The position, among all of a run's chunks, just past the next `count` that are not done.
+async fn position_after(node: &Node, part: &Part, mut count: i64) -> Result<i64> {
+    let (gate, run) = (part.gate(), &part.run);
+    for range in node.store.unfinished_ranges(run.id).await? {
+        let entries = match range.ticket.attempt {
+            0 => HashMap::new(),
+            _ => node.ledger(gate.source.as_deref())?.entries(&gate, range.ticket.range).await?,
+        };
+        for chunk in (0..range.chunks).filter(|chunk| entries.get(chunk).is_none_or(|entry| !entry.is_done)) {
+            count -= 1;
+            if count == 0 {
+                return Ok(range.first_chunk + chunk + 1);
+            }
+        }
+    }
+    Ok(run.chunks + count)
+}
+
+async fn opening(node: &Node, part: &Part) -> Result<Fact> {
+    let (run, source) = (&part.run, part.gate().source);
+    let chunk_limit = match run.allowance {
+        Some(count) => Some(position_after(node, part, count).await?),
+        None => run.chunk_limit,
+    };
+    let mut gates = run.gates.clone();
+    if run.made_gate(source.as_deref()).is_none() {
+        gates.push(MadeGate { source, has_runs_id: false });
+    }
+    Ok(Fact::Opened { gates, chunk_limit, held: throttle::reason(node, part).await })
+}
+
+pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
+    let (mut found, mut by_ledger) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for (run, checked) in runs.iter().zip(join_all(runs.iter().map(|run| check(node, run))).await) {
+        metrics::expect(run);
+        match checked {
+            Ok(part) => by_ledger.entry(part.gate().source).or_default().push((run, part)),
+            Err(error) => found.push((run, Err(error))),
+        }
+    }
+    for (source, parts) in by_ledger {
+        let gates: Vec<_> = parts.iter().map(|(run, part)| (*run, part.gate())).collect();
+        let opened = async { node.ledger(source.as_deref())?.open(&node.config.namespace, &gates).await };
+        for ((run, part), opened) in parts.iter().zip(outcome::for_each(parts.len(), opened.await)) {
+            found.push((
+                run,
+                async {
+                    opened?;
+                    opening(node, part).await
+                }
+                .await,
+            ));
+        }
+    }
+    outcome::record(node, found).await
+}

@@ -1,0 +1,139 @@
+//! Holds a run while its window is shut, its replicas lag, or its `pause_when` query says so.
+
+use super::Lead;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+use stride_base::Engine;
+use stride_base::time::{self, Period};
+use stride_base::{Kind, Result};
+use stride_db::{Db, Session, Value};
+use stride_model::job::PauseWhen;
+use stride_model::lifecycle::Fact;
+use stride_model::part::Part;
+use stride_model::run::Run;
+use stride_process::{FailureLog, Node};
+use stride_table::{Scope, Selection};
+
+const EVERY: Duration = Duration::from_millis(500);
+/// A question that takes longer counts as unanswered.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A replica that has replayed all there is reports its last lag for a while, though it has none.
+const POSTGRES_LAG: &str = "SELECT COUNT(*), COUNT(state), MAX(CASE WHEN replay_lsn >= pg_current_wal_flush_lsn() THEN 0 \
+    ELSE COALESCE(EXTRACT(EPOCH FROM replay_lag), 0) END)::float8, (pg_current_wal_flush_lsn() - '0/0')::float8, \
+    MIN(replay_lsn - '0/0')::float8 FROM pg_stat_replication";
+
+/// When PostgreSQL's log was seen at each position that a replica has yet to replay. The server's own figure moves only
+/// when the replica reports, and so stands still while that is frozen or cut off.
+#[derive(Default)]
+struct Unreplayed(VecDeque<(f64, Instant)>);
+
+impl Unreplayed {
+    /// For how many seconds the oldest position has waited.
+    fn lag(&mut self, written: f64, replayed: f64) -> f64 {
+        if self.0.back().is_none_or(|(position, _)| *position != written) {
+            self.0.push_back((written, Instant::now()));
+        }
+        self.0.retain(|(position, _)| replayed < *position && *position <= written);
+        self.0.front().map_or(0.0, |(_, seen)| seen.elapsed().as_secs_f64())
+    }
+}
+
+fn number(value: Option<&Value>) -> Option<f64> {
+    match value? {
+        Value::Bool(flag) => Some(u8::from(*flag).into()),
+        other => other.text()?.parse().ok().filter(|number: &f64| !number.is_nan()),
+    }
+}
+
+fn session(part: &Part) -> Session {
+    Session { timeout: PATIENCE, ..part.reading() }
+}
+
+/// How far the furthest replica is behind, in seconds.
+pub async fn replica_lag(node: &Node, part: &Part) -> Result<f64> {
+    lag_given(node, part, &mut Unreplayed::default()).await
+}
+
+async fn lag_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Result<f64> {
+    let unknown = |why: &str| Kind::Failed.error(why);
+    let source = node.sources.of(&part.spec)?;
+    if source.engine() == Engine::Postgres {
+        let row = source.begin(session(part)).await?.script(POSTGRES_LAG).await?.values.concat();
+        return match [0, 1, 2, 3, 4].map(|at| number(row.get(at))) {
+            [Some(0.0), ..] => Err(unknown("no replica is connected")),
+            [_, Some(0.0), ..] => Err(unknown("the account may not see it; GRANT pg_monitor")),
+            [.., Some(lag), Some(written), Some(replayed)] => Ok(lag.max(unreplayed.lag(written, replayed))),
+            _ => Err(unknown("no replica says how far it has replayed")),
+        };
+    }
+    let mut furthest = None;
+    for address in node.config.replica_addresses(part.spec.source.as_deref().unwrap_or_default())? {
+        let stopped = unknown(&format!("{address} is not replicating"));
+        let status = Db::new(address, 1)?.begin(session(part)).await?.script("SHOW REPLICA STATUS").await?;
+        let at = status
+            .columns
+            .iter()
+            .position(|name| name.starts_with("Seconds_Behind_"))
+            .ok_or_else(|| stopped.clone())?;
+        for channel in &status.values {
+            furthest = Some(number(channel.get(at)).ok_or_else(|| stopped.clone())?.max(furthest.unwrap_or(0.0)));
+        }
+    }
+    furthest.ok_or_else(|| unknown("the source lists no `replicas`"))
+}
+
+pub async fn ask(node: &Node, part: &Part, condition: &PauseWhen) -> Result<f64> {
+    let source =
+        condition.source.as_deref().map_or_else(|| node.sources.of(&part.spec), |name| node.sources.named(name))?;
+    let mut tx = source.begin(session(part)).await?;
+    let scope = Scope::with_layout(&mut tx, part, None).await?;
+    let reader = scope.reader(&mut tx, &condition.sql).await?;
+    let rows = scope.read(&mut tx, &reader, Selection::Nothing, 1 << 20).await?;
+    number(rows.values.first().and_then(|row| row.first()))
+        .ok_or_else(|| Kind::Failed.error("it returned NULL, or no number"))
+}
+
+/// Why the run must wait now, if it must.
+pub(super) async fn reason(node: &Node, part: &Part) -> Option<String> {
+    reason_given(node, part, &mut Unreplayed::default()).await
+}
+
+async fn reason_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Option<String> {
+    let (limits, zone) = (&part.spec.limits, part.spec.zone());
+    if let Some(window) = limits.window.filter(|window| !window.contains(zone.clock(time::now()).time())) {
+        return Some(format!("its window, {} in {}", String::from(window), zone));
+    }
+    if let Some(limit) = limits.max_replica_lag {
+        match lag_given(node, part, unreplayed).await {
+            Ok(lag) if lag <= limit.0.as_secs_f64() => {}
+            Ok(lag) => {
+                return Some(format!(
+                    "replica lag of {}, above `max_replica_lag` = {limit}",
+                    Period::from_millis((lag * 1_000.0) as u64)
+                ));
+            }
+            Err(error) => return Some(format!("replica lag, which is unknown: {error}")),
+        }
+    }
+    let condition = limits.pause_when.as_ref()?;
+    match ask(node, part, condition).await {
+        Ok(answer) => (answer > condition.above)
+            .then(|| format!("`pause_when`, whose query gives {answer}, above {}", condition.above)),
+        Err(error) => Some(format!("`pause_when`, whose query is unanswered: {error}")),
+    }
+}
+
+pub(super) async fn watch(lead: Lead, mut run: Run) {
+    let (part, mut unreplayed, mut log) = (Part::first(&run), Unreplayed::default(), FailureLog::of("holding a run"));
+    loop {
+        let reason = reason_given(&lead.node, &part, &mut unreplayed).await;
+        if reason != run.held {
+            let fact = Fact::Held { revision: run.revision, reason: reason.clone() };
+            if log.note(lead.node.store.record(&[(&run, fact)]).await).is_some() {
+                run.held = reason;
+            }
+        }
+        tokio::time::sleep(EVERY).await;
+    }
+}
