@@ -20,6 +20,13 @@ pub struct Format {
     pub json: bool,
 }
 
+#[derive(Clone, Copy, clap::Args)]
+pub struct Consent {
+    /// Go on in spite of a doubt
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
 #[derive(clap::Args)]
 pub struct Selection {
     /// The job's name
@@ -41,6 +48,8 @@ pub struct RunArguments {
     pub selection: Selection,
     #[command(flatten)]
     pub format: Format,
+    #[command(flatten)]
+    pub consent: Consent,
     /// Return once the run is stored
     #[arg(long)]
     pub detach: bool,
@@ -151,6 +160,8 @@ pub enum Command {
         target: String,
         #[command(flatten)]
         format: Format,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// End a run; what it committed stays
     Cancel {
@@ -168,6 +179,8 @@ pub enum Command {
         run: i64,
         #[command(flatten)]
         format: Format,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Queue a run for each schedule time in a period, ends included
     Backfill {

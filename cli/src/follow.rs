@@ -1,6 +1,6 @@
 //! Following a run until it rests.
 
-use crate::commands::control;
+use crate::consent::control;
 use crate::{output, stand_in};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::Arc;

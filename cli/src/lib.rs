@@ -4,6 +4,7 @@
 
 mod arguments;
 mod commands;
+mod consent;
 mod follow;
 mod inspection;
 mod output;

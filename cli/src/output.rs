@@ -66,7 +66,10 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     }
     let RunView { id, job, state, ranges, .. } = view;
     let took = took(view).map(|took| format!(", in {took}")).unwrap_or_default();
-    let (rows, total) = (counted(view.rows, "row"), counted(ranges.total, "range"));
+    let (mut rows, total) = (counted(view.rows, "row"), counted(ranges.total, "range"));
+    if let Some(written) = view.written.filter(|_| state.is_at_rest()) {
+        rows += &format!(", {} written", count(written));
+    }
     line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
     view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
     view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
@@ -80,6 +83,7 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
     }
     match state {
+        State::Paused if view.run.is_doubted => {}
         State::Paused => line(format!("  `stride run {job}` continues it")),
         State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
         _ => {}

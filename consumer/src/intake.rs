@@ -90,7 +90,7 @@ impl Intake {
             ended.unwrap_or_else(|error| (error.id(), Finish::of(Ending::Failed(Kind::Failed.error(error)))));
         let Some(ticket) = self.tasks.remove(&id) else { return };
         self.held.remove(&ticket);
-        self.member.refused.extend(finish.lacks_gate.then_some(ticket.run));
+        self.member.refused.extend(finish.refusal.map(|why| (ticket.run, why)));
         self.acks.push(Ack { ticket, ending: finish.ending, rows: finish.rows });
         self.inbox.expect_more();
     }
@@ -201,7 +201,8 @@ impl Intake {
         let claims: Vec<_> = claims.filter(|claim| !self.held.contains_key(&claim.ticket)).cloned().collect();
         let (mut renew, mut watch) = (Vec::new(), Vec::new());
         if beat {
-            (renew, watch) = (self.held.keys().copied().collect(), self.works.keys().copied().collect());
+            (renew, watch) =
+                (self.held.values().map(|held| held.renewal()).collect(), self.works.keys().copied().collect());
         }
         let (member, asked) = (self.member.clone(), Instant::now());
         let report = Report { member: &member, acks: &self.acks, claims: &claims, beat, renew: &renew, watch: &watch };

@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod calls;
 mod chunk;
 mod commit;
 mod consumer;

@@ -1,7 +1,8 @@
-//! `max_rows_per_second` across the cluster, and `target_duration`.
+//! `max_rows_per_second` across the cluster, `target_duration`, and whether the application is in the way.
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use stride_base::Result;
 use stride_model::run::Run;
 use stride_model::spec::Spec;
@@ -9,6 +10,8 @@ use stride_store::Store;
 
 /// The rows of a first piece, when nothing is known of how long they take.
 const FIRST_WIDTH: u64 = 100;
+/// For how long after a wait for a lock pieces look for held rows first, which costs a pass over their own.
+const CAREFUL_FOR: Duration = Duration::from_secs(10);
 
 /// What this consumer has learnt of one run's pieces.
 #[derive(Default)]
@@ -20,9 +23,18 @@ pub struct Pace {
     /// The last piece's rows, plus 1; 0 before the first.
     last: AtomicU64,
     width: AtomicU64,
+    met_lock_at: Mutex<Option<Instant>>,
 }
 
 impl Pace {
+    pub fn note_lock(&self) {
+        *self.met_lock_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub fn has_met_lock(&self) -> bool {
+        self.met_lock_at.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| at.elapsed() < CAREFUL_FOR)
+    }
+
     /// Waits until the job's rate allows another piece. Returns the rows paid for, which are a guess.
     pub async fn wait(&self, store: &Store, run: &Run, can_be_cut: bool) -> Result<i64> {
         let spec = &*run.spec;

@@ -1,22 +1,22 @@
 //! A range that this consumer holds: cut into chunks, run on the pool, and summed up for its acknowledgement.
 
 use crate::chunk::Chunk;
-use crate::invoke::rust;
+use crate::invoke;
 use crate::metrics;
 use crate::workshop::{RunWork, Workshop};
 use futures_util::StreamExt;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Rows, Tag};
 use stride_ledger::{Entry, Ledger, Place};
+use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
-use stride_model::range::{Ending, Extent, LEASE, Range};
+use stride_model::range::{Ending, Extent, LEASE, Range, outcome_unknown};
 use stride_model::run::{Gate, Run};
-use stride_model::spec::Code;
-use stride_store::Granted;
+use stride_store::{Granted, Renewal};
 use tokio_util::sync::CancellationToken;
 
 pub struct HeldRange {
@@ -33,19 +33,22 @@ pub struct HeldRange {
     renewed: Mutex<Instant>,
     /// What the ledger holds for it, or -1 until that has been read.
     pub rows: AtomicI64,
+    /// Whether a call has begun whose piece has not committed.
+    pub has_open_call: AtomicBool,
+    waits_on: Mutex<Option<String>>,
 }
 
 /// How a held range ended.
 pub struct Finish {
     pub ending: Ending,
     pub rows: Option<i64>,
-    /// Whether the gate was not found, so that the run is not for this consumer.
-    pub lacks_gate: bool,
+    /// Why the run is not for this consumer, if it is not.
+    pub refusal: Option<String>,
 }
 
 impl Finish {
     pub fn of(ending: Ending) -> Self {
-        Self { ending, rows: None, lacks_gate: false }
+        Self { ending, rows: None, refusal: None }
     }
 }
 
@@ -55,13 +58,16 @@ enum Gravity {
     Stopped,
     Passing,
     Retried,
+    /// It may be what made others fail.
+    Outdated,
     Final,
 }
 
 fn gravity(error: &Error) -> Gravity {
     match error.kind {
         Kind::Stopped => Gravity::Stopped,
-        Kind::Permanent => Gravity::Final,
+        Kind::Permanent | Kind::Doubt | Kind::Elsewhere => Gravity::Final,
+        Kind::Outdated => Gravity::Outdated,
         _ if error.is_transient() => Gravity::Passing,
         _ => Gravity::Retried,
     }
@@ -81,7 +87,26 @@ impl HeldRange {
     ) -> Self {
         let (Granted { run, range, extent }, abort) = (granted, CancellationToken::new());
         let (pushed, drain) = (pushed.map(Arc::new), abort.child_token());
-        Self { workshop, work, run, range, extent, pushed, abort, drain, renewed: claimed.into(), rows: (-1).into() }
+        let (renewed, rows, (has_open_call, waits_on)) = (claimed.into(), (-1).into(), Default::default());
+        Self { workshop, work, run, range, extent, pushed, abort, drain, renewed, rows, has_open_call, waits_on }
+    }
+
+    fn known_rows(&self) -> Option<i64> {
+        Some(self.rows.load(Relaxed)).filter(|rows| *rows >= 0)
+    }
+
+    pub fn renewal(&self) -> Renewal {
+        let waits_on = self.waits_on.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Renewal { ticket: self.range.ticket, rows: self.known_rows(), waits_on }
+    }
+
+    pub fn note_wait(&self, error: &Error) {
+        *self.waits_on.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.to_string());
+    }
+
+    pub fn note_commit(&self) {
+        self.has_open_call.store(false, Relaxed);
+        *self.waits_on.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     pub fn note_renewal(&self, at: Instant) {
@@ -124,14 +149,16 @@ impl HeldRange {
             .map_or(i64::MAX, |limit| limit - self.range.first_chunk)
     }
 
-    async fn run_chunks(&self, lacks_gate: &mut bool) -> Result<()> {
+    async fn run_chunks(&self) -> Result<()> {
         if let Some(fault) = self.run.spec.fault() {
             return Err(fault.clone());
         }
         let gate = Part::of(self.run.clone(), self.range.part).gate();
         let ledger = self.workshop.node.ledger(gate.source.as_deref())?;
-        let mut entries =
-            self.entries(&ledger, &gate).await.inspect_err(|error| *lacks_gate = error.kind == Kind::Missing)?;
+        let mut entries = self.entries(&ledger, &gate).await.map_err(|error| match error.kind {
+            Kind::Missing => Error { kind: Kind::Elsewhere, ..error },
+            _ => error,
+        })?;
         self.rows.store(entries.values().map(|entry| entry.rows).sum(), Relaxed);
         let ready = self.work.part(&self.workshop, &self.run, self.range.part).await?;
 
@@ -161,43 +188,63 @@ impl HeldRange {
         };
         metrics::CHUNKS.with_label_values(&[&*self.run.name, outcome]).inc();
         // After any other failure, the range's other chunks are still worth doing.
-        if ended.as_ref().is_err_and(|error| matches!(error.kind, Kind::Permanent | Kind::Stopped | Kind::Unreachable))
-        {
+        let ends_range = |error: &Error| {
+            gravity(error) > Gravity::Retried || matches!(error.kind, Kind::Stopped | Kind::Unreachable)
+        };
+        if ended.as_ref().is_err_and(ends_range) {
             self.drain.cancel();
         }
         ended
     }
 
-    /// A Rust handler is given time to act on its signal.
+    /// The job's code is given time to act on its signal.
     async fn aborted(&self) {
         self.abort.cancelled().await;
-        if self.run.spec.codes().any(|code| matches!(code, Code::Handler(_))) {
-            tokio::time::sleep(rust::WIND_DOWN).await;
+        tokio::time::sleep(self.run.spec.codes().map(invoke::wind_down).max().unwrap_or_default()).await;
+    }
+
+    /// Whether a call was cut short that nobody may repeat.
+    fn has_lost_call(&self, error: &Error) -> bool {
+        let is_unrepeatable = !self.run.spec.tolerance.failover && self.run.spec.rows.is_none();
+        is_unrepeatable && self.has_open_call.load(Relaxed) && gravity(error) < Gravity::Retried
+    }
+
+    async fn ending_after(&self, error: Error) -> Ending {
+        if self.has_lost_call(&error) {
+            let cause = format!("the call on {} was interrupted ({error})", self.workshop.node.id);
+            return Ending::Failed(Kind::Permanent.error(outcome_unknown(&cause)));
+        }
+        if error.kind == Kind::Stopped {
+            return Ending::Returned(None);
+        }
+        tracing::warn!(job = self.run.name, run = self.run.id.0, range = self.range.ticket.range, "{error}");
+        if !error.is_transient() {
+            self.work.forget(self.range.part);
+        }
+        match error.kind {
+            Kind::Doubt => {
+                let paused = self.workshop.node.store.record(&[(&self.run, Fact::Doubted(error.to_string()))]).await;
+                Ending::Returned(paused.err().map(|error| error.to_string()))
+            }
+            Kind::Outdated | Kind::Elsewhere => Ending::Returned(Some(error.to_string())),
+            _ if error.is_transient() => Ending::Returned(Some(error.to_string())),
+            _ => Ending::Failed(error),
         }
     }
 
     pub async fn run(&self) -> Finish {
-        let mut lacks_gate = false;
-        let ended = tokio::select! { ended = self.run_chunks(&mut lacks_gate) => ended, () = self.aborted() => Err(handed_back()) };
-        let (job, run, range) = (&self.run.name, self.run.id.0, self.range.ticket.range);
-        let rows = Some(self.rows.load(Relaxed)).filter(|rows| *rows >= 0);
+        let ended = tokio::select! { ended = self.run_chunks() => ended, () = self.aborted() => Err(handed_back()) };
+        let refusal = ended.as_ref().err().filter(|error| error.kind == Kind::Elsewhere).map(ToString::to_string);
+        let (job, rows) = (&self.run.name, self.known_rows());
         let ending = match ended {
             Ok(()) if self.allowed_chunks() < self.range.chunks => Ending::Parked,
             Ok(()) => {
                 metrics::RANGES.with_label_values(&[job]).inc();
-                tracing::debug!(job, run, range, rows, "range done");
+                tracing::debug!(job, run = self.run.id.0, range = self.range.ticket.range, rows, "range done");
                 Ending::Done
             }
-            Err(error) if error.kind == Kind::Stopped => Ending::Returned(None),
-            Err(error) => {
-                tracing::warn!(job, run, range, "{error}");
-                if error.is_transient() || lacks_gate {
-                    Ending::Returned(Some(error.to_string()))
-                } else {
-                    Ending::Failed(error)
-                }
-            }
+            Err(error) => self.ending_after(error).await,
         };
-        Finish { ending, rows, lacks_gate }
+        Finish { ending, rows, refusal }
     }
 }

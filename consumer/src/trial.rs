@@ -15,7 +15,7 @@ pub async fn try_chunk(sources: &Sources, part: &Part, shard: Option<u32>, span:
     let Some(db) = manner.db.as_ref().or(manner.source.as_ref().map(|(db, _)| db)) else {
         return Ok((0, Duration::ZERO));
     };
-    let piece = Piece { part, span, shard, idempotency_key: String::new(), pushed: None, caller: None };
+    let piece = Piece { is_proof: true, ..Piece::new(part, span, shard) };
     let pending = task.begin(&piece).await?;
     let mut tx =
         db.begin(Session { tag: Some(Tag { run: part.run.uuid, range: 0, attempt: 0 }), ..manner.session }).await?;

@@ -5,10 +5,12 @@ use crate::invoke::{rust, within};
 use crate::pace::Pace;
 use crate::{Context, Handlers};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::Result;
 use stride_base::keys::Span;
 use stride_effect::Task;
+use stride_ledger::CalledKeys;
 use stride_model::part::Part;
 use stride_model::run::Run;
 use stride_model::spec::Code;
@@ -27,6 +29,26 @@ pub struct Workshop {
 pub struct ReadyPart {
     pub part: Part,
     pub task: Box<dyn Task>,
+    /// The keys that its calls must leave out.
+    pub called: OnceCell<CalledKeys>,
+}
+
+/// Whether a piece of one key has shown that the job's SQL stays in its piece.
+#[derive(Default)]
+pub struct Proof {
+    is_given: AtomicBool,
+    pub turn: tokio::sync::Mutex<()>,
+}
+
+impl Proof {
+    /// A run that has committed before, with the same SQL, gave it then.
+    pub fn is_given(&self, run: &Run) -> bool {
+        self.is_given.load(Relaxed) || (run.round == 0 && run.totals.rows > 0)
+    }
+
+    pub fn give(&self) {
+        self.is_given.store(true, Relaxed);
+    }
 }
 
 /// What is kept of one run, from one start or resumption to the next stop.
@@ -36,6 +58,7 @@ pub struct RunWork {
     /// Set once the handler's `before` listener has succeeded.
     listener: OnceCell<(String, Context)>,
     pub pace: Pace,
+    pub proof: Proof,
 }
 
 impl RunWork {
@@ -47,12 +70,17 @@ impl RunWork {
         self.cell(part).initialized()
     }
 
+    /// Has the part made ready anew, from the catalogue as it then is.
+    pub fn forget(&self, part: i64) {
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner).remove(&part);
+    }
+
     pub async fn part(&self, workshop: &Workshop, run: &Arc<Run>, number: i64) -> Result<Arc<ReadyPart>> {
         let prepare = || async {
             let part = workshop.node.store.part(run.clone(), number).await?;
             let task = stride_effect::of(&part.spec.work).prepare(&workshop.node.sources, &part).await?;
             self.call_before(workshop, &part).await?;
-            Ok(Arc::new(ReadyPart { part, task }))
+            Ok(Arc::new(ReadyPart { part, task, called: OnceCell::new() }))
         };
         self.cell(number).get_or_try_init(prepare).await.cloned()
     }

@@ -51,6 +51,7 @@ const underWay = new Set();
 
 class Refusal extends Error {
   status = 0;
+  doubt = false;
 }
 
 /** @type {(path: string, options?: RequestInit) => Promise<any>} */
@@ -61,8 +62,8 @@ async function api(path, options = {}) {
   if (token) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`);
   const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.timeout(45_000), ...options });
   if (response.ok) return response.json();
-  const { error, help } = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
-  throw Object.assign(new Refusal(help ? `${error}\n${help}` : error), { status: response.status });
+  const { error, help, doubt } = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
+  throw Object.assign(new Refusal(help ? `${error}\n${help}` : error), { status: response.status, doubt });
 }
 
 /** @type {() => Promise<Shown>} */
@@ -113,6 +114,9 @@ async function command(path, note, body) {
   try {
     return await api(path, { method: "POST", body: body && JSON.stringify(body) });
   } catch (error) {
+    if (error instanceof Refusal && error.doubt && confirm(`${error.message}\n\nGo on?`)) {
+      return await command(path, note, { ...body, yes: true });
+    }
     say(note, /** @type {Error} */ (error).message);
     return null;
   } finally {

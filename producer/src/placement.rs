@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use stride_model::job::Strategy;
 use stride_model::member::{self, Carrier, Member};
 use stride_model::range::Range;
-use stride_model::run::{Run, RunId};
+use stride_model::run::{Run, RunId, Stage};
 use stride_store::{Assignment, Board};
 
 /// How many ranges of a run are published while its pool has no consumer.
@@ -77,7 +77,8 @@ impl<'a> Dealing<'a> {
 
     /// The consumer for a range, if one can take it now; or nobody in particular, if the pool has none.
     fn choose(&mut self, run: &Run, range: &Range, able: &[&'a Member]) -> Option<Option<&'a Member>> {
-        let spread = run.spec.placement.strategy == Strategy::LeastLoaded || range.ticket.range < 0;
+        let spread =
+            run.spec.placement.strategy == Strategy::LeastLoaded || range.ticket.range < 0 || run.stage == Stage::Calls;
         if able.is_empty() {
             // Only Kafka keeps a message for a consumer that is yet to come.
             let nobody = self.carrier == Carrier::Kafka && member::serving(&self.board.consumers, run).is_empty();

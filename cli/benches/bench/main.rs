@@ -3,6 +3,7 @@
 #[path = "../../tests/suite/harness/mod.rs"]
 mod harness;
 
+mod application;
 mod chart;
 mod compare;
 mod gentleness;
@@ -15,9 +16,10 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 18] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
+    ("handlers", peers::handlers),
     ("transports", throughput::transports),
     ("growth", throughput::growth),
     ("consumers", scale::consumers),
@@ -30,6 +32,8 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("history", scheduling::history),
     ("rate", gentleness::rate),
     ("neighbour", gentleness::neighbour),
+    ("held", application::held),
+    ("application", application::transfers),
     // Last, since the server goes on purging for minutes.
     ("mysql", || throughput::sql(Engine::MySql)),
 ];

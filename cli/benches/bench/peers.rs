@@ -28,14 +28,34 @@ fn spring(db: &Database, way: &str) -> Cost {
     Cost { seconds: program.wait().stdout.trim().parse().unwrap(), memory }
 }
 
+/// A row is written only if it still has the value that was read.
 fn read_then_write(session: &mut Session, first: i64, last: i64) {
     let Session::Postgres(connection) = session else { unreachable!() };
     let read = sqlx::query_as("SELECT id, n FROM t WHERE id BETWEEN $1 AND $2").bind(first).bind(last);
     let read: Vec<(i64, i32)> = RUNTIME.block_on(read.fetch_all(&mut *connection)).unwrap();
-    let (ids, counts): (Vec<_>, Vec<_>) = read.into_iter().map(|(id, n)| (id, n + 1)).unzip();
-    let write = "UPDATE t SET n = v.n FROM unnest($1, $2) AS v(id, n) WHERE t.id = v.id AND t.id BETWEEN $3 AND $4";
-    let write = sqlx::query(write).persistent(false).bind(ids).bind(counts).bind(first).bind(last);
+    let (ids, old): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+    let new: Vec<_> = old.iter().map(|n| n + 1).collect();
+    let write = "UPDATE t SET n = v.new FROM unnest($1, $2, $3) AS v(id, old, new)
+        WHERE t.id = v.id AND t.id BETWEEN $4 AND $5 AND t.n IS NOT DISTINCT FROM v.old";
+    let write = sqlx::query(write).persistent(false).bind(ids).bind(old).bind(new).bind(first).bind(last);
     RUNTIME.block_on(write.execute(connection)).unwrap();
+}
+
+const BY_RUST: &str = "table = 't'\nread = 'SELECT id, n FROM t WHERE {chunk}'\nhandler = 'count'\nwrite = {}";
+
+pub fn handlers() {
+    let (site, rows) = (Site::cluster(Engine::Postgres), setting("STRIDE_ROWS", 2_000_000));
+    site.jobs(&format!("[jobs.pure]\n{BY_RUST}\npure = true\n[jobs.impure]\n{BY_RUST}"));
+    let (_producer, consumer) = (site.producer(), site.rust_consumer());
+    compare(
+        &site.db,
+        rows,
+        [
+            ("plain threads that read and write", &|| plain(&site.db, rows, read_then_write)),
+            ("a pure Rust handler", &|| through(&consumer, &mut site.spawn("stride", "run pure"))),
+            ("the same, not pure", &|| through(&consumer, &mut site.spawn("stride", "run impure"))),
+        ],
+    );
 }
 
 /// Rows a second, over three samples of the table.
@@ -54,8 +74,7 @@ fn one_row_at_a_time(db: &Database, rows: i64) -> f64 {
 
 pub fn spring_batch() {
     let (site, rows) = (Site::cluster(Engine::Postgres), setting("STRIDE_ROWS", 2_000_000));
-    let by_rust = "table = 't'\nread = 'SELECT id, n FROM t WHERE {chunk}'\nhandler = 'count'\nwrite = {}";
-    site.jobs(&format!("{COUNT}\n[jobs.by_rust]\n{by_rust}"));
+    site.jobs(&format!("{COUNT}\n[jobs.by_rust]\n{BY_RUST}\npure = true"));
     let (_producer, db) = (site.producer(), &site.db);
     // A new consumer each time, so that its peak memory is that job's.
     let stride = |run| {

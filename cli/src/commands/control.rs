@@ -1,7 +1,8 @@
 //! `apply`, `pause`, `resume` and `cancel`.
 
-use super::{control, show};
-use crate::arguments::Format;
+use super::show;
+use crate::arguments::{Consent, Format};
+use crate::consent::control;
 use crate::output::{self, line};
 use stride_base::Result;
 use stride_config::Config;
@@ -23,12 +24,20 @@ pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format) -
     Ok(())
 }
 
-/// Pauses or resumes a run or, given a name, a job's schedule.
-pub async fn switch(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
-    if let Ok(id) = target.parse().map(RunId) {
-        if paused { control(node).pause(id).await } else { control(node).resume(id).await }?;
-        return show::status(node, id, format).await;
-    }
+/// Pauses a run or, given a name, a job's schedule.
+pub async fn pause(node: &Node, target: &str, format: Format) -> Result<()> {
+    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, true, format).await };
+    control(node).pause(id).await?;
+    show::status(node, id, format).await
+}
+
+pub async fn resume(node: &Node, target: &str, format: Format, consent: Consent) -> Result<()> {
+    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, false, format).await };
+    consent.give(node, async |control| control.resume(id).await).await?;
+    show::status(node, id, format).await
+}
+
+async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
     let job = control(node).switch_job(target, paused).await?;
     if format.json {
         return output::json(&job);

@@ -38,7 +38,7 @@ pub async fn demo(rows: u32) -> Result<u8> {
         FILE.trim().replace('\n', "\n    ").replace("    \n", "\n")
     ));
     apply::one(&node, &job).await?;
-    let (run, _) = super::control(&node).start(&job, &control::Request::default()).await?;
+    let (run, _) = crate::consent::control(&node).start(&job, &control::Request::default()).await?;
     let view = follow::to_rest(&node, run.id, Handlers::new()).await?;
     if view.state != State::Succeeded {
         let why = view.error.map(|error| format!(": {error}")).unwrap_or_default();

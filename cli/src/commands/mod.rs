@@ -18,11 +18,6 @@ use stride_config::Config;
 use stride_consumer::Handlers;
 use stride_model::run::RunId;
 use stride_process::Node;
-use stride_producer::control::Control;
-
-pub fn control(node: &Node) -> Control<'_> {
-    Control { node, actor: stride_process::local_actor() }
-}
 
 pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Result<u8> {
     let config = || Config::load(file);
@@ -32,7 +27,9 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Check => return check::check(&*Node::new(config()?)?).await,
         Command::Run(arguments) if arguments.dry_run => plan::dry_run(config()?, &arguments).await?,
         Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
-        Command::Retry { run, format } => return run::retry(node().await?, RunId(run), format, handlers).await,
+        Command::Retry { run, format, consent } => {
+            return run::retry(node().await?, RunId(run), format, consent, handlers).await;
+        }
         Command::Init => init::init(file)?,
         Command::Plan { selection, format } => plan::plan(config()?, &selection, format).await?,
         Command::Serve { listen } => serve::serve(config()?, &listen, handlers).await?,
@@ -46,8 +43,10 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
             show::skipped(&*node().await?, RunId(run), offset, limit, format).await?
         }
         Command::Nodes(format) => show::nodes(&*node().await?, format).await?,
-        Command::Pause { target, format } => control::switch(&*node().await?, &target, true, format).await?,
-        Command::Resume { target, format } => control::switch(&*node().await?, &target, false, format).await?,
+        Command::Pause { target, format } => control::pause(&*node().await?, &target, format).await?,
+        Command::Resume { target, format, consent } => {
+            control::resume(&*node().await?, &target, format, consent).await?
+        }
         Command::Cancel { run, abandon, format } => {
             control::cancel(&*node().await?, RunId(run), abandon, format).await?
         }

@@ -1,7 +1,6 @@
 //! `run` and `retry`.
 
-use super::control;
-use crate::arguments::{Format, RunArguments, Selection};
+use crate::arguments::{Consent, Format, RunArguments, Selection};
 use crate::{follow, inspection, output, stand_in};
 use std::sync::Arc;
 use stride_base::{Kind, Result, time};
@@ -56,7 +55,7 @@ async fn finish(node: &Arc<Node>, id: RunId, format: Format, handlers: Handlers)
 }
 
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
-    let RunArguments { selection, format, detach, limit, new, .. } = arguments;
+    let RunArguments { selection, format, consent, detach, limit, new, .. } = arguments;
     let (name, request) = (&selection.job, Request { limit, new, ..selection.request() });
     let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
     let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
@@ -64,7 +63,7 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
         check_able(&node, &plain, &handlers).await?;
     }
     // An unfinished run has its own definition and parameters, which were checked when it began.
-    let continues = !new && node.store.has_open_run(name).await?;
+    let continues = !new && !node.store.open_runs(name).await?.is_empty();
     if !continues {
         match preflight(&node, &request.draft(&node.config, name, &spec, time::now())?).await {
             Err(error) if detach && error.kind == Kind::Unreachable => tracing::warn!("{error}; the run will wait"),
@@ -73,7 +72,7 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     }
     upgrade_ledger(&node, &plain).await?;
     apply::one(&node, name).await?;
-    let (run, is_new) = control(&node).start(name, &request).await?;
+    let (run, is_new) = consent.give(&node, async |control| control.start(name, &request).await).await?;
     if !is_new {
         eprintln!("continuing run {}", run.id);
     }
@@ -83,13 +82,13 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     finish(&node, run.id, format, handlers).await
 }
 
-pub async fn retry(node: Arc<Node>, id: RunId, format: Format, handlers: Handlers) -> Result<u8> {
+pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent, handlers: Handlers) -> Result<u8> {
     let run = node.store.run(id).await?;
     if node.config.jobs.contains_key(&run.name) {
         apply::one(&node, &run.name).await?;
     }
     upgrade_ledger(&node, &run).await?;
     check_able(&node, &Run { spec: node.store.job(&run.name).await?.spec, ..run }, &handlers).await?;
-    control(&node).retry(id).await?;
+    consent.give(&node, async |control| control.retry(id).await).await?;
     finish(&node, id, format, handlers).await
 }

@@ -5,6 +5,8 @@ use crate::world::World;
 use serde_json::Value;
 
 pub const ROWS: i64 = 4_000;
+/// What the application adds to `n`, as it adds 1 to `writes`. Jobs count below it.
+pub const WRITE: i64 = 10_000;
 const BAD_KEYS: [&str; 3] = ["7", "2000", "4000"];
 
 /// Each reads a table of its name.
@@ -19,6 +21,8 @@ pub enum Job {
     Elsewhere,
     /// It skips some keys in each run, which are then mended.
     Poisoned,
+    /// It calls a service that counts effects by idempotency key.
+    Service,
 }
 
 fn ask(db: &Database, sql: &str) -> Vec<Vec<String>> {
@@ -30,34 +34,39 @@ fn numbers(db: &Database, sql: &str) -> Vec<i64> {
 }
 
 impl Job {
-    pub const ALL: [Self; 6] = [Self::Sql, Self::Rust, Self::Command, Self::Pushed, Self::Elsewhere, Self::Poisoned];
+    pub const ALL: [Self; 7] =
+        [Self::Sql, Self::Rust, Self::Command, Self::Pushed, Self::Elsewhere, Self::Poisoned, Self::Service];
 
     pub fn name(self) -> String {
         format!("by_{self:?}").to_lowercase()
     }
 
-    fn keys(self, engine: Engine) -> String {
+    fn keys(self, engine: Engine, url: &str) -> String {
         let table = self.name();
         let (sleep, nap) = (engine.sleep(0.2), engine.nap(&table, 0.2));
         let read = |columns| format!("read = 'SELECT {columns} FROM {table}, ({sleep}) AS s WHERE {{chunk}}'");
-        let step =
-            |name| format!("{name} = {{ sql = \"INSERT INTO steps SELECT :run.id, '{name}', SUM(n) FROM {table}\" }}");
+        let step = |name| {
+            format!(
+                "{name} = {{ sql = \"INSERT INTO steps SELECT :run.id, '{name}', SUM(n % {WRITE}) FROM {table}\" }}"
+            )
+        };
         match self {
             Self::Sql => format!(
                 "sql = ['UPDATE {table} SET n = n + 1 WHERE {{chunk}}', '{nap}']\n{}\n{}",
                 step("before"),
                 step("after")
             ),
-            Self::Rust => format!("split = 'rows'\nhandler = 'count'\nwrite = {{}}\n{}", read("id, n")),
+            Self::Rust => format!("split = 'rows'\nhandler = 'count'\npure = true\nwrite = {{}}\n{}", read("id, n")),
             Self::Command => format!("command = ['cat']\nwrite = {{}}\n{}", read("id, n + 1 AS n")),
             Self::Pushed => format!(
-                "feed = 'push'\ncommand = ['sh', '-c', 'sleep 0.2; cat']\nwrite = {{}}
+                "feed = 'push'\npure = true\ncommand = ['sh', '-c', 'sleep 0.2; cat']\nwrite = {{}}
                  read = 'SELECT id, n + 1 AS n FROM {table} WHERE {{chunk}}'"
             ),
             Self::Elsewhere => format!(
                 "write = {{ source = 'other', table = 'copies', mode = 'insert' }}\n{}",
                 read("id, :run.id AS run")
             ),
+            Self::Service => format!("url = '{url}'\nwrite = {{}}\nread = 'SELECT id, n FROM {table} WHERE {{chunk}}'"),
             Self::Poisoned => {
                 format!("max_skipped = 3\nsql = ['UPDATE {table} SET n = n + step WHERE {{chunk}}', '{nap}']")
             }
@@ -76,7 +85,10 @@ impl Job {
     fn judge_counters(self, world: &World, round: i64, run: &Value) {
         let rows = run["rows"].as_i64().unwrap();
         let expected = [[round - 1, ROWS - rows], [round, rows]].into_iter().filter(|[_, count]| *count != 0);
-        let tally = numbers(&world.source, &format!("SELECT n, COUNT(*) FROM {} GROUP BY n ORDER BY n", self.name()));
+        let tally = numbers(
+            &world.source,
+            &format!("SELECT n - writes * {WRITE}, COUNT(*) FROM {} GROUP BY 1 ORDER BY 1", self.name()),
+        );
         assert_eq!(tally, expected.flatten().collect::<Vec<_>>(), "the table disagrees with {run}");
     }
 
@@ -89,6 +101,19 @@ impl Job {
             [(round - 1) * ROWS, round * ROWS].starts_with(&totals) && totals.len() >= least,
             "{totals:?} after {run}"
         );
+    }
+
+    /// Each row was paid once, and once more for each time that its conflict was retried with consent.
+    pub fn judge_payments(self, world: &World, run: &Value, retried_conflicts: &[Value]) {
+        if self != Self::Service {
+            return;
+        }
+        let paid = world.payments.paid(run["id"].as_i64());
+        for (id, times) in &paid {
+            let retries = retried_conflicts.iter().filter(|key| key["key"] == id.to_string().as_str()).count();
+            assert!(*times <= 1 + retries, "{id} was paid {times} times in {run}");
+        }
+        assert_eq!(paid.len() as i64, ROWS);
     }
 
     pub fn judge(self, world: &World, round: i64, run: &Value) {
@@ -107,7 +132,14 @@ impl Job {
         }
         let skipped: Vec<_> =
             run["skipped"].as_array().unwrap().iter().map(|skipped| skipped["key"].as_str().unwrap()).collect();
-        assert!(skipped.iter().all(|key| self == Self::Poisoned && BAD_KEYS.contains(key)), "{run}");
+        let may_skip = |key: &&str| match self {
+            Self::Poisoned => BAD_KEYS.contains(key),
+            Self::Command | Self::Service => {
+                numbers(&world.source, &format!("SELECT writes FROM {} WHERE id = {key}", self.name())) != [0]
+            }
+            _ => false,
+        };
+        assert!(skipped.iter().all(may_skip), "{run}");
         match run["state"].as_str().unwrap() {
             "succeeded" => assert!(rows == ROWS && skipped.is_empty(), "{run}"),
             "partial" => assert_eq!(rows + skipped.len() as i64, ROWS, "{run}"),
@@ -119,12 +151,15 @@ impl Job {
 }
 
 pub fn make_tables(db: &Database) {
-    Job::ALL.iter().for_each(|job| db.counters(&job.name(), ROWS));
+    for table in Job::ALL.map(Job::name) {
+        db.counters(&table, ROWS);
+        db.run(&format!("ALTER TABLE {table} ADD writes INT DEFAULT 0"));
+    }
     db.run("ALTER TABLE by_poisoned ADD step INT DEFAULT 1; CREATE TABLE steps (run INT, step VARCHAR(9), total INT); CREATE TABLE ticks (run INT)");
 }
 
-pub fn file(engine: Engine) -> String {
-    let job = |job: Job| format!("[jobs.{0}]\ntable = '{0}'\n{1}\n", job.name(), job.keys(engine));
+pub fn file(engine: Engine, url: &str) -> String {
+    let job = |job: Job| format!("[jobs.{0}]\ntable = '{0}'\n{1}\n", job.name(), job.keys(engine, url));
     format!(
         "[consumer]\nthreads = 6\nallow_commands = true\n[defaults]\nsource = 'main'\nrange_size = 200\nchunk_size = 50
          [jobs.tick]\nevery = '2s'\noverlap = 'allow'\nmisfire = 'all'\nsql = 'INSERT INTO ticks VALUES (:run.id)'\n{}",

@@ -6,6 +6,7 @@
 #[path = "../suite/harness/mod.rs"]
 mod harness;
 
+mod application;
 mod fault;
 mod jobs;
 mod operator;
@@ -103,8 +104,10 @@ fn suffer(engine: Engine, has_kafka: bool) {
             let (random, world, closing) = (random.fork(), &world, &closing);
             scope.spawn(move || operator::work(world, job, random, closing))
         });
-        let _closing = Closing(&closing);
-        deal(&world, deck, &mut random, || operators.iter().any(|operator| operator.is_finished()))
+        let (own, world, closing) = (random.fork(), &world, &closing);
+        scope.spawn(move || application::work(world, own, closing));
+        let _closing = Closing(closing);
+        deal(world, deck, &mut random, || operators.iter().any(|operator| operator.is_finished()))
     });
     world.check_decoy();
     jobs::judge_ticks(&world);

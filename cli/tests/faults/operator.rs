@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 /// Takes a run to its success, and counts the times that it rested before that.
 fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand::Rng) -> usize {
     let (mut rests, mut seen, mut since) = (0, Value::Null, Instant::now());
+    let mut retried = Vec::new();
     loop {
         // A stop matters most while a consumer cannot hear of it.
         let (deaf, wake) =
@@ -32,6 +33,7 @@ fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand
         }
         job.judge(world, round, &run);
         if state == "succeeded" {
+            job.judge_payments(world, &run, &retried);
             return rests;
         }
         // Time for a piece that was under way to commit, if it could.
@@ -44,7 +46,8 @@ fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand
         if state == "paused" {
             world.ask(&format!("resume {id}"));
         } else {
-            let mut retry = world.stride(&format!("retry {id}"));
+            retried.extend(run["skipped"].as_array().unwrap().iter().cloned());
+            let mut retry = world.stride(&format!("retry {id} --yes"));
             wait_for("the retry begins", || {
                 (retry.has_ended() || world.ask(&format!("status {id}"))?["state"] != state).then_some(())
             });

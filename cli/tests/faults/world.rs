@@ -1,7 +1,7 @@
 //! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
 
-use crate::harness::{Database, Engine, Process, Proxy, Services, Session, Site, Started};
-use crate::jobs::{self, Job, ROWS};
+use crate::harness::{Database, Engine, Payments, Process, Proxy, Services, Session, Site, Started};
+use crate::jobs::{self, Job, ROWS, WRITE};
 use serde_json::Value;
 use std::process::Command;
 use std::sync::atomic::AtomicUsize;
@@ -20,6 +20,7 @@ pub struct World {
     /// Its database is the store.
     pub site: Site,
     pub source: Database,
+    pub payments: Payments,
     /// Another database with the same tables, which must stay untouched.
     pub decoy: Database,
     /// The name of the database server, for `deploy/local/services`.
@@ -77,7 +78,11 @@ impl World {
                 site.head.replace(&format!("[kafka]\nbrokers = '{}'\npartitions = 6", main_servers.kafka()), "");
         }
         site.db.run("CREATE TABLE copies (id INT, run INT)");
-        site.jobs(&jobs::file(engine));
+        let payments = Payments::start(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            true
+        });
+        site.jobs(&jobs::file(engine, &payments.url));
         let member = |program| {
             let (store, source) = (Proxy::before(&site.db.url), Proxy::before(&source.url));
             let process = Process::spawn(&mut command(&site, program, &store.url, &source.url)).ready();
@@ -85,7 +90,20 @@ impl World {
         };
         let (producers, consumers) = ([PRODUCER; 2].map(member), [CONSUMER; 3].map(member));
         let (turns, deaf, watcher) = Default::default();
-        Self { producers, consumers, site, source, decoy, server, turns, deaf, main_servers, source_servers, watcher }
+        Self {
+            producers,
+            consumers,
+            site,
+            source,
+            payments,
+            decoy,
+            server,
+            turns,
+            deaf,
+            main_servers,
+            source_servers,
+            watcher,
+        }
     }
 
     /// A command as the operator runs it, with no proxy in the way.
@@ -117,7 +135,7 @@ impl World {
         }
         let mut watcher = self.watcher.lock().unwrap();
         let mut session = watcher.take().or_else(|| Session::open(&self.source.url).ok())?;
-        let sums = Job::ALL.map(|job| format!("(SELECT SUM(n) FROM {})", job.name())).join(" + ");
+        let sums = Job::ALL.map(|job| format!("(SELECT SUM(n % {WRITE}) FROM {})", job.name())).join(" + ");
         let commits = session.try_rows(&format!("SELECT {sums}")).ok()?.concat().pop();
         *watcher = Some(session);
         commits

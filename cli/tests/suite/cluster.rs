@@ -124,7 +124,7 @@ fn sql_that_fails_ends_the_run_with_the_databases_message() {
     site.jobs("[jobs.bad]\ntable = 't'\nsql = 'UPDATE t SET n = 1 / (id - 50) WHERE {chunk}'\nretries = 1");
     let _nodes = (site.producer(), site.consumer());
     let run = site.stride("run bad --json").exits(1).json();
-    assert_eq!((&run["state"], &run["rows"], &run["ranges"]["failed"]), (&json!("failed"), &json!(0), &json!(1)));
+    assert_eq!((&run["state"], &run["rows"], &run["ranges"]["failed"]), (&json!("failed"), &json!(1), &json!(1)));
     assert!(run["error"].as_str().unwrap().contains("division by zero"), "{run}");
     assert!(run["failures"][0]["error"].as_str().unwrap().contains("division by zero"), "{run}");
 }

@@ -53,7 +53,7 @@ fn the_http_service_uses_no_more_numbers_when_a_write_is_retried() {
     let site = example("service", Engine::Postgres);
     let service = Process::spawn(Command::new("python3").args(["invoices.py", "0"]).current_dir(site.path()));
     let url = service.url();
-    site.db.run("INSERT INTO invoices VALUES (4, 'in the way')");
+    site.db.run("CREATE UNIQUE INDEX ON invoices (number); INSERT INTO invoices VALUES (99, 'INV-000003')");
     run(&site, "stride", "run invoice", &[("INVOICES_URL", &url)]).exits(1).says("duplicate key");
     site.db.run("DELETE FROM invoices");
     run(&site, "stride", "retry 1", &[("INVOICES_URL", &url)]).ok();

@@ -132,7 +132,7 @@ fn a_commit_whose_answer_is_lost_is_not_done_again() {
         let (_producer, (_consumer, proxy)) = (site.producer(), consumer_behind_proxy(&site));
         let traps = [Fate::Unanswered, Fate::Lost].map(|fate| (proxy.trap(Point::PieceCommit), fate));
         site.stride("run count --detach").ok();
-        traps.into_iter().for_each(|(trap, fate)| trap.recv_timeout(DEADLINE).unwrap().send(fate).unwrap());
+        traps.into_iter().rev().for_each(|(trap, fate)| trap.recv_timeout(DEADLINE).unwrap().send(fate).unwrap());
         succeeds(&site, 20);
     }
 }
@@ -263,15 +263,17 @@ fn a_range_that_kills_its_consumers_fails_and_the_others_are_done() {
 fn without_failover_a_dead_consumers_range_fails_and_only_retry_or_new_go_on() {
     let site = slow(Engine::Postgres, 20, 0.0, "failover = false");
     let (_producer, (consumer, proxy)) = (site.producer(), consumer_behind_proxy(&site));
-    let trap = proxy.trap(Point::PieceCommit);
+    let [trap, first_key] = [(); 2].map(|()| proxy.trap(Point::PieceCommit));
     site.stride("run count --detach").ok();
+    first_key.recv_timeout(DEADLINE).unwrap().send(Fate::Passes).unwrap();
     let commit = trap.recv_timeout(DEADLINE).unwrap();
-    wait_until("the other chunk has committed", || site.db.tally("t") == [(0, 10), (1, 10)]);
+    let done = || site.db.number("SELECT SUM(n) FROM t");
+    wait_until("the other chunk has committed", || done() >= 10);
     drop(consumer);
     commit.send(Fate::Lost).unwrap();
     let _next = site.consumer();
     let run = site.ended(1);
-    assert_eq!((&run["state"], &run["rows"]), (&json!("failed"), &json!(10)));
+    assert_eq!((&run["state"], &run["rows"]), (&json!("failed"), &json!(done())));
     site.stride("status 1").ok().says("`failover` is off");
     site.stride("run count").exits(2).says("stride retry 1").says("--new");
     site.stride("retry 1").ok();
@@ -288,7 +290,7 @@ fn a_piece_yields_to_a_held_row_lock_and_the_run_says_what_it_waits_on() {
     site.stride("run count --detach").ok();
     site.run_when(1, |run| run["waiting_on"].as_str().is_some_and(|what| what.contains("lock")));
     // The piece has let go of the rows before the locked one.
-    holder.run("UPDATE t SET n = 0 WHERE id = 11; COMMIT");
+    holder.run("UPDATE t SET n = n WHERE id = 11; COMMIT");
     succeeds(&site, 20);
 }
 

@@ -29,7 +29,7 @@ fn notes(site: &Site, what: &str) -> usize {
 
 #[test]
 fn a_panic_fails_its_piece_and_the_process_goes_on() {
-    let site = faulty("retries = 1");
+    let site = faulty("retries = 1\npure = true");
     let _serve = site.spawn("examples/counter", "serve --listen 127.0.0.1:0").ready();
     site.stride("run count --detach --param fault=panic").ok();
     let run = site.ended(1);

@@ -11,7 +11,7 @@ use stride_producer::cut::Cutter;
 use stride_table::{Scope, Selection};
 
 /// A column's type, and a maker of its literals.
-type Column = (&'static str, fn(&mut Rng) -> String);
+pub type Column = (&'static str, fn(&mut Rng) -> String);
 
 /// Mostly an ordinary value, and now and then one at an edge.
 fn or_edge(rng: &mut Rng, ordinary: String, edges: &[&str]) -> String {
@@ -75,7 +75,7 @@ fn moment(rng: &mut Rng) -> String {
     format!("'2027-11-07 {:02}:{:02}:00.{:06}'", rng.u32(4..8), rng.u32(..60), rng.u32(..9))
 }
 
-fn kinds(engine: Engine) -> Vec<Vec<Column>> {
+pub fn kinds(engine: Engine) -> Vec<Vec<Column>> {
     let mut single: Vec<Column> = vec![("INTEGER", dense), ("BIGINT", signed), ("DOUBLE PRECISION", float)];
     single.extend::<Vec<Column>>(match engine {
         Engine::Postgres => vec![

@@ -8,7 +8,7 @@ use stride_db::Session;
 use stride_ledger::{Advance, Entry, Place};
 use stride_model::member::{Carrier, Member};
 use stride_model::range::{Ending, Ticket};
-use stride_model::run::{Run, RunId, Skipped};
+use stride_model::run::{Cause, Run, RunId, Skipped};
 use stride_process::Node;
 use stride_producer::control::{Control, Request};
 use stride_producer::duties::{Lead, Outcome, Step, advance, dispatch, open, plan, settle};
@@ -58,7 +58,7 @@ impl Rig {
     }
 
     pub fn control(&self) -> Control<'_> {
-        Control { node: &self.node, actor: Actor("tester".into()) }
+        Control { node: &self.node, actor: Actor("tester".into()), has_consent: false }
     }
 
     /// Runs SQL on the store, in which `@` begins a table's name.
@@ -133,18 +133,19 @@ impl Rig {
         let skip = |key: &&str| Skipped {
             key: stride_base::keys::Key(vec![key.to_string()]),
             span: None,
+            cause: Cause::Poison,
             error: "bad".into(),
             range,
             round: run.round,
         };
         let advance = Advance {
-            is_done: true,
+            is_at_end: true,
             more_rows: skipped.is_empty().into(),
             skipped: skipped.iter().map(skip).collect(),
             ..Advance::default()
         };
         let mut tx = self.node.sources.named("main")?.begin(Session::OWN).await?;
-        place.take(&mut tx, &Entry::default()).await?;
+        place.take(&mut tx, 0, false).await?;
         place.record(&mut tx, &Entry::default(), &advance, run.spec.tolerance.max_skipped).await?;
         tx.commit().await
     }

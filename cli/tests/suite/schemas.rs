@@ -331,7 +331,7 @@ for line in sys.stdin:
             "CREATE TABLE t (id INT PRIMARY KEY, n INT, big BIGINT); INSERT INTO t VALUES (1, 0, 1234567890123456789), (2, 0, 5)",
         );
         site.write("floats.py", AS_FLOATS);
-        let job = CAT.replace("'cat'", "'python3', 'floats.py'");
+        let job = CAT.replace("'cat'", "'python3', 'floats.py'") + "\npure = true";
         site.fails(&job, "CAST(big AS TEXT)");
         site.does(&job.replace(
             '*',

@@ -8,7 +8,7 @@ use stride_model::range::{Ending, RangeState};
 use stride_model::run::{Stage, State};
 use stride_producer::cut::Cutter;
 use stride_producer::duties::Step;
-use stride_store::{Actor, Change, Claim, Report};
+use stride_store::{Actor, Change, Claim, Renewal, Report};
 
 #[test]
 fn only_the_latest_attempt_can_be_claimed_renewed_and_acknowledged() {
@@ -22,7 +22,8 @@ fn only_the_latest_attempt_can_be_claimed_renewed_and_acknowledged() {
 
         let stale = Claim { ticket: old.range.ticket, run: old.run.uuid, digest: None };
         assert!(rig.report(Report { claims: &[stale], ..rig.no_news() }).granted.is_empty());
-        let renewed = rig.report(Report { renew: &[old.range.ticket, new.range.ticket], ..rig.no_news() }).renewed;
+        let renew = [&old, &new].map(|held| Renewal { ticket: held.range.ticket, rows: None, waits_on: None });
+        let renewed = rig.report(Report { renew: &renew, ..rig.no_news() }).renewed;
         assert_eq!(renewed, [new.range.ticket]);
         rig.acknowledge(old.range.ticket, Ending::Done);
         assert_eq!(block_on(rig.node.store.range_map(id)), [(RangeState::Running, 3)]);

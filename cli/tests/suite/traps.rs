@@ -107,7 +107,7 @@ fn after_a_deadlock_the_loser_commits_nothing() {
                 tx.execute(&add, args![first]).await.unwrap();
                 both_hold_one.wait().await;
                 let Err(error) = tx.execute(&add, args![second]).await else { return tx.commit().await.unwrap() };
-                assert_eq!(error.kind, Kind::Contention);
+                assert_eq!(error.kind, Kind::Locked);
                 tx.undo("none").await.unwrap_err();
                 tx.execute(ADD, args![]).await.unwrap_err();
                 tx.rollback().await;

@@ -4,7 +4,7 @@ use crate::harness::{Database, Engine, Site};
 use serde_json::{Value, json};
 
 /// A column's type, and SQL for its values with ` | ` between them.
-type Column = (&'static str, &'static str);
+pub type Column = (&'static str, &'static str);
 
 const DECIMALS: &str = "9999999999999999999999999999.9999999999 | -0.0000000001 | 0 | 1234567890123456789.1";
 const INTEGERS: &str = "9223372036854775807 | -9223372036854775808 | 9007199254740993 | 0";
@@ -88,6 +88,30 @@ const SQLITE: &[Column] = &[
     ("", "1 | 1.0 | '1' | 0.1"),
 ];
 
+/// Makes the types that they need.
+pub fn columns_of(db: &Database) -> Vec<Column> {
+    match db.engine {
+        Engine::Postgres => {
+            db.run("CREATE TYPE mood AS ENUM ('sad', 'so so'); CREATE DOMAIN positive AS INT CHECK (VALUE > 0)");
+            POSTGRES.into()
+        }
+        Engine::MySql => MYSQL.into(),
+        Engine::MariaDb => [MYSQL, MARIADB].concat(),
+        Engine::Sqlite => SQLITE.into(),
+    }
+}
+
+/// SQL that gives a column's value as the database itself spells it.
+pub fn spelt(engine: Engine, name: &str, kind: &str) -> String {
+    match engine {
+        Engine::Postgres => format!("quote_nullable({name})"),
+        Engine::Sqlite => format!("quote({name}) || hex({name})"),
+        _ if kind == "FLOAT" => format!("{name} + 0e0"),
+        _ if kind.starts_with('B') || kind.ends_with("BLOB") || kind.starts_with("VARB") => format!("HEX({name})"),
+        _ => format!("QUOTE({name})"),
+    }
+}
+
 /// The first row and the last are all NULL.
 const ROWS: usize = 8;
 
@@ -109,14 +133,7 @@ fn fill(db: &Database, columns: &[Column]) {
 
 /// Every value, as the database itself spells it.
 fn dump(db: &Database, table: &str, columns: &[Column]) -> Vec<String> {
-    let spelt = |(at, (kind, _)): (usize, &Column)| match db.engine {
-        Engine::Postgres => format!("quote_nullable(c{at})"),
-        Engine::Sqlite => format!("quote(c{at}) || hex(c{at})"),
-        _ if *kind == "FLOAT" => format!("c{at} + 0e0"),
-        _ if kind.starts_with('B') || kind.ends_with("BLOB") => format!("HEX(c{at})"),
-        _ => format!("QUOTE(c{at})"),
-    };
-    let list: Vec<_> = columns.iter().enumerate().map(spelt).collect();
+    let list: Vec<_> = (0..).zip(columns).map(|(at, (kind, _))| spelt(db.engine, &format!("c{at}"), kind)).collect();
     db.run(&format!("SELECT {} FROM {table} ORDER BY id", list.join(", "))).concat()
 }
 
@@ -126,11 +143,9 @@ fn differences(columns: &[Column], wanted: &[String], found: &[String]) -> Vec<S
     cells.map(|((kind, _), (wanted, found))| format!("{kind}: {wanted:.80} became {found:.80}")).collect()
 }
 
-fn survive(engine: Engine, columns: &[Column]) {
+fn survive(engine: Engine) {
     let site = Site::embedded(engine);
-    if engine == Engine::Postgres {
-        site.db.run("CREATE TYPE mood AS ENUM ('sad', 'so so'); CREATE DOMAIN positive AS INT CHECK (VALUE > 0)");
-    }
+    let columns = &columns_of(&site.db);
     fill(&site.db, columns);
     let (wanted, mut faults) = (dump(&site.db, "t", columns), Vec::new());
     let ways = [
@@ -162,22 +177,22 @@ fn survive(engine: Engine, columns: &[Column]) {
 
 #[test]
 fn postgresql_values_survive_every_way_of_writing() {
-    survive(Engine::Postgres, POSTGRES);
+    survive(Engine::Postgres);
 }
 
 #[test]
 fn mysql_values_survive_every_way_of_writing() {
-    survive(Engine::MySql, MYSQL);
+    survive(Engine::MySql);
 }
 
 #[test]
 fn mariadb_values_survive_every_way_of_writing() {
-    survive(Engine::MariaDb, &[MYSQL, MARIADB].concat());
+    survive(Engine::MariaDb);
 }
 
 #[test]
 fn sqlite_values_survive_every_way_of_writing() {
-    survive(Engine::Sqlite, SQLITE);
+    survive(Engine::Sqlite);
 }
 
 #[test]

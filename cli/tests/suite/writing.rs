@@ -31,16 +31,19 @@ fn rows_are_updated_inserted_and_upserted_on_every_database() {
     for engine in Engine::ALL {
         let site = Site::embedded(engine);
         site.db.counters("t", 2_500);
-        site.db.counters("u", 1_000);
+        site.db.counters("u", 2_500);
         site.db.run("CREATE TABLE log (id BIGINT, n INT)");
         for (write, table, tally) in [
             ("{}", "t", vec![(1, 2_500)]),
-            ("{ table = 'u' }", "u", vec![(2, 1_000)]),
+            ("{ table = 'u' }", "u", vec![(2, 2_500)]),
             ("{ table = 'log', mode = 'insert' }", "log", vec![(2, 2_500)]),
             ("{ mode = 'upsert' }", "t", vec![(2, 2_500)]),
             ("{ table = 'u', mode = 'upsert' }", "u", vec![(3, 2_500)]),
             ("{ table = 'log', on = 'id' }", "log", vec![(3, 2_500)]),
         ] {
+            if write.contains("upsert") {
+                site.db.run("DELETE FROM u WHERE id > 1000");
+            }
             site.jobs(&format!("{READS}handler = 'count'\nchunk_size = 1200\nwrite = {write}"));
             assert_eq!(counter(&site, "run count --json").ok().json()["rows"], 2_500);
             assert_eq!(site.db.tally(table), tally, "{engine:?} {write}");
@@ -104,7 +107,7 @@ fn held_at_the_call(site: &Site, keys: &str) -> Process {
 fn if_unchanged_does_again_only_the_rows_that_changed_meanwhile() {
     for engine in Engine::ALL {
         let site = Site::embedded(engine);
-        let mut run = held_at_the_call(&site, "write = { if_unchanged = ['n'] }\nwhere = 'n < 1000'");
+        let mut run = held_at_the_call(&site, "write = { if_unchanged = ['n'] }\npure = true\nwhere = 'n < 1000'");
         site.db.run("UPDATE t SET n = 100 WHERE id = 3; UPDATE t SET n = 1000 WHERE id = 4");
         site.write("go", "");
         assert_eq!(run.wait().ok().json()["rows"], 9);
@@ -140,8 +143,10 @@ fn a_list_is_one_transaction_over_the_same_rows() {
             "[jobs.list]\ntable = 't'\nwhere = 'n = 0'\nchunk_size = 150\nretries = 0
              sql = ['UPDATE t SET n = n + 1 WHERE {chunk}', 'INSERT INTO log SELECT id, n FROM t WHERE {chunk}']",
         );
-        assert_eq!(site.stride("run list --json").exits(1).json()["rows"], 100);
-        assert_eq!(site.db.tally("t"), [(0, 100), (1, 100), (7, 100)]);
+        // The first piece, of one key, may have been in either chunk.
+        let rows = site.stride("run list --json").exits(1).json()["rows"].as_i64().unwrap();
+        assert!((100..=101).contains(&rows));
+        assert_eq!(site.db.tally("t"), [(0, 200 - rows), (1, rows), (7, 100)]);
         site.db.run("DELETE FROM log WHERE id = 200");
         assert_eq!(site.json("retry 1")["rows"], 200);
         assert_eq!(site.db.tally("log"), [(1, 200)]);
@@ -258,7 +263,7 @@ fn memory_follows_the_chunk_and_not_the_table() {
     let site = Site::embedded(Engine::Postgres).with("[consumer]\nthreads = 2\nallow_commands = true");
     site.db.counters("t", 15_000);
     site.jobs(
-        "[jobs.wide]\ntable = 't'\nchunk_size = 100\ncommand = ['wc']
+        "[jobs.wide]\ntable = 't'\nchunk_size = 100\ncommand = ['wc']\npure = true
          read = \"SELECT id, repeat('x', 10000) AS body FROM t WHERE {chunk}\"",
     );
     let serve = site.serve();

@@ -17,9 +17,17 @@ pub enum Kind {
     Missing,
     /// A request that the state of a run does not allow.
     Refused,
+    /// A request that is valid, but most often a mistake. It goes on only with a person's consent.
+    Doubt,
     /// A service out of reach, or a connection lost.
     Unreachable,
-    /// A deadlock, a lock not granted in time, or a lost compare-and-set.
+    /// This process's URL leads to another database than the run began in.
+    Elsewhere,
+    /// A table has changed since this process read its catalogue.
+    Outdated,
+    /// A deadlock, or a lock that was not granted in time.
+    Locked,
+    /// A lost compare-and-set, or a server with no room just now.
     Contention,
     /// A transaction that the database could not order among the others. A smaller one stands a better chance.
     Serialization,
@@ -48,7 +56,7 @@ pub struct Error {
     /// `file:line`.
     pub location: Option<Box<str>>,
     pub retry_after: Option<Duration>,
-    /// What a database calls the error: PostgreSQL's SQLSTATE, or MySQL's or SQLite's number.
+    /// What a database calls the error: PostgreSQL's SQLSTATE, or MySQL's or SQLite's number. Stride's own are words.
     pub code: Option<Box<str>>,
 }
 
@@ -61,7 +69,7 @@ impl Kind {
 
     /// Whether another transaction was in the way.
     pub fn is_contention(self) -> bool {
-        matches!(self, Self::Contention | Self::Serialization)
+        matches!(self, Self::Locked | Self::Contention | Self::Serialization)
     }
 }
 
@@ -80,6 +88,10 @@ impl Error {
         self
     }
 
+    pub fn with_code(self, code: &str) -> Self {
+        Self { code: Some(code.into()), ..self }
+    }
+
     pub fn has_code(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }
@@ -95,7 +107,7 @@ impl Error {
     }
 
     pub fn exit_status(&self) -> u8 {
-        if matches!(self.kind, Kind::Usage | Kind::Missing | Kind::Refused) { 2 } else { 1 }
+        if matches!(self.kind, Kind::Usage | Kind::Missing | Kind::Refused | Kind::Doubt) { 2 } else { 1 }
     }
 
     /// The error as a terminal shows it.
@@ -128,9 +140,17 @@ pub fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     }
 }
 
-/// The end of what a command or a server said, as an error may quote it.
-pub fn tail(said: &[u8]) -> String {
-    // Masked first, since the cut may fall inside a secret.
-    let said = secret::mask(&String::from_utf8_lossy(&said[said.len().saturating_sub(64 << 10)..]));
-    said[said.ceil_char_boundary(said.len().saturating_sub(1_500))..].trim().into()
+/// The start and the end of what a command or a server said, as an error may quote it.
+pub fn excerpt(said: &[u8]) -> String {
+    const WINDOW: usize = 8 << 10;
+    const EACH_END: usize = 800;
+    let (start, rest) = said.split_at(said.len().min(WINDOW));
+    let ends = [start, &rest[rest.len().saturating_sub(WINDOW)..]].concat();
+    // Masked first, since a cut may fall inside a secret.
+    let said = secret::mask(String::from_utf8_lossy(&ends).trim());
+    if said.len() <= 2 * EACH_END {
+        return said;
+    }
+    let (start, end) = (said.floor_char_boundary(EACH_END), said.ceil_char_boundary(said.len() - EACH_END));
+    format!("{} […] {}", &said[..start], &said[end..])
 }

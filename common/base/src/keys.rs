@@ -9,6 +9,9 @@ use std::fmt;
 pub struct Key(pub Vec<String>);
 
 impl Key {
+    /// Stands for all the rows that have a NULL in their key.
+    pub const NULL: Self = Self(Vec::new());
+
     pub fn integer(&self) -> Option<i128> {
         match self.0.as_slice() {
             [only] => only.parse().ok(),
@@ -40,7 +43,7 @@ impl Serialize for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(","))
+        if self.0.is_empty() { f.write_str("NULL") } else { f.write_str(&self.0.join(",")) }
     }
 }
 

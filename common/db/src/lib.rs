@@ -3,12 +3,14 @@
 mod address;
 mod driver;
 mod json;
+mod others;
 mod pool;
 mod row;
 mod rows;
 mod session;
 mod statement;
 mod syntax;
+mod turn;
 mod tx;
 mod value;
 

@@ -1,16 +1,13 @@
 //! A database, and its pool of connections.
 
 use crate::driver::Connection;
-use crate::{Address, BATCH, Row, Session, Tag, Tx, args};
+use crate::turn::{Turn, Turns};
+use crate::{Address, Session, Tx};
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleResult};
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::{Engine, Error, Kind, Result};
-use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
-use uuid::Uuid;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -44,12 +41,17 @@ impl Manager for Connector {
 /// A connection that is out of its pool, and goes back when this is dropped.
 pub(crate) struct Lent {
     connection: Object<Connector>,
-    _turn: Option<OwnedMutexGuard<()>>,
+    turn: Option<Turn>,
 }
 
 impl Lent {
     pub fn peek(&self) -> &Connection {
         &self.connection
+    }
+
+    /// Says that the transaction keeps the application's writers out of a SQLite file.
+    pub fn shuts_others_out(&mut self) {
+        self.turn.iter_mut().for_each(Turn::shuts_others_out);
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -69,20 +71,17 @@ impl Lent {
 #[derive(Clone)]
 pub struct Db {
     pool: Pool<Connector>,
-    /// SQLite's own waiting is not fair, so this process's transactions on one file queue here.
-    turn: Option<Arc<Mutex<()>>>,
+    turns: Option<Arc<Turns>>,
 }
 
 impl Db {
     /// Connects only when first used.
     pub fn new(address: Address, connections: usize) -> Result<Self> {
-        static FILES: std::sync::Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
-        let mut files = FILES.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let turn = address.file().map(|path| files.entry(path.into()).or_default().clone());
-        let size = if turn.is_some() { 1 } else { connections };
+        let turns = address.file().map(Turns::of_file);
+        let size = if turns.is_some() { 1 } else { connections };
         let pool =
             Pool::builder(Connector(address)).max_size(size).build().map_err(|error| Kind::Failed.error(error))?;
-        Ok(Self { pool, turn })
+        Ok(Self { pool, turns })
     }
 
     pub fn address(&self) -> &Address {
@@ -104,11 +103,11 @@ impl Db {
             PoolError::Backend(error) => error,
             other => Kind::Unreachable.error(other),
         })?;
-        let _turn = match &self.turn {
-            Some(turn) => Some(turn.clone().lock_owned().await),
+        let turn = match &self.turns {
+            Some(turns) => Some(turns.take().await),
             None => None,
         };
-        Ok(Lent { connection, _turn })
+        Ok(Lent { connection, turn })
     }
 
     pub(crate) fn close_idle(&self) {
@@ -128,48 +127,4 @@ impl Db {
             Err(error) => Err(error),
         }
     }
-
-    /// Ends the sessions of a run, or with `but`, those of other attempts at one range. A failure is only logged,
-    /// since the gate and the ledger keep those sessions from committing.
-    pub async fn end_sessions(&self, run: Uuid, but: Option<Tag>) {
-        let names = but.map_or_else(|| [String::new(), Tag::of_run(run), String::new()], Tag::names);
-        let [_, whose, spared] = &names;
-        let ended = async {
-            // The pool may be full of sessions that wait for the one to be ended.
-            let mut tx = Self::new(self.address().clone(), 1)?.begin(Session::OWN_READ).await?;
-            for id in tagged_sessions(&mut tx, whose, spared).await? {
-                tx.end_session(id).await?;
-            }
-            tx.commit().await
-        };
-        // No SQLite session can end another.
-        if self.engine() != Engine::Sqlite
-            && let Err(error) = ended.await
-        {
-            tracing::warn!("cannot end the sessions that hold a run's locks: {error}");
-        }
-    }
-}
-
-/// The sessions that have the tag `whose`, but not the tag `spared`.
-async fn tagged_sessions(tx: &mut Tx, whose: &str, spared: &str) -> Result<Vec<i64>> {
-    if tx.engine() == Engine::Postgres {
-        let sql = "SELECT pid FROM pg_stat_activity WHERE starts_with(application_name, ?) AND application_name <> ?";
-        return tx.query(sql, args![whose, spared]).await?.iter_mut().map(Row::int).collect();
-    }
-    // Other sessions' statements may hold any bytes, and MySQL's `information_schema.processlist` fails on those.
-    let listed = tx.script("SET SESSION character_set_results = binary; SHOW PROCESSLIST").await?.values;
-    let ids = listed.into_iter().map(|row| Ok(format!("SELECT {} AS id", Row::new(row).int()?)));
-    let mut tagged = Vec::new();
-    for ids in ids.collect::<Result<Vec<_>>>()?.chunks(BATCH) {
-        let sql = format!(
-            "SELECT id FROM ({}) AS listed
-             WHERE IS_USED_LOCK(CONCAT(?, id)) IS NOT NULL AND IS_USED_LOCK(CONCAT(?, id)) IS NULL",
-            ids.join(" UNION ALL ")
-        );
-        for mut row in tx.query(&sql, args![whose, spared]).await? {
-            tagged.push(row.int()?);
-        }
-    }
-    Ok(tagged)
 }

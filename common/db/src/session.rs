@@ -44,6 +44,8 @@ pub enum Isolation {
     Rows,
     /// REPEATABLE READ, for statements that no locked keys hold together; or SERIALIZABLE likewise.
     Snapshot,
+    /// REPEATABLE READ on any server, for reads that must agree and lock nothing.
+    Still,
 }
 
 /// The settings of one transaction.
@@ -92,7 +94,7 @@ impl Session {
     pub(crate) fn level(&self, is_serializable: bool) -> &'static str {
         match self.isolation {
             Isolation::Rows | Isolation::Snapshot if is_serializable => "SERIALIZABLE",
-            Isolation::Snapshot => "REPEATABLE READ",
+            Isolation::Snapshot | Isolation::Still => "REPEATABLE READ",
             Isolation::Own | Isolation::Rows => "READ COMMITTED",
         }
     }

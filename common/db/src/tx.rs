@@ -5,7 +5,7 @@
 
 use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, ZoneSamples};
 use crate::pool::{CONNECT_TIMEOUT, Lent};
-use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Statement, Syntax, Value, list, marks};
+use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Settings, Statement, Syntax, Value, list, marks};
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{Period, Zone};
@@ -63,6 +63,9 @@ impl Tx {
             deadline: Instant::now() + session.timeout,
             health: Health::Unbegun,
         };
+        if session.writes && session.settings != Settings::Own {
+            tx.lent.iter_mut().for_each(Lent::shuts_others_out);
+        }
         // A piece must know its session's id before anything can block there.
         if !tx.writes_out() || session.tag.is_some() {
             tx.flush().await?;
@@ -132,6 +135,11 @@ impl Tx {
 
     pub fn engine(&self) -> Engine {
         self.db.engine()
+    }
+
+    /// What the server calls the session, once a transaction that writes has begun.
+    pub fn server_id(&self) -> Option<i64> {
+        self.server_id
     }
 
     pub fn syntax(&self) -> &'static Syntax {

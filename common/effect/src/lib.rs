@@ -2,8 +2,10 @@
 
 mod commits;
 mod cutting;
+pub mod facts;
 pub mod inspect;
 mod kinds;
+mod locking;
 mod piece;
 mod privacy;
 mod returned;
@@ -11,7 +13,8 @@ mod sources;
 mod target;
 mod transfer;
 
-pub use piece::{Answer, Applied, Caller, Manner, Pending, Piece, Request, Task};
+pub use locking::HELD;
+pub use piece::{Answer, Applied, Called, Caller, Manner, Pending, Piece, Request, Seen, Setbacks, Task};
 pub use sources::Sources;
 
 use async_trait::async_trait;

@@ -6,30 +6,35 @@ use crate::{Count, Ledger};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::keys::Key;
 use stride_base::{Error, Kind, Result};
-use stride_db::{Row, Session, Tx, Value, args};
-use stride_model::run::{Gate, Skipped};
+use stride_db::{Row, Session, Tx, Value, args, list};
+use stride_model::run::{Cause, Gate, Skipped};
 use uuid::Uuid;
 
 /// How far a chunk has committed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
-    /// 0 until the row exists.
+    /// 0 until a piece has committed.
     pub version: i64,
     pub is_done: bool,
     pub last_key: Option<Key>,
     pub rows: i64,
+    pub written: i64,
     /// Each under its number.
     pub skipped: BTreeMap<i64, Skipped>,
+    /// Set while a call is kept for its next piece: [`REST`](crate::REST), or the number of a skipped key.
+    pub call_for: Option<i64>,
 }
 
 /// What one piece makes of its chunk's entry.
 #[derive(Clone, Debug, Default)]
 pub struct Advance {
-    pub is_done: bool,
+    /// Whether the cursor has passed all the chunk's keys.
+    pub is_at_end: bool,
     pub last_key: Option<Key>,
     pub more_rows: i64,
-    /// The number of a skipped key that was tried again.
-    pub redone: Option<i64>,
+    pub more_written: i64,
+    /// The numbers of skipped keys that were tried again.
+    pub redone: Vec<i64>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -50,21 +55,35 @@ impl Entry {
         self.skipped.last_key_value().map_or(0, |(number, _)| number + 1)
     }
 
-    /// To be called once the piece has committed.
-    pub fn advance(&mut self, Advance { is_done, last_key, more_rows, redone, skipped }: Advance) {
-        self.skipped.extend((self.next_number()..).zip(skipped));
-        if let Some(number) = redone {
-            self.skipped.remove(&number);
-        }
-        (self.version, self.is_done, self.last_key) = (self.version + 1, is_done, last_key);
-        self.rows += more_rows;
+    fn count(&self, cause: Cause) -> i64 {
+        self.skipped.values().filter(|key| key.cause == cause).count() as i64
+    }
+
+    /// The entry once the piece has committed.
+    pub fn after(&self, advance: &Advance) -> Self {
+        let mut next = Self {
+            version: self.version + 1,
+            is_done: false,
+            last_key: advance.last_key.clone(),
+            rows: self.rows + advance.more_rows,
+            written: self.written + advance.more_written,
+            skipped: self.skipped.clone(),
+            call_for: None,
+        };
+        next.skipped.extend((self.next_number()..).zip(advance.skipped.iter().cloned()));
+        advance.redone.iter().for_each(|number| _ = next.skipped.remove(number));
+        next.is_done = advance.is_at_end && next.count(Cause::Deferred) == 0;
+        next
     }
 }
 
-impl Advance {
-    fn more_skipped(&self) -> i64 {
-        self.skipped.len() as i64 - i64::from(self.redone.is_some())
-    }
+pub fn lost_race() -> Error {
+    Kind::Contention.error("another attempt has moved the chunk on")
+}
+
+/// It holds no text of users', and so is written out.
+pub(crate) fn condition(gate: Uuid, range: i64, chunk: i64) -> String {
+    format!("run_uuid = '{gate}' AND range_no = {range} AND chunk_no = {chunk}")
 }
 
 /// Two columns for a query on a gate: the ledger's version, and whether the gate's marker is there.
@@ -84,59 +103,67 @@ fn check_soundness(row: &mut Row) -> Result<()> {
 }
 
 impl Place {
-    /// It holds no text of users', and so is written out.
-    fn condition(&self) -> String {
-        format!("run_uuid = '{}' AND range_no = {} AND chunk_no = {}", self.gate.id, self.range, self.chunk)
+    pub(crate) fn condition(&self) -> String {
+        condition(self.gate.id, self.range, self.chunk)
     }
 
-    /// Takes the entry from the version that was read. A rival waits here, and loses before any of its effect is sent.
-    pub async fn take(&self, tx: &mut Tx, read: &Entry) -> Result<()> {
+    /// Takes the entry as it was read, and gives it this version and call. A rival waits here, and then loses.
+    pub(crate) async fn swap(&self, tx: &mut Tx, read: (i64, bool), version: i64, call_for: Option<i64>) -> Result<()> {
         let Self { gate: Gate { id, .. }, range, chunk } = self;
-        let sql = match read.version {
-            0 => format!(
-                "{{insert_new}} INTO stride_ledger (run_uuid, range_no, chunk_no, version, done, row_count)
-                 VALUES ('{id}', {range}, {chunk}, 1, 0, 0){{if_new}}"
+        let sql = match read {
+            (0, false) => format!(
+                "{{insert_new}} INTO stride_ledger (version, call_for, run_uuid, range_no, chunk_no, done, row_count)
+                 VALUES (?, ?, '{id}', {range}, {chunk}, 0, 0){{if_new}}"
             ),
-            version => format!(
-                "UPDATE stride_ledger SET version = version + 1 WHERE {} AND version = {version}",
-                self.condition()
+            (version, has_call) => format!(
+                "UPDATE stride_ledger SET version = ?, call_for = ? WHERE {} AND version = {version} AND call_for IS {}",
+                self.condition(),
+                if has_call { "NOT NULL" } else { "NULL" }
             ),
         };
-        let lost = Kind::Contention.error("another attempt has moved the chunk on");
-        tx.defer(&tx.syntax().spell(&sql), args![], Some(lost)).await
+        tx.defer(&tx.syntax().spell(&sql), args![version, call_for], Some(lost_race())).await
+    }
+
+    /// Takes the entry from the version that was read, and drops its call if it has one.
+    pub async fn take(&self, tx: &mut Tx, version: i64, has_call: bool) -> Result<()> {
+        self.swap(tx, (version, has_call), version + 1, None).await?;
+        if has_call {
+            tx.defer(&format!("DELETE FROM stride_calls WHERE {}", self.condition()), args![], None).await?;
+        }
+        Ok(())
     }
 
     /// Writes the entry that `take` holds, and passes the gate. Only the commit may follow.
-    pub async fn record(&self, tx: &mut Tx, read: &Entry, advance: &Advance, max_skipped: u32) -> Result<()> {
+    pub async fn record(&self, tx: &mut Tx, read: &Entry, advance: &Advance, max_skipped: u32) -> Result<Entry> {
+        let next = read.after(advance);
         // The version is another if the transaction was rolled back since `take`, as a procedure's handler may allow.
-        let taken = format!("{} AND version = {}", self.condition(), read.version + 1);
-        let sql =
-            format!("UPDATE stride_ledger SET done = ?, last_key = ?, row_count = ?, skipped_count = ? WHERE {taken}");
-        let last_key = advance.last_key.as_ref().map(Value::json).transpose()?;
-        let skipped = read.skipped.len() as i64 + advance.more_skipped();
-        let values = args![i64::from(advance.is_done), last_key, read.rows + advance.more_rows, skipped];
+        let sql = format!(
+            "UPDATE stride_ledger SET done = ?, last_key = ?, row_count = ?, written_count = ?, skipped_count = ?
+             WHERE {} AND version = {}",
+            self.condition(),
+            next.version
+        );
+        let last_key = next.last_key.as_ref().map(Value::json).transpose()?;
+        let skipped = next.count(Cause::Poison) + next.count(Cause::Conflict);
+        let values = args![i64::from(next.is_done), last_key, next.rows, next.written, skipped];
         let gone = Kind::Permanent.error("the job's SQL ended its transaction, or changed the ledger");
         tx.defer(&sql, values, Some(gone)).await?;
         self.record_skipped(tx, read, advance).await?;
 
-        let in_all = self.pass_gate(tx, advance.more_skipped()).await?;
-        match advance.skipped.last() {
-            Some(Skipped { key, error, .. }) if advance.more_skipped() > 0 && in_all > max_skipped.into() => {
-                Err(Kind::Permanent
-                    .error(format!("key {key}: {error}; skipping it would pass `max_skipped` = {max_skipped}")))
-            }
-            _ => Ok(()),
+        let more_poison = next.count(Cause::Poison) - read.count(Cause::Poison);
+        let in_all = self.pass_gate(tx, more_poison).await?;
+        match advance.skipped.iter().rfind(|key| key.cause == Cause::Poison) {
+            Some(Skipped { key, error, .. }) if more_poison > 0 && in_all > max_skipped.into() => Err(Kind::Permanent
+                .error(format!("key {key}: {error}; skipping it would pass `max_skipped` = {max_skipped}"))),
+            _ => Ok(next),
         }
     }
 
     async fn record_skipped(&self, tx: &mut Tx, read: &Entry, advance: &Advance) -> Result<()> {
-        if let Some(number) = advance.redone {
-            tx.defer(
-                &format!("DELETE FROM stride_skipped WHERE {} AND key_no = ?", self.condition()),
-                args![number],
-                None,
-            )
-            .await?;
+        if !advance.redone.is_empty() {
+            let (place, numbers) = (self.condition(), list(&advance.redone));
+            tx.defer(&format!("DELETE FROM stride_skipped WHERE {place} AND key_no IN ({numbers})"), args![], None)
+                .await?;
         }
         let row = |(number, key): (i64, _)| Ok(args![self.gate.id, self.range, self.chunk, number, Value::json(key)?]);
         let rows = (read.next_number()..).zip(&advance.skipped).map(row).collect::<Result<Vec<_>>>()?;
@@ -144,7 +171,7 @@ impl Place {
     }
 
     /// Holds the gate until the commit. Tells how many keys the run has skipped, these included.
-    async fn pass_gate(&self, tx: &mut Tx, more_skipped: i64) -> Result<i64> {
+    pub(crate) async fn pass_gate(&self, tx: &mut Tx, more_skipped: i64) -> Result<i64> {
         let open = format!("run_uuid = '{}' AND epoch = {}", self.gate.id, self.gate.epoch);
         if more_skipped != 0 {
             let sql = format!("UPDATE stride_gates SET skipped_count = skipped_count + ? WHERE {open}");
@@ -168,7 +195,8 @@ impl Ledger {
     pub async fn entries(&self, gate: &Gate, range: i64) -> Result<HashMap<i64, Entry>> {
         // One statement, so that the keys are those of the entry's version.
         let sql = format!(
-            "SELECT g.epoch, {}, l.chunk_no, l.version, l.done, l.last_key, l.row_count, s.key_no, s.detail
+            "SELECT g.epoch, {}, l.chunk_no, l.version, l.done, l.last_key, l.row_count, l.written_count, l.call_for,
+                s.key_no, s.detail
              FROM stride_gates g LEFT JOIN stride_ledger l ON l.run_uuid = g.run_uuid AND l.range_no = ?
              LEFT JOIN stride_skipped s ON s.run_uuid = l.run_uuid AND s.range_no = l.range_no AND s.chunk_no = l.chunk_no
              WHERE g.run_uuid = ?",
@@ -189,8 +217,9 @@ impl Ledger {
             check_soundness(&mut row)?;
             let Some(chunk) = row.maybe_int()? else { continue };
             let (version, is_done, last_key, rows) = (row.int()?, row.flag()?, row.json()?, row.int()?);
+            let (written, call_for, skipped) = (row.int()?, row.maybe_int()?, BTreeMap::new());
             let entry =
-                entries.entry(chunk).or_insert(Entry { version, is_done, last_key, rows, skipped: BTreeMap::new() });
+                entries.entry(chunk).or_insert(Entry { version, is_done, last_key, rows, written, skipped, call_for });
             if let Some(number) = row.maybe_int()? {
                 entry.skipped.insert(number, row.json()?);
             }
@@ -198,7 +227,7 @@ impl Ledger {
         Ok(entries)
     }
 
-    /// Some of the keys that a gate's chunks have skipped, in order. `after` is moved past them.
+    /// Some of the keys that a gate's chunks have skipped or deferred, in order. `after` is moved past them.
     pub async fn skipped(&self, gate: Uuid, after: &mut Option<[i64; 3]>, most: usize) -> Result<Vec<Skipped>> {
         let [range, chunk, number] = after.unwrap_or([-1; 3]);
         let sql = format!(

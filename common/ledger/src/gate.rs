@@ -1,6 +1,6 @@
 //! Gates: opened, raised and at last sealed, many in one transaction.
 
-use crate::Ledger;
+use crate::{Ledger, TABLES};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::back_off::despite_contention;
 use stride_base::{Error, Kind, Result};
@@ -91,17 +91,19 @@ async fn counts(tx: &mut Tx, gates: &[Uuid]) -> Result<HashMap<Uuid, (i64, Count
     let sum =
         |column: &str| format!("CAST(COALESCE(SUM(CASE WHEN l.range_no >= 0 THEN l.{column} END), 0) AS {{bigint}})");
     let sql = format!(
-        "SELECT g.run_uuid, g.epoch, COUNT(CASE WHEN l.range_no = {MARKER} THEN 1 END), {}, {}, {}
+        "SELECT g.run_uuid, g.epoch, COUNT(CASE WHEN l.range_no = {MARKER} THEN 1 END), {}, {}, {}, {}
          FROM stride_gates g LEFT JOIN stride_ledger l ON l.run_uuid = g.run_uuid
          WHERE g.run_uuid IN ({}) GROUP BY g.run_uuid, g.epoch",
         sum("row_count"),
         sum("done"),
         sum("skipped_count"),
+        sum("written_count"),
         ids(gates.iter().copied()),
     );
     let read = |mut row: Row| {
         let (id, epoch, has_marker) = (row.parse()?, row.int()?, row.flag()?);
-        let totals = Totals { rows: row.int()?, chunks_done: row.int()?, skipped: row.int()? };
+        let (rows, chunks_done, skipped, written) = (row.int()?, row.int()?, row.int()?, row.int()?);
+        let totals = Totals { rows, chunks_done, skipped, written, conflicts: 0 };
         Ok((id, (epoch, if has_marker { Count::Known(totals) } else { Count::Lost })))
     };
     tx.query(&tx.syntax().spell(&sql), args![]).await?.into_iter().map(read).collect()
@@ -194,7 +196,7 @@ impl Ledger {
         let found = format!("run_uuid IN ({})", ids(gates.iter().copied()));
         let mut script =
             vec![format!("UPDATE stride_gates SET epoch = {}, sealed_at = {{now}} WHERE {found}", i64::MAX)];
-        script.extend(["stride_ledger", "stride_skipped"].map(|table| format!("DELETE FROM {table} WHERE {found}")));
+        script.extend(TABLES[1..].iter().map(|(table, _)| format!("DELETE FROM {table} WHERE {found}")));
         self.prune(&script.join("; ")).await
     }
 

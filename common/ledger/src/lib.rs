@@ -1,10 +1,12 @@
 //! Stride's tables beside the data. The ledger says how far each chunk has committed, and a gate stops a run's commits.
 
+mod calls;
 mod entry;
 mod gate;
 mod schema;
 
-pub use entry::{Advance, Entry, Place};
+pub use calls::{CalledKeys, KeptCall, REST, Settlement};
+pub use entry::{Advance, Entry, Place, lost_race};
 pub use gate::Count;
 pub use schema::{Definition, TABLES};
 

@@ -13,7 +13,7 @@ pub(crate) const VERSION: i64 = 2;
 pub(crate) const READ_VERSION: &str = "SELECT epoch FROM stride_gates WHERE run_uuid = 'version'";
 
 /// Each with its columns. In all of them, `run_uuid` is a gate's id.
-pub const TABLES: [(&str, &str); 3] = [
+pub const TABLES: [(&str, &str); 5] = [
     (
         "stride_gates",
         "run_uuid VARCHAR(36) NOT NULL PRIMARY KEY, namespace VARCHAR(40) NOT NULL, job VARCHAR(190) NOT NULL, \
@@ -24,22 +24,34 @@ pub const TABLES: [(&str, &str); 3] = [
         "stride_ledger",
         "run_uuid VARCHAR(36) NOT NULL, range_no BIGINT NOT NULL, chunk_no BIGINT NOT NULL, version BIGINT NOT NULL, \
          done BIGINT NOT NULL, last_key {text}, row_count BIGINT NOT NULL, skipped_count BIGINT NOT NULL DEFAULT 0, \
-         PRIMARY KEY (run_uuid, range_no, chunk_no)",
+         written_count BIGINT NOT NULL DEFAULT 0, call_for BIGINT, PRIMARY KEY (run_uuid, range_no, chunk_no)",
     ),
     (
         "stride_skipped",
         "run_uuid VARCHAR(36) NOT NULL, range_no BIGINT NOT NULL, chunk_no BIGINT NOT NULL, key_no BIGINT NOT NULL, \
          detail {text} NOT NULL, PRIMARY KEY (run_uuid, range_no, chunk_no, key_no)",
     ),
+    (
+        "stride_calls",
+        "run_uuid VARCHAR(36) NOT NULL, range_no BIGINT NOT NULL, chunk_no BIGINT NOT NULL, slice_no BIGINT NOT NULL, \
+         lineage VARCHAR(36) NOT NULL, slice {bytes} NOT NULL, PRIMARY KEY (run_uuid, range_no, chunk_no, slice_no)",
+    ),
+    (
+        "stride_called",
+        "lineage VARCHAR(36) NOT NULL, key_hash VARCHAR(36) NOT NULL, run_uuid VARCHAR(36) NOT NULL, \
+         PRIMARY KEY (lineage, key_hash)",
+    ),
 ];
 
 /// A table, a column that earlier versions lack, and what gives it that. Version 1 knows no version, but every one of
 /// its commits reads the column that is renamed first.
-const ALTERATIONS: [(&str, &str, &str); 4] = [
+const ALTERATIONS: [(&str, &str, &str); 6] = [
     ("stride_gates", "skipped_count", "RENAME COLUMN skipped TO skipped_count"),
     ("stride_gates", "of_run", "ADD of_run VARCHAR(36)"),
     ("stride_gates", "source_name", "ADD source_name VARCHAR(190)"),
     ("stride_ledger", "skipped_count", "ADD skipped_count BIGINT NOT NULL DEFAULT 0"),
+    ("stride_ledger", "written_count", "ADD written_count BIGINT NOT NULL DEFAULT 0"),
+    ("stride_ledger", "call_for", "ADD call_for BIGINT"),
 ];
 
 /// A statement that the ledger's tables need.

@@ -48,6 +48,7 @@ pub(crate) struct Write {
     pub on: List,
     pub source: Option<String>,
     pub if_unchanged: List,
+    pub may_be_empty: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +120,7 @@ pub struct Job {
     pub(crate) handler: Option<String>,
     pub(crate) read: Option<String>,
     pub(crate) write: Option<Write>,
+    pub(crate) pure: bool,
     pub(crate) lock_rows: bool,
     pub(crate) beyond_chunk: bool,
     pub(crate) before: Option<Action>,

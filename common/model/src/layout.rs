@@ -95,11 +95,19 @@ pub struct Layout {
     /// Whether the job's own conditions give each shard its rows.
     #[serde(default)]
     pub is_divided_by_job: bool,
+    /// Whether row-level security applies to the account.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_secured: bool,
 }
 
 impl Layout {
     pub fn has_ids(&self) -> bool {
         matches!(*self.key, [Column { class: Class::Integer, .. }])
+    }
+
+    /// Whether rows of one key always spell it alike. Under a collation, `a` and `A` may be one.
+    pub fn spells_keys_alike(&self) -> bool {
+        self.unique || self.key.iter().all(|column| column.class == Class::Integer || column.type_name == "uuid")
     }
 
     pub fn key_names(&self) -> Vec<String> {

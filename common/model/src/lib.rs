@@ -4,6 +4,7 @@
 //! stride.toml --parse--> Job --compile--> Spec --start--> Run --> Part --> Range --> Chunk --> Piece
 //! ```
 
+pub mod facts;
 pub mod job;
 pub mod layout;
 pub mod lifecycle;

@@ -3,7 +3,7 @@
 use crate::run::{Run, RunId};
 use crate::spec::{Code, Spec};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use stride_base::time::Millis;
 
 /// How long a member counts as alive after its last heartbeat.
@@ -50,8 +50,8 @@ pub struct Member {
     pub handlers: BTreeSet<String>,
     pub sources: BTreeSet<String>,
     pub allow_commands: bool,
-    /// Runs whose gate is not in this consumer's source.
-    pub refused: BTreeSet<RunId>,
+    /// Runs that began in another database than this consumer's, each with what shows that.
+    pub refused: BTreeMap<RunId, String>,
 }
 
 impl Member {
@@ -74,11 +74,8 @@ impl Member {
 
     /// What keeps it from the run, worded to follow "a consumer that". `carrier` is the leader's.
     pub fn obstacle(&self, run: &Run, carrier: Carrier) -> Option<String> {
-        if self.refused.contains(&run.id) {
-            let (source, node) = (run.spec.ledger_source.as_deref().unwrap_or_default(), &self.node);
-            return Some(format!(
-                "finds the run's gate: the source {source:?} of {node} is another database than the leader's"
-            ));
+        if let Some(why) = self.refused.get(&run.id) {
+            return Some(format!("has the run's database; on {}, {why}", self.node));
         }
         let unreached = match (carrier, self.carrier) {
             (Carrier::Kafka, Carrier::Store) => Some("has [kafka] in its file, as the leader has"),

@@ -1,5 +1,6 @@
 //! A part of a run: one table in one source, with its own plan and gate.
 
+use crate::facts::Facts;
 use crate::layout::Layout;
 use crate::param::{Param, Params};
 use crate::range::{AFTER, BEFORE};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use stride_base::keys::{Bounds, Key};
 use stride_db::{Isolation, Session, Settings};
+use uuid::Uuid;
 
 /// Stands for none, within what the servers accept.
 const NO_TIMEOUT: Duration = Duration::from_secs(20 * 86_400);
@@ -27,6 +29,9 @@ pub struct Plan {
     /// Why this split was chosen.
     pub reason: String,
     pub estimated_rows: Option<u64>,
+    /// A plan of format 1 gets them when its run is next opened.
+    #[serde(default)]
+    pub facts: Option<Facts>,
 }
 
 /// All that SQL and effects know of a run. A step, or a job with no table, is a part with no plan.
@@ -66,6 +71,17 @@ impl Part {
 
     pub fn layout(&self) -> Option<&Layout> {
         self.plan.as_ref().map(|plan| &plan.layout)
+    }
+
+    pub fn facts(&self) -> Option<&Facts> {
+        self.plan.as_ref()?.facts.as_ref()
+    }
+
+    /// The same in every run of this job over this table. A ledger files the job's calls under it.
+    pub fn lineage(&self, namespace: &str) -> Uuid {
+        let table = self.layout().map(|layout| &layout.table);
+        let name = serde_json::json!([namespace, self.run.name, self.spec.source, table]);
+        Uuid::new_v5(&Uuid::nil(), name.to_string().as_bytes())
     }
 
     pub fn key_names(&self) -> Vec<String> {

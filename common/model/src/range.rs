@@ -7,6 +7,7 @@ use std::time::Duration;
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::time::Millis;
 use stride_base::{Error, Kind, back_off};
+use uuid::Uuid;
 
 /// The range numbers of a run's steps. Its other ranges count from 0.
 pub const BEFORE: i64 = -1;
@@ -29,6 +30,14 @@ pub struct Ticket {
     pub attempt: i64,
 }
 
+/// The place in a ledger of a call that an earlier run made, and never settled.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierCall {
+    pub gate: Uuid,
+    pub range: i64,
+    pub chunk: i64,
+}
+
 /// What a range covers. It is stored once, so a chunk's bounds are the same on every attempt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +50,9 @@ pub struct Extent {
     /// Whether a chunk for the rows with a NULL key follows.
     pub nulls: bool,
     pub shard: Option<u32>,
+    /// In place of keys, a chunk for each of these. The call itself says which rows it is for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<EarlierCall>,
 }
 
 impl Extent {
@@ -50,7 +62,7 @@ impl Extent {
     }
 
     pub fn chunks(&self) -> Vec<Span> {
-        let mut chunks = Vec::new();
+        let mut chunks = vec![Span::Nulls; self.calls.len()];
         if let Some(bounds) = &self.bounds {
             let mut rest = bounds.clone();
             for cut in self.grid().chain(self.cuts.iter().cloned()) {
@@ -89,6 +101,11 @@ pub enum RangeState {
     Failed,
     /// Done as far as the run's chunk limit allows.
     Parked,
+}
+
+/// The error of a range that was interrupted, and that `failover` does not let anyone do again.
+pub fn outcome_unknown(cause: &str) -> String {
+    format!("outcome unknown: {cause}, and `failover` is off; see whether its work was done before you retry")
 }
 
 /// How an attempt at a range ended.
@@ -176,7 +193,7 @@ impl Range {
         }
         self.crashes += i64::from(counts_as_crash);
         let (state, why) = if !tolerance.failover {
-            (RangeState::Failed, format!("{node} died or froze while it held the range, and `failover` is off"))
+            (RangeState::Failed, outcome_unknown(&format!("{node} died or froze while it held the range")))
         } else if self.crashes > MAX_CRASHES {
             let count = self.crashes;
             (

@@ -64,8 +64,23 @@ pub enum Origin {
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
     Before,
+    /// It repeats the calls that earlier runs left unsettled.
+    Calls,
     Rows,
     After,
+}
+
+/// Why a piece left a key undone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    /// The database or the job's code refused it. It counts towards `max_skipped`.
+    #[default]
+    Poison,
+    /// Its row changed while a call with an outside effect was made for it.
+    Conflict,
+    /// The application was using its row. Its chunk comes back to it, and is not done until then.
+    Deferred,
 }
 
 /// A key that was stepped over, and why.
@@ -75,6 +90,8 @@ pub struct Skipped {
     /// All that was stepped over with it, where that is more than the key. Another table may have rows there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub span: Option<Bounds>,
+    #[serde(default)]
+    pub cause: Cause,
     pub error: String,
     pub range: i64,
     /// The run's round when the key was last tried.
@@ -107,6 +124,10 @@ pub struct Totals {
     pub rows: i64,
     pub chunks_done: i64,
     pub skipped: i64,
+    /// Those of the skipped keys that are conflicts.
+    pub conflicts: i64,
+    /// The rows that `write` met or inserted.
+    pub written: i64,
 }
 
 impl std::iter::Sum for Totals {
@@ -115,6 +136,8 @@ impl std::iter::Sum for Totals {
             rows: sum.rows + more.rows,
             chunks_done: sum.chunks_done + more.chunks_done,
             skipped: sum.skipped + more.skipped,
+            conflicts: sum.conflicts + more.conflicts,
+            written: sum.written + more.written,
         })
     }
 }
@@ -136,6 +159,10 @@ pub struct Run {
     /// Whether it goes on as soon as it has paused, as someone asked while it was stopping.
     pub resumes: bool,
     pub stage: Stage,
+    /// Whether it has paused for the doubt that its `error` words.
+    pub is_doubted: bool,
+    /// Whether the person who last set it going said `--yes`.
+    pub has_consent: bool,
     /// Rises whenever the run stops or goes on; its gates follow.
     pub epoch: i64,
     /// The epoch at which its gates were last opened, or 0.
@@ -186,6 +213,8 @@ impl Run {
             outcome: None,
             resumes: false,
             stage: Stage::Before,
+            is_doubted: false,
+            has_consent: false,
             epoch: 1,
             opened: 0,
             gates: Vec::new(),
@@ -215,9 +244,37 @@ impl Run {
         self.state == State::Running && self.opened == self.epoch && self.held.is_none()
     }
 
+    /// Whether `notify` asks for its present state. A doubt needs a person as much as a failure does.
+    pub fn is_reported(&self) -> bool {
+        let is_asked_for = |state| self.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
+        is_asked_for(self.state) || (self.state == State::Paused && self.is_doubted && is_asked_for(State::Failed))
+    }
+
     /// Whether it is to pause before all its chunks are done.
     pub fn is_limited(&self) -> bool {
         self.chunk_limit.is_some_and(|limit| limit < self.chunks)
+    }
+
+    /// Whether its ledger counts the rows that `write` met. That of format 1 did not.
+    pub fn counts_written(&self) -> bool {
+        self.spec.work.write().is_some() && !self.gates.iter().any(|gate| gate.has_runs_id)
+    }
+
+    /// What keeps these sums from being a success, though every range is done.
+    pub fn shortfall(&self, totals: &Totals) -> Option<String> {
+        let (done, all, work) = (totals.chunks_done, self.chunks, &self.spec.work);
+        if done != all {
+            let held = format!("the ledger holds {done} of the {all} chunks that were reported done");
+            return Some(format!("{held}; was its database restored?"));
+        }
+        let must_write = self.counts_written() && work.write().is_some_and(|write| !write.may_be_empty);
+        (must_write && totals.rows > 0 && totals.written == 0 && totals.skipped == 0).then(|| {
+            format!(
+                "{} rows were read, and the job's code returned none to write; mend it and `stride run --new`, \
+                 or if that is no fault, set `write.may_be_empty = true` and retry",
+                totals.rows
+            )
+        })
     }
 
     /// Its gate in a source or, with none, in the store.

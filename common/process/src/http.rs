@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
-use stride_base::error::tail;
+use stride_base::error::excerpt;
 use stride_base::{Error, Kind, Result, time};
 use stride_base::{Setting, parse_url};
 use stride_config::Config;
@@ -57,7 +57,7 @@ pub async fn post(
     }
     // 409 is the answer to a key whose first request is still at work.
     let gives_up = status.is_client_error() && ![408, 409, 425, 429].contains(&status.as_u16());
-    let said = tail(&body);
+    let said = excerpt(&body);
     let error =
         if gives_up { Kind::Permanent } else { Kind::Failed }.error(format!("the URL answered {status}: {said}"));
     let wait = response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));

@@ -72,11 +72,14 @@ impl StoreTx<'_> {
 impl Store {
     pub async fn board(&self, only: Option<RunId>) -> Result<Board> {
         let mut tx = self.read().await?;
-        let has_pending = ", (SELECT 1 FROM @ranges WHERE state = 'pending' AND of_run = r.id LIMIT 1)";
+        let has_pending = ", (SELECT 1 FROM @ranges WHERE state = 'pending' AND of_run = r.id LIMIT 1) AS pending";
         let mut runs = tx.runs_with(has_pending, "state IN ('running', 'stopping')", args![]).await?;
         let (mut board, mut wanting) = (Board::default(), Vec::new());
         for (run, row) in &mut runs {
-            if row.maybe_int()?.is_some() && run.takes_work() && only.is_none_or(|only| only == run.id) {
+            if row.column("pending")?.maybe_int()?.is_some()
+                && run.takes_work()
+                && only.is_none_or(|only| only == run.id)
+            {
                 wanting.push(&*run);
             }
         }

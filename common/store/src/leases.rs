@@ -23,6 +23,14 @@ pub struct Ack {
     pub rows: Option<i64>,
 }
 
+/// What a consumer says of a range that it still holds.
+#[derive(Clone, Debug)]
+pub struct Renewal {
+    pub ticket: Ticket,
+    pub rows: Option<i64>,
+    pub waits_on: Option<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub ticket: Ticket,
@@ -45,7 +53,7 @@ pub struct Report<'a> {
     pub claims: &'a [Claim],
     /// Whether to renew the member's own lease too.
     pub beat: bool,
-    pub renew: &'a [Ticket],
+    pub renew: &'a [Renewal],
     /// Runs to be told about, besides those of the tickets.
     pub watch: &'a [RunId],
 }
@@ -62,7 +70,7 @@ pub struct Reply {
 
 impl Report<'_> {
     fn tickets(&self) -> Vec<Ticket> {
-        let mut tickets = self.renew.to_vec();
+        let mut tickets: Vec<_> = self.renew.iter().map(|renewal| renewal.ticket).collect();
         tickets.extend(self.acks.iter().map(|ack| ack.ticket).chain(self.claims.iter().map(|claim| claim.ticket)));
         tickets.sort_by_key(|ticket| (ticket.run, ticket.range, ticket.attempt));
         tickets.dedup();
@@ -74,6 +82,14 @@ impl Report<'_> {
             .iter()
             .any(|claim| (claim.ticket, claim.run, &claim.digest) == (range.ticket, run.uuid, &range.digest))
     }
+}
+
+/// An earlier attempt's error stays until this one has got further.
+fn renew(range: &mut Range, renewal: &Renewal, now: Millis) {
+    if renewal.waits_on.is_some() || renewal.rows > Some(range.rows) {
+        range.error.clone_from(&renewal.waits_on);
+    }
+    (range.due, range.rows) = (now + LEASE, renewal.rows.unwrap_or(range.rows));
 }
 
 impl StoreTx<'_> {
@@ -112,8 +128,10 @@ impl Store {
             let is_its_own = range.state == RangeState::Running && range.node.as_ref() == Some(&member.node);
             if let Some(ack) = report.acks.iter().find(|ack| ack.ticket == range.ticket && is_its_own) {
                 tx.acknowledge(&mut range, run, ack, now);
-            } else if is_its_own && report.renew.contains(&range.ticket) {
-                range.due = now + LEASE;
+            } else if let Some(renewal) =
+                report.renew.iter().find(|renewal| renewal.ticket == range.ticket && is_its_own)
+            {
+                renew(&mut range, renewal, now);
                 reply.renewed.push(range.ticket);
             } else if !report.claims(run, &range) || !(is_its_own || range.state == RangeState::Sent) {
                 continue;

@@ -30,7 +30,7 @@ pub use events::{Actor, Event};
 pub use firing::{Firing, OpenRuns};
 pub use jobs::StoredJob;
 pub use keys::SkippedView;
-pub use leases::{Ack, Claim, Granted, Reply, Report};
+pub use leases::{Ack, Claim, Granted, Renewal, Reply, Report};
 pub use members::Fence;
 pub use parts::Cuts;
 pub use runs::Progress;

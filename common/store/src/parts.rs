@@ -7,10 +7,11 @@ use std::sync::Arc;
 use stride_base::back_off::despite_contention;
 use stride_base::{Kind, Result};
 use stride_db::{Value, args};
+use stride_model::facts::Facts;
 use stride_model::lifecycle::{Fact, Input};
 use stride_model::part::{Part, Plan};
 use stride_model::range::Extent;
-use stride_model::run::Run;
+use stride_model::run::{Run, Stage};
 
 /// The next ranges of a part, and its plan with the cursor past them.
 pub struct Cuts {
@@ -46,6 +47,21 @@ impl Store {
         Ok(part)
     }
 
+    /// Replaces the facts in a part's plan, unless its run has moved on or has been opened since it was read.
+    pub async fn renew_facts(&self, part: &Part, facts: Facts) -> Result<()> {
+        despite_contention(|| async {
+            let mut tx = self.write_step().await?;
+            let is_unopened = tx.lock_unmoved(&part.run).await?.opened == part.run.opened;
+            if let Some(plan) = tx.plan(part).await?.filter(|_| is_unopened) {
+                let plan = Value::json(&Plan { facts: Some(facts.clone()), ..plan })?;
+                let sql = "UPDATE @parts SET plan = ? WHERE run_id = ? AND part_no = ?";
+                tx.defer(sql, args![plan, part.run.id, part.number]).await?;
+            }
+            tx.commit().await
+        })
+        .await
+    }
+
     /// Adds ranges together with the plan's cursor, unless another leader has moved that since the part was read.
     pub async fn append(&self, part: &Part, cuts: &Cuts) -> Result<Run> {
         despite_contention(|| async {
@@ -61,7 +77,10 @@ impl Store {
             }
             tx.save_plan(part, cuts).await?;
             let fact = Fact::Cut { ranges: new.len() as i64, chunks: first_chunk - run.chunks, is_last: cuts.is_last };
-            let run = tx.transition(&[(run, Input::Fact(fact))]).await?.swap_remove(0).run;
+            let mut run = tx.transition(&[(run, Input::Fact(fact))]).await?.swap_remove(0).run;
+            if cuts.extents.iter().any(|extent| !extent.calls.is_empty()) {
+                run = tx.transition(&[(run, Input::Fact(Fact::Entered(Stage::Calls)))]).await?.swap_remove(0).run;
+            }
             tx.add_ranges(&new).await?;
             tx.commit().await.map(|()| run)
         })

@@ -12,7 +12,8 @@ pub(crate) const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'pa
 
 const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
-    chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed";
+    chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
+    doubted, consent, conflict_count, written_count";
 
 /// A run under way, and what its ranges say of its next step.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         outcome: row.column("outcome")?.maybe_parse()?,
         resumes: row.column("resumes")?.flag()?,
         stage: row.column("stage")?.parse()?,
+        is_doubted: row.column("doubted")?.flag()?,
+        has_consent: row.column("consent")?.flag()?,
         epoch: row.column("epoch")?.int()?,
         opened: row.column("opened")?.int()?,
         gates: row.column("gates")?.json::<Option<_>>()?.unwrap_or_default(),
@@ -53,6 +56,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
             rows: row.column("row_count")?.int()?,
             chunks_done: row.column("chunks_done")?.int()?,
             skipped: row.column("skipped_count")?.int()?,
+            conflicts: row.column("conflict_count")?.int()?,
+            written: row.column("written_count")?.int()?,
         },
         held: row.column("held")?.maybe_text()?,
         problem: row.column("problem")?.maybe_text()?,
@@ -99,6 +104,10 @@ fn changing(run: &Run) -> Result<Vec<(&'static str, Value)>> {
         ("row_count", run.totals.rows.into()),
         ("chunks_done", run.totals.chunks_done.into()),
         ("skipped_count", run.totals.skipped.into()),
+        ("conflict_count", run.totals.conflicts.into()),
+        ("written_count", run.totals.written.into()),
+        ("doubted", i64::from(run.is_doubted).into()),
+        ("consent", i64::from(run.has_consent).into()),
         ("held", run.held.clone().into()),
         ("problem", run.problem.clone().into()),
         ("error", run.error.clone().into()),
@@ -127,7 +136,7 @@ pub(crate) fn and_only(only: Option<RunId>) -> String {
 }
 
 impl StoreTx<'_> {
-    /// Runs, each with the rest of its row: the `extra` columns.
+    /// Runs, each with the rest of its row: the `extra` columns, which are read by name.
     pub(crate) async fn runs_with(
         &mut self,
         extra: &str,
@@ -150,10 +159,11 @@ impl StoreTx<'_> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let mut found =
-            self.runs_with(", {now}", &format!("id IN ({}) ORDER BY id{{for_update}}", list(ids)), args![]).await?;
+        let mut found = self
+            .runs_with(", {now} AS now_at", &format!("id IN ({}) ORDER BY id{{for_update}}", list(ids)), args![])
+            .await?;
         if let Some((_, row)) = found.first_mut() {
-            self.now = self.now.or(row.maybe_int()?);
+            self.now = self.now.or(row.column("now_at")?.maybe_int()?);
         }
         Ok(found.into_iter().map(|(run, _)| run).collect())
     }
@@ -239,23 +249,25 @@ impl Store {
         Ok(!self.query("SELECT 1 FROM @runs WHERE job = ? AND uuid = ?", args![job, run]).await?.is_empty())
     }
 
-    pub async fn has_open_run(&self, job: &str) -> Result<bool> {
-        Ok(!self
-            .query(&format!("SELECT 1 FROM @runs WHERE job = ? AND {IS_OPEN} LIMIT 1"), args![job])
-            .await?
-            .is_empty())
+    pub async fn open_runs(&self, job: &str) -> Result<Vec<Run>> {
+        self.read_one().await?.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id"), args![job]).await
     }
 
     /// The runs that are running or stopping.
     pub async fn progress(&self, only: Option<RunId>) -> Result<Vec<Progress>> {
         let mut tx = self.read_one().await?;
         let extra = ", (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND of_run = r.id
-                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1),
-            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id)";
+                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1) AS busy,
+            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id) AS failed";
         let runs = tx.runs_with(extra, &format!("state IN ('running', 'stopping'){}", and_only(only)), args![]).await?;
         tx.commit().await?;
-        let read =
-            |(run, mut row): (Run, Row)| Ok(Progress { run, is_busy: row.maybe_int()?.is_some(), failed: row.int()? });
+        let read = |(run, mut row): (Run, Row)| {
+            Ok(Progress {
+                run,
+                is_busy: row.column("busy")?.maybe_int()?.is_some(),
+                failed: row.column("failed")?.int()?,
+            })
+        };
         runs.into_iter().map(read).collect()
     }
 

@@ -9,7 +9,7 @@ use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_db::{BATCH, args, list};
 use stride_model::lifecycle::{self, Command, Consequence, Fact, Input, Transition};
-use stride_model::range::{AFTER, BEFORE, Extent};
+use stride_model::range::{AFTER, BEFORE, Extent, outcome_unknown};
 use stride_model::run::{Run, RunId};
 
 const FREE: &str = "UPDATE @ranges SET state = 'pending', failures = 0, crashes = 0, due = 0, error = NULL";
@@ -70,6 +70,13 @@ impl StoreTx<'_> {
     }
 
     async fn move_ranges(&mut self, transitions: &[Transition]) -> Result<()> {
+        let interrupted = those_with(transitions, &Consequence::RecallAll).into_iter();
+        for run in interrupted.filter(|run| !run.spec.tolerance.failover) {
+            let sql =
+                "UPDATE @ranges SET state = 'failed', error = ? WHERE state = 'running' AND of_run = ? AND due < {now}";
+            self.defer(sql, args![outcome_unknown("its consumer died or froze while it held the range"), run.id])
+                .await?;
+        }
         for (consequence, change, which) in [
             (Consequence::RecallUnclaimed, RECALL, "state = 'sent'"),
             (Consequence::RecallAll, RECALL, "state IN ('sent', 'running')"),

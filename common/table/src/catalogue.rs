@@ -22,6 +22,8 @@ pub struct Relation {
     /// Whether PostgreSQL's older inheritance gives it rows that its indexes do not cover.
     pub has_heirs: bool,
     pub estimated_rows: Option<u64>,
+    /// Whether row-level security applies to the account.
+    pub is_secured: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +81,7 @@ impl Relation {
             definition: row.maybe_text()?.filter(|text| !text.is_empty()),
             has_heirs: row.flag()?,
             estimated_rows: row.maybe_int()?.and_then(|rows| rows.try_into().ok()),
+            is_secured: row.flag()?,
         })
     }
 

@@ -38,6 +38,7 @@ impl Keyed {
             key,
             shared: Vec::new(),
             is_divided_by_job: !conditions.is_empty(),
+            is_secured: table.relation.is_secured,
         };
         check_split(spec, &layout)?;
         let mut keyed = Self { layout, table, shared: Vec::new() };
@@ -104,10 +105,15 @@ fn unlike(key: &Column, table: &Table, other: &Column) -> Error {
     Error::usage(message, "alter one column to the other's type and collation, or join the tables and write {chunk}")
 }
 
+/// A column as a key has it, provided that it can be one.
+pub async fn key_column(tx: &mut Tx, table: &Table, name: &str) -> Result<Column> {
+    let mut column = table.column(name)?.clone();
+    check_order(tx, table, &mut column).await.map(|()| column)
+}
+
 /// A column of another table, provided that the key's bounds mean the same for it.
 pub async fn check_comparable(tx: &mut Tx, key: &Column, table: &Table, name: &str) -> Result<Column> {
-    let mut other = table.column(name)?.clone();
-    check_order(tx, table, &mut other).await?;
+    let other = key_column(tx, table, name).await?;
     let is_number = |column: &Column| matches!(column.class, Class::Integer | Class::Decimal);
     let is_text = |column: &Column| ["char", "text"].iter().any(|word| column.type_name.contains(word));
     let is_alike = match tx.engine() {

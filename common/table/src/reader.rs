@@ -10,6 +10,8 @@ use stride_template::Template;
 #[derive(Clone, Debug)]
 pub struct Reader {
     pub template: Template,
+    /// The name and the type of each column that it returns.
+    pub columns: Vec<String>,
     /// What stands before and after the query. Both are empty if no column needs them.
     wrapping: (String, String),
     /// The columns whose values are in others that were added after the last, in this order.
@@ -22,7 +24,9 @@ impl Scope {
         let template = self.template(tx, sql).await?;
         let columns = tx.describe(&self.outline(tx, "", &template, &[])?).await?.columns;
         let forms = columns.iter().map(|column| self.readable_result("c", column).1).collect();
-        let mut reader = Reader { template, wrapping: Default::default(), replaced: Vec::new(), forms };
+        let named = columns.iter().map(|column| format!("{} {}", column.name, column.type_name).trim_end().into());
+        let mut reader =
+            Reader { template, columns: named.collect(), wrapping: Default::default(), replaced: Vec::new(), forms };
         let unfit: Vec<_> = (0..columns.len()).filter(|at| self.readable_result("c", &columns[*at]).0 != "c").collect();
         if unfit.is_empty() {
             return Ok(reader);
@@ -93,6 +97,14 @@ impl Scope {
 }
 
 impl Reader {
+    pub fn returns(&self, name: &str) -> bool {
+        let (name, spaced) = (name.to_lowercase(), format!("{} ", name.to_lowercase()));
+        self.columns
+            .iter()
+            .map(|column| column.to_lowercase())
+            .any(|column| column == name || column.starts_with(&spaced))
+    }
+
     /// Moves the values of the added columns to those that they stand for.
     fn put_in_place(&self, rows: &mut Rows) -> Result<()> {
         let count = self.forms.len();

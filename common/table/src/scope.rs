@@ -1,10 +1,11 @@
 //! A run's SQL made concrete: its parameters bound, and `{chunk}` filled in for one piece.
 
 use crate::dialect::{self, Dialect, Named};
+use std::sync::Arc;
 use stride_base::keys::{Key, Span};
 use stride_base::time::Zone;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, Rows, Statement, Tx};
+use stride_db::{Row, Statement, Tx};
 use stride_model::layout::{Column, Layout};
 use stride_model::param::{Param, Params};
 use stride_model::part::Part;
@@ -17,6 +18,8 @@ pub enum Selection<'a> {
     Span(&'a Span),
     /// Those that were found and locked earlier in the transaction, whatever `where` now says of them.
     Locked(&'a Span, &'a [Key]),
+    /// Those that were found earlier, and that `where` still picks.
+    Among(&'a Span, &'a [Key]),
     /// None, and `{bounds:…}` holds none either.
     Nothing,
 }
@@ -37,6 +40,10 @@ pub struct Scope {
     params: Params,
     /// This shard, and how many there are, where they divide the keys by their remainder.
     shard: Option<(u32, u32)>,
+    /// Where given, the only keys that a span holds.
+    only: Option<Arc<[Key]>>,
+    /// Given once a probe has locked a span's free rows: the keys that others hold, which it leaves out.
+    pub(crate) held: Option<Arc<[Key]>>,
     /// The zone in which moments are shown.
     pub(crate) zone: Zone,
 }
@@ -64,6 +71,8 @@ impl Scope {
             filter: None,
             params: part.params(None),
             shard: None,
+            only: None,
+            held: None,
             zone: part.spec.zone(),
         };
         if let (Some(filter), Some(_)) = (part.spec.filter(), layout) {
@@ -76,6 +85,14 @@ impl Scope {
         let by_remainder = self.layout.as_ref().is_some_and(|layout| !layout.is_divided_by_job);
         let remainder = shard.zip(part.spec.shard_count()).filter(|_| by_remainder);
         Self { params: part.params(shard), shard: remainder, ..self.clone() }
+    }
+
+    pub fn only(self, keys: Option<Arc<[Key]>>) -> Self {
+        Self { only: keys, ..self }
+    }
+
+    pub fn after_probe(self, held: &[Key]) -> Self {
+        Self { held: Some(held.into()), ..self }
     }
 
     /// The same scope without `where`, which an index alone can answer.
@@ -143,7 +160,7 @@ impl Scope {
         }
         to.push("(");
         match rows {
-            Selection::Span(span) | Selection::Locked(span, _) => {
+            Selection::Span(span) | Selection::Locked(span, _) | Selection::Among(span, _) => {
                 self.write_span(to, &names.into_iter().zip(key).collect::<Vec<_>>(), span);
             }
             Selection::Nothing => _ = to.push("1 = 0"),
@@ -157,15 +174,15 @@ impl Scope {
         let layout = self.layout()?;
         to.push("(");
         match rows {
-            Selection::Nothing | Selection::Locked(_, []) => _ = to.push("1 = 0"),
-            Selection::Locked(span, tokens) => {
+            Selection::Nothing | Selection::Locked(_, []) | Selection::Among(_, []) => _ = to.push("1 = 0"),
+            Selection::Locked(span, tokens) | Selection::Among(span, tokens) => {
                 self.write_span(to, &self.qualified(&layout.key), span);
                 self.dialect().among(to.push(" AND "), &self.qualified(&layout.identity), tokens);
             }
-            Selection::Span(span) => {
-                self.write_span(to, &self.qualified(&layout.key), span);
-                self.write_filter(to)?;
-            }
+            Selection::Span(span) => self.write_span(to, &self.qualified(&layout.key), span),
+        }
+        if matches!(rows, Selection::Span(_) | Selection::Among(..)) {
+            self.write_filter(to)?;
         }
         to.push(")");
         Ok(())
@@ -196,26 +213,24 @@ impl Scope {
                 if let (Some((item, shards)), [(name, _)]) = (self.shard, key) {
                     to.push(format!(" AND ({name} % {shards} + {shards}) % {shards} = {item}"));
                 }
+                if let Some(keys) = &self.only {
+                    dialect.one_of(to.push(" AND "), key, keys);
+                }
+                if let Some(held) = self.held.as_ref().filter(|held| !held.is_empty()) {
+                    dialect.one_of(to.push(" AND NOT "), key, held);
+                }
             }
         }
     }
 
-    /// `SELECT list FROM` the span's rows.
-    pub fn select(&self, tx: &Tx, list: &str, span: &Span) -> Result<Statement> {
-        let mut to = tx.statement(format!("SELECT {list} FROM {} WHERE ", self.table()?));
-        self.write_chunk(&mut to, Selection::Span(span))?;
-        Ok(to)
+    /// Adds `SELECT list FROM` these rows.
+    pub(crate) fn write_select(&self, to: &mut Statement, list: &str, rows: Selection<'_>) -> Result<()> {
+        self.write_chunk(to.push(format!("SELECT {list} FROM {} WHERE ", self.table()?)), rows)
     }
 
-    /// Finds and locks the span's rows. Without columns that tell rows apart there is no list, only the count.
-    pub async fn lock(&self, tx: &mut Tx, span: &Span) -> Result<(u64, Option<Vec<Key>>)> {
-        let identity = self.qualified(&self.layout()?.identity);
-        let tokens = identity.iter().map(|column| self.dialect().token(column)).chain(["1".into()]);
-        let mut select = self.select(tx, &tokens.collect::<Vec<_>>().join(", "), span)?;
-        select.push(tx.syntax().for_update);
-        let (rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..identity.len()));
-        let tokens = rows.values.iter().map(|row| Rows::key(row, &positions)).collect::<Option<_>>();
-        Ok((rows.values.len() as u64, tokens.filter(|_| !identity.is_empty())))
+    pub fn select(&self, tx: &Tx, list: &str, span: &Span) -> Result<Statement> {
+        let mut to = tx.statement("");
+        self.write_select(&mut to, list, Selection::Span(span)).map(|()| to)
     }
 
     /// Counts the span's rows, up to `most`.

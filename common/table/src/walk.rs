@@ -4,7 +4,7 @@ use crate::Scope;
 use crate::form::{self, Form};
 use std::ops::Range;
 use stride_base::keys::{Bounds, Key, Span};
-use stride_base::{Engine, Result};
+use stride_base::{Engine, Kind, Result};
 use stride_db::{Rows, Statement, Tx};
 use stride_model::layout::{Class, Column};
 
@@ -14,8 +14,8 @@ const WHOLE_VALUES: &str = "SET SESSION max_sort_length = 65536, sort_buffer_siz
 /// Which keys are wanted.
 struct Walk<'a> {
     bounds: Option<&'a Bounds>,
-    /// Only those less than this.
-    below: Option<&'a Key>,
+    /// Only those that compare so with these keys.
+    tests: &'a [(&'a str, &'a Key)],
     /// Counted from the least, or else from the greatest.
     places: Range<u64>,
     from_end: bool,
@@ -68,20 +68,47 @@ impl Scope {
 
     /// The key of the row at `offset`.
     pub async fn walk(&self, tx: &mut Tx, bounds: Option<&Bounds>, offset: u64, from_end: bool) -> Result<Option<Key>> {
-        Ok(self.keys(tx, &Walk { bounds, below: None, places: offset..offset + 1, from_end }).await?.pop())
+        self.sound_key(tx, &Walk { bounds, tests: &[], places: offset..offset + 1, from_end }).await
     }
 
     /// The first `count` keys inside `bounds`.
     pub async fn first_keys(&self, tx: &mut Tx, bounds: &Bounds, count: u64) -> Result<Vec<Key>> {
-        self.keys(tx, &Walk { bounds: Some(bounds), below: None, places: 0..count, from_end: false }).await
+        self.keys(tx, &Walk { bounds: Some(bounds), tests: &[], places: 0..count, from_end: false }).await
     }
 
     /// The greatest key inside `bounds` that is less than `key`.
     pub async fn key_before(&self, tx: &mut Tx, bounds: &Bounds, key: &Key) -> Result<Option<Key>> {
-        Ok(self.keys(tx, &Walk { bounds: Some(bounds), below: Some(key), places: 0..1, from_end: true }).await?.pop())
+        let (bounds, tests) = (bounds.up_to(key.clone()), &[("<", key)]);
+        self.sound_key(tx, &Walk { bounds: Some(&bounds), tests, places: 0..1, from_end: true }).await
     }
 
-    fn readable(&self, name: &str, column: &Column) -> (String, Form) {
+    /// A key that can be a bound: bound in its turn, it finds its row again, and lies where the walk looked for it.
+    async fn sound_key(&self, tx: &mut Tx, walk: &Walk<'_>) -> Result<Option<Key>> {
+        let mut unfound = Vec::new();
+        while let Some(key) = self.keys(tx, walk).await?.pop() {
+            if (self.layout()?.has_ids() && key.integer().is_some()) || self.is_found(tx, walk, &key).await? {
+                return Ok(Some(key));
+            }
+            // A row that was deleted just now is not read again.
+            if unfound.iter().filter(|earlier| **earlier == key).count() == 2 {
+                let message = format!("the key {key} does not find its own row again, so it cannot bound a chunk");
+                return Err(Kind::Permanent.error(message).help("choose another `key`"));
+            }
+            unfound.push(key);
+        }
+        Ok(None)
+    }
+
+    async fn is_found(&self, tx: &mut Tx, walk: &Walk<'_>, key: &Key) -> Result<bool> {
+        let mut tests = walk.tests.to_vec();
+        if let Some(bounds) = walk.bounds {
+            tests.extend([(bounds.start_operator(), &bounds.start), ("<=", &bounds.end)]);
+        }
+        let own = Walk { bounds: Some(&Bounds::only(key.clone())), tests: &tests, places: 0..1, from_end: false };
+        Ok(!self.unfiltered().keys(tx, &own).await?.is_empty())
+    }
+
+    pub(crate) fn readable(&self, name: &str, column: &Column) -> (String, Form) {
         self.dialect().readable(name, &column.type_name, column.collation.as_deref())
     }
 
@@ -101,13 +128,11 @@ impl Scope {
         });
         to.push(format!(" FROM {table} AS {} WHERE ", self.qualifier()));
         match walk.bounds {
-            Some(bounds) => {
-                self.write_span(to, &key, &Span::Keys(bounds.up_to(walk.below.unwrap_or(&bounds.end).clone())))
-            }
+            Some(bounds) => self.write_span(to, &key, &Span::Keys(bounds.clone())),
             None => _ = to.each(&key, " AND ", |to, (name, _)| _ = to.push(dialect.is_null(name, false))),
         }
-        if let Some(below) = walk.below {
-            dialect.compare(to.push(" AND "), &key, "<", below);
+        for (operator, other) in walk.tests {
+            dialect.compare(to.push(" AND "), &key, operator, other);
         }
         if is_own {
             self.write_filter(to)?;

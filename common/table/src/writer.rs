@@ -4,7 +4,7 @@ use crate::dialect::mysql::time::{self, RepeatedHours};
 use crate::dialect::{self, postgres};
 use crate::{Table, fit};
 use stride_base::keys::Bounds;
-use stride_base::{Engine, Kind, Result};
+use stride_base::{Engine, Error, Kind, Result};
 use stride_db::{Row, Statement, Tx, Value};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling};
@@ -26,6 +26,15 @@ pub struct Field<'a> {
     pub role: Role,
 }
 
+/// What is known or asked of the rows that an update meets. Only PostgreSQL uses it.
+#[derive(Clone, Copy, Default)]
+pub struct Limits<'a> {
+    /// Bounds that all the rows lie in, on the column that finds them.
+    pub within: Option<&'a Bounds>,
+    /// It passes over the rows that have been written since this [`horizon`](crate::horizon).
+    pub older_than: Option<i64>,
+}
+
 /// Rows for one statement.
 #[derive(Clone, Copy)]
 pub(crate) struct Bulk<'a> {
@@ -33,8 +42,7 @@ pub(crate) struct Bulk<'a> {
     pub table: &'a Table,
     pub fields: &'a [Field<'a>],
     pub rows: &'a [&'a [Value]],
-    /// Bounds that all the rows lie in, on the column that finds them.
-    pub within: Option<&'a Bounds>,
+    pub limits: Limits<'a>,
     /// The zone of users' SQL, while the session has another.
     pub users_zone: Option<&'a str>,
 }
@@ -106,6 +114,8 @@ pub struct Writer {
 /// A test of a row of the table, beside the given row that finds it.
 type Test<'t> = &'t (dyn Fn(&mut Statement, &Bulk<'_>) -> Result<()> + Sync);
 
+const ANY: Test<'static> = &|to, _| Ok(_ = to.push("1 = 1"));
+
 impl Writer {
     pub async fn new(tx: &mut Tx, table: Table, mode: Mode) -> Result<Self> {
         let repeated_hours = match tx.engine() == Engine::MySql && table.columns.iter().any(Column::is_moment) {
@@ -116,7 +126,7 @@ impl Writer {
     }
 
     fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [&'a [Value]]) -> Bulk<'a> {
-        Bulk { engine: self.engine, table: &self.table, fields, rows, within: None, users_zone: None }
+        Bulk { engine: self.engine, table: &self.table, fields, rows, limits: Limits::default(), users_zone: None }
     }
 
     /// The position of a row that finds one whose pinned columns differ from its own.
@@ -142,6 +152,25 @@ impl Writer {
         self.find(tx, self.bulk(fields, rows), alias, &|to, _| test(to), "").await
     }
 
+    /// The position of a row that finds none that the account may change.
+    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Option<usize>> {
+        let fields: Vec<_> = fields.iter().copied().filter(|field| field.role == Role::Finds).collect();
+        let lock = if self.table.relation.is_view { "" } else { tx.syntax().for_change };
+        let mut found = self.find(tx, self.bulk(&fields, rows), "t", ANY, lock).await?;
+        found.sort_unstable();
+        if found.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err(self.finds_several(&fields));
+        }
+        Ok((0..rows.len()).find(|at| found.get(*at) != Some(at)))
+    }
+
+    fn finds_several(&self, fields: &[Field<'_>]) -> Error {
+        let on = fields.iter().filter(|field| field.role == Role::Finds).map(|field| field.column.name.as_str());
+        let on = on.collect::<Vec<_>>().join(", ");
+        let message = format!("a returned row finds several rows of {:?} by {on}", self.table.name());
+        Kind::Permanent.error(message).help("give `write.on` columns that tell the rows apart")
+    }
+
     async fn find(&self, tx: &mut Tx, bulk: Bulk<'_>, alias: &str, test: Test<'_>, ending: &str) -> Result<Vec<usize>> {
         let fields: Vec<_> = bulk.fields.iter().copied().filter(|field| field.role != Role::Written).collect();
         let join = if self.engine == Engine::MySql { "STRAIGHT_JOIN" } else { "JOIN" };
@@ -161,20 +190,14 @@ impl Writer {
     }
 
     /// Writes the rows, and tells how many of the table's they met or added.
-    pub async fn put(
-        &self,
-        tx: &mut Tx,
-        fields: &[Field<'_>],
-        rows: &[&[Value]],
-        within: Option<&Bounds>,
-    ) -> Result<u64> {
+    pub async fn put(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]], limits: Limits<'_>) -> Result<u64> {
         for row in rows {
             fields.iter().try_for_each(|field| fit::check(field.column, &row[field.at]))?;
         }
         let is_repeated =
             |row: &&[Value]| fields.iter().any(|field| self.repeated_hours.has(field.column, &row[field.at]));
         let (repeated, plain): (Vec<_>, Vec<_>) = rows.iter().copied().partition(is_repeated);
-        let mut met = self.put_all(tx, Bulk { within, ..self.bulk(fields, &plain) }).await?;
+        let mut met = self.put_all(tx, Bulk { limits, ..self.bulk(fields, &plain) }).await?;
         if !repeated.is_empty() {
             let zone = time::fix_offset(tx).await?;
             let put = self.put_all(tx, Bulk { users_zone: Some(&zone), ..self.bulk(fields, &repeated) }).await;
@@ -209,20 +232,14 @@ impl Writer {
             dialect::of(self.engine).update(&mut statement, &batch)?;
             met += tx.run_exactly(statement).await?;
         }
-        if met > bulk.rows.len() as u64 {
-            let on: Vec<_> = bulk.finding().map(|field| bulk.fields[field].column.name.as_str()).collect();
-            let message = format!("a returned row finds several rows of {:?} by {}", self.table.name(), on.join(", "));
-            return Err(Kind::Permanent.error(message).help("give `write.on` columns that tell the rows apart"));
-        }
-        Ok(met)
+        if met > bulk.rows.len() as u64 { Err(self.finds_several(bulk.fields)) } else { Ok(met) }
     }
 
     /// MySQL's own upsert matches on any unique key, and would update a row that `on` does not name.
     async fn update_or_insert(&self, tx: &mut Tx, bulk: Bulk<'_>) -> Result<u64> {
         let (mut left, mut met, mut collision) = (bulk.rows.to_vec(), 0, None);
         loop {
-            let any: Test<'_> = &|to, _| Ok(_ = to.push("1 = 1"));
-            let found = self.find(tx, Bulk { rows: &left, ..bulk }, "t", any, tx.syntax().for_update).await?;
+            let found = self.find(tx, Bulk { rows: &left, ..bulk }, "t", ANY, tx.syntax().for_update).await?;
             let found: std::collections::HashSet<_> = found.into_iter().collect();
             // Unless another transaction has added one of these rows meanwhile, the collision is on another key.
             if let Some(error) = collision.take().filter(|_| found.is_empty()) {

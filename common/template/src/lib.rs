@@ -9,6 +9,7 @@ mod names;
 mod reach;
 mod select;
 mod template;
+mod timeless;
 mod tree;
 
 pub use change::{Change, Insertion, Verb};

@@ -1,8 +1,8 @@
 //! What a command, a URL or a Rust handler is told about its chunk.
 
 use crate::Failure;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::keys::{Key, ShownBounds, Span};
@@ -11,7 +11,7 @@ use stride_model::part::Part;
 use tokio_util::sync::CancellationToken;
 
 /// The chunk that a handler is called for. It serializes to the JSON that commands and URLs get.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Context {
     pub(crate) job: String,
     run: i64,
@@ -21,7 +21,7 @@ pub struct Context {
     #[serde(flatten)]
     bounds: ShownBounds,
     pub(crate) idempotency_key: String,
-    node: String,
+    pub(crate) node: String,
     pub(crate) shard: u32,
     pub(crate) shards: u32,
     pub(crate) shard_parameter: Option<String>,

@@ -1,12 +1,12 @@
 //! Runs a program for a chunk, in a process group that ends with it.
 
+use super::group::{GRACE, Group};
 use crate::api::context::Context;
-use rustix::process::{Pid, Signal, kill_process_group};
 use std::os::fd::OwnedFd;
-use std::process::Stdio;
+use std::process::ExitStatus;
 use std::time::Duration;
-use stride_base::error::tail;
-use stride_base::{Kind, Result};
+use stride_base::error::excerpt;
+use stride_base::{Error, Kind, Result};
 use stride_config::Config;
 use stride_db::MAX_CHUNK_BYTES;
 use stride_model::spec::Program;
@@ -15,27 +15,27 @@ use tokio::net::unix::pipe;
 
 /// The exit status that gives up on the range: EX_DATAERR.
 const GIVE_UP: i32 = 65;
-const KEPT_STDERR: usize = 8 << 10;
+const KEPT_AT_EACH_END: usize = 8 << 10;
 /// How long a process that left the group may keep the output open.
 const LINGER: Duration = Duration::from_secs(2);
+pub const WIND_DOWN: Duration = GRACE.saturating_add(Duration::from_millis(500));
 
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
-    }
-}
-
-/// Reads a stream to its end, keeping its last `keep` bytes at least.
-async fn read_tail(stream: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>, keep: usize) -> std::io::Result<()> {
-    let Some(mut stream) = stream else { return Ok(()) };
+/// Reads a stream to its end, and keeps its start and its end.
+async fn read_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>) -> std::io::Result<()> {
     while stream.read_buf(kept).await? > 0 {
-        if kept.len() > 2 * keep {
-            kept.drain(..kept.len() - keep);
+        if kept.len() > 3 * KEPT_AT_EACH_END {
+            kept.drain(KEPT_AT_EACH_END..kept.len() - KEPT_AT_EACH_END);
         }
     }
     Ok(())
+}
+
+/// Some programs log to stdout. Its lines that may be rows hold users' data, and are not quoted.
+fn failure(program: &str, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Error {
+    let logged = stdout.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().starts_with(b"{"));
+    let said = excerpt(&[&logged.collect::<Vec<_>>().concat(), stderr].concat());
+    let kind = if status.code() == Some(GIVE_UP) { Kind::Permanent } else { Kind::Failed };
+    kind.error(format!("{program:?} ended with {status}: {said}"))
 }
 
 /// Returns what the program printed, if that is `wanted`.
@@ -59,15 +59,15 @@ pub async fn call(
     // The reading end is kept too, to see afterwards whether rows were left in the pipe.
     let (unread, feed) = std::io::pipe().map_err(failed)?;
     let mut feed = pipe::Sender::from_owned_fd(OwnedFd::from(feed)).map_err(failed)?;
-    command
-        .args(arguments)
-        .current_dir(directory)
-        .env("STRIDE_CONTEXT", serde_json::to_string(context)?)
-        .process_group(0);
-    command.stdin(unread.try_clone().map_err(failed)?).stderr(Stdio::piped());
-    let mut child = command.stdout(if wanted { Stdio::piped() } else { Stdio::null() }).spawn().map_err(failed)?;
-    let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    command.args(arguments).current_dir(directory).env("STRIDE_CONTEXT", serde_json::to_string(context)?);
+    let ((stdout, printed), (stderr, logged)) = (std::io::pipe().map_err(failed)?, std::io::pipe().map_err(failed)?);
+    command.stdin(unread.try_clone().map_err(failed)?).stdout(printed).stderr(logged);
+    let watched = [stdout.try_clone().map_err(failed)?, stderr.try_clone().map_err(failed)?];
+    let mut group =
+        Group::new(watched).map_err(|error| failed(error).context("/bin/sh, which watches over a command"))?;
+    let mut child = group.spawn(command).map_err(failed)?;
+    let [stdout, stderr] = [stdout, stderr].map(|end| pipe::Receiver::from_owned_fd(end.into()).map_err(failed));
+    let (stdout, stderr) = (stdout?, stderr?);
 
     let (mut output, mut said, mut fed, mut status) = (Vec::new(), Vec::new(), input.is_empty(), None);
     let run = async {
@@ -76,14 +76,24 @@ pub async fn call(
             drop((feed, input));
             std::future::pending().await
         };
-        status =
-            Some(tokio::select! { biased; never = feeding => never, status = child.wait() => status.map_err(failed)? });
-        drop(group);
-        Ok(())
+        let ending = async {
+            context.cancelled().await;
+            group.terminate();
+            std::future::pending().await
+        };
+        status = Some(tokio::select! {
+            biased;
+            never = feeding => never,
+            never = ending => never,
+            status = child.wait() => status.map_err(failed)?,
+        });
+        group.kill().await.map_err(failed)
     };
     let read = async {
-        if let Some(stdout) = stdout {
+        if wanted {
             stdout.take(MAX_CHUNK_BYTES as u64 + 1).read_to_end(&mut output).await.map_err(failed)?;
+        } else {
+            read_ends(stdout, &mut output).await.map_err(failed)?;
         }
         if output.len() > MAX_CHUNK_BYTES {
             return Err(Kind::Failed
@@ -94,7 +104,7 @@ pub async fn call(
     };
     {
         let mut reading = std::pin::pin!(async {
-            tokio::try_join!(read, async { read_tail(stderr, &mut said, KEPT_STDERR).await.map_err(failed) })
+            tokio::try_join!(read, async { read_ends(stderr, &mut said).await.map_err(failed) })
         });
         let mut run = std::pin::pin!(run);
         tokio::select! {
@@ -114,14 +124,17 @@ pub async fn call(
         }
     }
 
+    // It may have ended well on the signal, with only some of its rows done.
+    if context.is_cancelled() {
+        return Err(Kind::Stopped.error("the command was cancelled"));
+    }
     if let Some(status) = status.filter(|status| !status.success()) {
-        let kind = if status.code() == Some(GIVE_UP) { Kind::Permanent } else { Kind::Failed };
-        return Err(kind.error(format!("{program:?} ended with {status}: {}", tail(&said))));
+        return Err(failure(program, status, &output, &said));
     }
     if !fed || rustix::io::ioctl_fionread(&unread).is_ok_and(|left| left > 0) {
         return Err(Kind::Failed
             .error(format!("{program:?} ended without reading all its rows"))
             .help("read stdin to its end, or remove `read`"));
     }
-    Ok(output)
+    Ok(if wanted { output } else { Vec::new() })
 }

@@ -1,20 +1,14 @@
 //! Posts a chunk to a URL.
 
 use crate::api::context::Context;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use stride_base::Setting;
 use stride_base::{Kind, Result};
 use stride_config::Config;
-use stride_db::{Returned, Rows};
+use stride_db::Returned;
 use stride_process::http;
-
-#[derive(Serialize)]
-struct Request<'a> {
-    context: &'a serde_json::Value,
-    rows: Box<RawValue>,
-}
 
 #[derive(Deserialize)]
 struct Answer<'a> {
@@ -27,7 +21,7 @@ pub async fn call(
     url: &Setting,
     headers: &BTreeMap<String, Setting>,
     context: &Context,
-    rows: Option<&Rows>,
+    lines: &[u8],
     writes: bool,
 ) -> Result<Returned> {
     // A key must always come with the same body, so what differs between attempts travels in headers.
@@ -38,7 +32,9 @@ pub async fn call(
         ("Stride-Attempt", context.attempt().to_string()),
         ("Stride-Node", context.node().escape_default().to_string()),
     ];
-    let request = serde_json::to_vec(&Request { context: &same, rows: rows.unwrap_or(&Rows::default()).to_array()? })?;
+    let mut request = format!(r#"{{"context":{same},"rows":["#).into_bytes();
+    request.extend(lines.trim_ascii_end().iter().map(|byte| if *byte == b'\n' { b',' } else { *byte }));
+    request.extend(b"]}");
     let body = http::post(config, url, headers, &own, request).await?;
     let unreadable = |why: &dyn std::fmt::Display| {
         Kind::Failed.error(format!("cannot read the URL's answer: {why}")).help("answer with {\"rows\": […]}")

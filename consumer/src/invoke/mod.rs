@@ -1,18 +1,20 @@
 //! Calls out of the database: a command, a URL or a Rust handler. Each takes rows and returns rows.
 
 mod command;
+mod group;
 mod http;
 pub mod rust;
 
 use crate::api::context::Context;
 use crate::api::handler::Call;
 use crate::range::HeldRange;
-use async_trait::async_trait;
+use sha2::{Digest, Sha256};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use stride_base::time::Period;
 use stride_base::{Kind, Result};
 use stride_db::{Returned, Rows};
-use stride_effect::{Answer, Caller, Request};
+use stride_effect::{Answer, Request};
 use stride_model::spec::Code;
 
 /// Gives a call the job's `timeout`.
@@ -20,6 +22,15 @@ pub async fn within<T>(limit: Option<Duration>, what: &str, call: impl Future<Ou
     let limit = limit.unwrap_or(Duration::MAX);
     let late = |_| Kind::Timeout.error(format!("timeout: {what} did not finish within {}", Period(limit)));
     tokio::time::timeout(limit, call).await.map_err(late)?
+}
+
+/// How long code has to end by itself, once it has been told to.
+pub fn wind_down(code: &Code) -> Duration {
+    match code {
+        Code::Handler(_) => rust::WIND_DOWN,
+        Code::Command(_) => command::WIND_DOWN,
+        Code::Url { .. } => Duration::ZERO,
+    }
 }
 
 /// Where nothing is written, only the lines with `_error` are read.
@@ -36,30 +47,44 @@ fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
 }
 
 impl HeldRange {
-    async fn invoke(&self, Request { code, rows, writes, .. }: Request<'_>, context: &Context) -> Result<Returned> {
-        let (config, lines) = (&self.workshop.node.config, || rows.map_or(Ok(Vec::new()), Rows::to_lines));
+    async fn invoke(
+        &self,
+        Request { code, rows, writes, piece }: Request<'_>,
+        mut context: Context,
+    ) -> Result<Returned> {
+        let (config, lines) = (&self.workshop.node.config, rows.map_or(Ok(Vec::new()), Rows::to_lines)?);
+        // Such code may be called again with other rows, and a key must never stand for two sets of them.
+        if rows.is_some() && !piece.part.spec.work.has_outside_effect() {
+            let digest = Sha256::new().chain_update(&lines).chain_update(format!("{:?}", piece.span)).finalize();
+            context.idempotency_key += &format!("/{}", hex::encode(&digest[..8]));
+        }
         match code {
             Code::Handler(name) => {
-                read_lines(&rust::call(&self.workshop.handlers, name, context, Call::Handle(lines()?)).await?, writes)
+                read_lines(&rust::call(&self.workshop.handlers, name, &context, Call::Handle(lines)).await?, writes)
             }
-            Code::Url { url, headers } => http::call(config, url, headers, context, rows, writes).await,
+            Code::Url { url, headers } => http::call(config, url, headers, &context, &lines, writes).await,
             Code::Command(program) => {
                 let is_heard = writes || context.end().is_some() || rows.is_some();
-                read_lines(&command::call(program, config, context, lines()?, is_heard).await?, writes)
+                read_lines(&command::call(program, config, &context, lines, is_heard).await?, writes)
             }
         }
     }
-}
 
-#[async_trait]
-impl Caller for HeldRange {
-    async fn call(&self, request: Request<'_>) -> Result<Answer> {
-        let piece = request.piece;
-        let mut context = Context::new(piece.part, &self.workshop.node.id, piece.shard, &piece.span);
+    pub async fn call(&self, request: Request<'_>, context: Context) -> Result<Answer> {
+        let mut context = context.for_call();
         (context.attempt, context.cancelled) = (self.range.ticket.attempt, self.abort.child_token());
-        context.idempotency_key = request.idempotency_key.into();
-        let returned = within(piece.part.spec.tolerance.timeout, "the action", self.invoke(request, &context)).await?;
+        context.node.clone_from(&self.workshop.node.id);
+        let (timeout, is_command) =
+            (request.piece.part.spec.tolerance.timeout, matches!(request.code, Code::Command(_)));
+        self.has_open_call.store(true, Relaxed);
+        let mut call = Box::pin(self.invoke(request, context.clone()));
+        let returned = within(timeout, "the action", &mut call).await;
+        // Its next attempt must not run beside it.
+        if is_command && returned.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
+            context.cancelled.cancel();
+            call.await.ok();
+        }
         let requests = context.take_requests();
-        Ok(Answer { returned, skipped: requests.skipped, again: requests.again })
+        Ok(Answer { returned: returned?, skipped: requests.skipped, again: requests.again })
     }
 }

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -41,6 +42,10 @@ impl IntoResponse for Refusal {
             Kind::Usage => StatusCode::BAD_REQUEST,
             Kind::Missing => StatusCode::NOT_FOUND,
             Kind::Refused => StatusCode::CONFLICT,
+            Kind::Doubt => {
+                let body = json!({ "error": self.0.message, "help": self.0.help, "doubt": true });
+                return (StatusCode::CONFLICT, Json(body)).into_response();
+            }
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         refusal(status, &self.0.message, self.0.help.as_deref())
@@ -53,8 +58,8 @@ fn ok(body: impl Serialize) -> Answer {
     Ok(Json(body).into_response())
 }
 
-fn control(node: &Node) -> Control<'_> {
-    Control { node, actor: Actor("api".into()) }
+fn control(node: &Node, has_consent: bool) -> Control<'_> {
+    Control { node, actor: Actor("api".into()), has_consent }
 }
 
 #[derive(Deserialize)]
@@ -77,6 +82,29 @@ struct Start {
     key: Option<String>,
     limit: Option<std::num::NonZeroU32>,
     new: bool,
+    yes: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Consent {
+    yes: bool,
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    Error::usage(
+        format!("cannot read the request: {error}"),
+        "send nothing, or a JSON object as openapi.json describes",
+    )
+}
+
+fn read_body<T: Default + DeserializeOwned>(body: &[u8]) -> Result<T> {
+    match body.trim_ascii().first() {
+        None => Ok(T::default()),
+        Some(b'{') => serde_json::from_slice(body).map_err(malformed),
+        // Serde would read an array as the fields in order.
+        Some(_) => Err(malformed(serde::de::Error::custom("it is not a JSON object"))),
+    }
 }
 
 /// No database keeps a NUL in text.
@@ -85,18 +113,7 @@ fn plain(text: &str) -> Result<&str> {
 }
 
 async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Answer {
-    let malformed = |error: serde_json::Error| {
-        Error::usage(
-            format!("cannot read the request: {error}"),
-            "send nothing, or a JSON object as openapi.json describes",
-        )
-    };
-    let given = match body.trim_ascii().first() {
-        None => Start::default(),
-        Some(b'{') => serde_json::from_slice(&body).map_err(malformed)?,
-        // Serde would read an array as the fields in order.
-        Some(_) => return Err(malformed(serde::de::Error::custom("it is not a JSON object")).into()),
-    };
+    let given: Start = read_body(&body)?;
     let mut params = Vec::new();
     for (name, raw) in given.params {
         let value = Value::from_json(&raw).map_err(malformed)?;
@@ -105,9 +122,9 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         params.push((name, plain(&text)?.to_owned()));
     }
     given.key.as_deref().map(plain).transpose()?;
-    let Start { scheduled_at, key, limit, new, .. } = given;
+    let Start { scheduled_at, key, limit, new, yes, .. } = given;
     let request = control::Request { params, scheduled_at, key, limit: limit.map(Into::into), new };
-    let (run, is_new) = control(&node).start(plain(&job)?, &request).await?;
+    let (run, is_new) = control(&node, yes).start(plain(&job)?, &request).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(run.id).await?))
         .into_response())
 }
@@ -120,13 +137,14 @@ enum Verb {
     Retry,
 }
 
-async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
+async fn control_run(node: Arc<Node>, id: RunId, verb: Verb, body: Bytes) -> Answer {
+    let control = control(&node, read_body::<Consent>(&body)?.yes);
     let act = async {
         match verb {
-            Verb::Pause => control(&node).pause(id).await,
-            Verb::Resume => control(&node).resume(id).await,
-            Verb::Cancel => control(&node).cancel(id, false).await,
-            Verb::Retry => control(&node).retry(id).await,
+            Verb::Pause => control.pause(id).await,
+            Verb::Resume => control.resume(id).await,
+            Verb::Cancel => control.cancel(id, false).await,
+            Verb::Retry => control.retry(id).await,
         }
     };
     let status = match tokio::time::timeout(PATIENCE, act).await {
@@ -137,7 +155,7 @@ async fn control_run(node: Arc<Node>, id: RunId, verb: Verb) -> Answer {
 }
 
 async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
-    ok(control(&node).switch_job(plain(&job)?, paused).await?)
+    ok(control(&node, false).switch_job(plain(&job)?, paused).await?)
 }
 
 async fn runs(State(node): Shared, Query(Listing { job, limit }): Query<Listing>) -> Answer {
@@ -172,7 +190,7 @@ async fn dump(State(node): Shared) -> Answer {
 }
 
 pub fn all() -> Router<Arc<Node>> {
-    let on_run = |verb| post(move |State(node): Shared, Path(id): Path<RunId>| control_run(node, id, verb));
+    let on_run = |verb| post(move |State(node): Shared, Path(id): Path<RunId>, body| control_run(node, id, verb, body));
     let on_job = |paused| post(move |State(node): Shared, Path(job): Path<String>| control_job(node, job, paused));
     Router::new()
         .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))

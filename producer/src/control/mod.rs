@@ -1,10 +1,12 @@
 //! What people ask, through the commands or the API. Each request becomes a command to the lifecycle.
 
+mod doubts;
 mod start;
 
 pub use start::Request;
 
 use crate::duties::settle;
+use doubts::Intent;
 use stride_base::{Error, Kind, Result};
 use stride_model::lifecycle::{self, Command, Fact, Input};
 use stride_model::run::{Run, RunId, State};
@@ -15,6 +17,8 @@ use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
 pub struct Control<'a> {
     pub node: &'a Node,
     pub actor: Actor,
+    /// Whether they have said `--yes`, to go on in spite of any doubt.
+    pub has_consent: bool,
 }
 
 fn refused(message: impl std::fmt::Display, help: impl std::fmt::Display) -> Error {
@@ -58,8 +62,16 @@ impl Control<'_> {
         self.until_stopped(self.command(id, Command::Pause).await?).await
     }
 
+    async fn go_on(&self, id: RunId, allowance: Option<i64>) -> Result<Run> {
+        let resume = |run: &Run, _: &StoredJob| {
+            doubts::raise(&doubts::of(&Intent::GoOn(run)), self.has_consent)?;
+            Ok(Command::Resume { allowance, has_consent: self.has_consent })
+        };
+        self.node.store.command(id, &self.actor, resume).await
+    }
+
     pub async fn resume(&self, id: RunId) -> Result<Run> {
-        self.until_stopped(self.command(id, Command::Resume { allowance: None }).await?).await
+        self.until_stopped(self.go_on(id, None).await?).await
     }
 
     /// Returns once no more of the run can commit. With `abandon`, a ledger that is gone for good is not waited for.
@@ -79,10 +91,10 @@ impl Control<'_> {
     /// Sets the run to do what it did not commit, with its job's current action.
     pub async fn retry(&self, id: RunId) -> Result<Run> {
         let retry = |run: &Run, job: &StoredJob| {
-            let retry = Command::Retry { current: job.spec.clone() };
+            let retry = Command::Retry { current: job.spec.clone(), has_consent: self.has_consent };
             let retried = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run;
             self.node.config.check_complete(&run.name, &retried.spec)?;
-            Ok(retry)
+            doubts::raise(&doubts::of(&Intent::Retry(run, &retried.spec)), self.has_consent).map(|()| retry)
         };
         self.node.store.command(id, &self.actor, retry).await
     }

@@ -6,7 +6,6 @@ use stride_base::time::{self, Millis};
 use stride_base::{Error, Kind, Result};
 use stride_config::Config;
 use stride_model::job::Overlap;
-use stride_model::lifecycle::Command;
 use stride_model::run::{Origin, Run, State};
 use stride_model::spec::Spec;
 use stride_store::StoredJob;
@@ -117,13 +116,13 @@ impl Control<'_> {
                 None => check_last_was_whole(last)?,
             }
             check_not_retired(job)?;
-            Ok(Run { uuid: fresh, ..request.draft(config, name, &job.spec, now)? })
+            Ok(Run { uuid: fresh, has_consent: self.has_consent, ..request.draft(config, name, &job.spec, now)? })
         };
         let run = store.choose_run(name, &self.actor, request.key.as_slice(), choose).await?;
         if run.uuid == fresh {
             return Ok((run, true));
         }
-        match self.command(run.id, Command::Resume { allowance: request.limit.map(Into::into) }).await {
+        match self.go_on(run.id, request.limit.map(Into::into)).await {
             // It is at its end, which is there to be followed.
             Err(error) if error.kind == Kind::Refused => Ok((run, false)),
             continued => Ok((continued?, false)),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::{Kind, Result};
 use stride_db::{Db, Tx};
-use stride_effect::Sources;
+use stride_effect::{Sources, facts};
 use stride_model::part::{Part, Plan};
 use stride_model::range::Extent;
 use stride_store::Cuts;
@@ -47,13 +47,21 @@ impl Cutter {
         let db = sources.of(&part.spec)?;
         let plan = match &part.plan {
             Some(plan) => plan.clone(),
-            None => survey::survey(&db, part, listed.first()).await?,
+            None => {
+                let mut plan = survey::survey(&db, part, listed.first()).await?;
+                plan.facts = Some(facts::take(sources, &Part { plan: Some(plan.clone()), ..part.clone() }).await?);
+                plan
+            }
         };
         let part = Part { plan: Some(plan.clone()), ..part.clone() };
         let mut tx = db.begin(part.reading()).await?;
         let (scope, pushed) = (Scope::of(&mut tx, &part).await?.unfiltered(), pushed_reader(&mut tx, &part).await?);
         tx.commit().await?;
         Ok(Self { part, db, plan, scope, pushed, ahead: Vec::new() })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     pub async fn next_cuts(&mut self) -> Result<Cuts> {

@@ -121,5 +121,5 @@ pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result
     };
     let nulls = within.is_none() && scope.has_nulls(&mut tx).await?;
     tx.commit().await?;
-    Ok(Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows })
+    Ok(Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows, facts: None })
 }

@@ -3,9 +3,10 @@
 use super::outcome::{self, Outcome};
 use super::step::has_too_many_failed;
 use stride_base::Result;
+use stride_effect::facts;
 use stride_model::lifecycle::Fact;
 use stride_model::range::{AFTER, BEFORE};
-use stride_model::run::{Run, Stage, State};
+use stride_model::run::{Run, Stage, State, Totals};
 use stride_process::Node;
 use stride_store::Progress;
 
@@ -24,26 +25,37 @@ async fn failure(node: &Node, Progress { run, failed, .. }: &Progress) -> Result
 
 /// `after` must not work on a part of the result.
 async fn toward_after(node: &Node, run: &Run) -> Result<Fact> {
-    let (mut skipped, mut done) = (0, 0);
+    let mut counts = Vec::new();
     for gate in run.made_gates() {
-        let totals = node.ledger(gate.source.as_deref())?.count(gate.id).await?.known()?;
-        (skipped, done) = (skipped + totals.skipped, done + totals.chunks_done);
+        counts.push(node.ledger(gate.source.as_deref())?.count(gate.id).await?.known()?);
     }
-    if skipped == 0 && done == run.chunks {
+    let totals: Totals = counts.into_iter().sum();
+    if totals.skipped == 0 && run.shortfall(&totals).is_none() {
         return Ok(Fact::Entered(Stage::After));
     }
     Ok(Fact::Ended { outcome: State::Succeeded, error: Some("`after` waits until no key is skipped".into()) })
 }
 
+async fn after_rows(node: &Node, run: &Run) -> Result<Fact> {
+    if run.spec.rows.is_some() {
+        facts::check_at_end(&node.sources, &node.store.part(run.clone().into(), 0).await?).await?;
+    }
+    match run.spec.after {
+        Some(_) => toward_after(node, run).await,
+        None => Ok(Fact::Ended { outcome: State::Succeeded, error: None }),
+    }
+}
+
 async fn next(node: &Node, progress: &Progress) -> Result<Fact> {
     let run = &progress.run;
-    let is_pausing = run.stage == Stage::Rows && run.is_limited() && !has_too_many_failed(progress);
+    let is_pausing =
+        matches!(run.stage, Stage::Calls | Stage::Rows) && run.is_limited() && !has_too_many_failed(progress);
     match run.stage {
         _ if is_pausing => Ok(Fact::Ended { outcome: State::Paused, error: None }),
         _ if progress.failed > 0 => failure(node, progress).await,
-        Stage::Before => Ok(Fact::Entered(Stage::Rows)),
-        Stage::Rows if run.spec.after.is_some() => toward_after(node, run).await,
-        Stage::Rows | Stage::After => Ok(Fact::Ended { outcome: State::Succeeded, error: None }),
+        Stage::Before | Stage::Calls => Ok(Fact::Entered(Stage::Rows)),
+        Stage::Rows => after_rows(node, run).await,
+        Stage::After => Ok(Fact::Ended { outcome: State::Succeeded, error: None }),
     }
 }
 

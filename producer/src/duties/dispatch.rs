@@ -8,6 +8,8 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use stride_base::{Kind, Result};
+use stride_effect::facts::{self, Lookout};
+use stride_model::lifecycle::Fact;
 use stride_model::member::Member;
 use stride_model::range::{Ending, Extent, Range};
 use stride_model::run::Run;
@@ -25,9 +27,15 @@ const MAX_PUSH_BYTES: usize = 950 << 10;
 async fn pushed_rows(node: &Node, run: &Run, range: &Range, extent: &Extent) -> Result<Option<Box<RawValue>>> {
     let Some(span) = range.digest.as_ref().and_then(|_| extent.chunks().pop()) else { return Ok(None) };
     let part = node.store.part(run.clone().into(), range.part).await?;
-    let mut tx = node.sources.of(&part.spec)?.begin(part.reading()).await?;
+    let db = node.sources.of(&part.spec)?;
+    let lookout = Lookout::post(&db, &part, part.spec.source.as_deref().unwrap_or_default()).await?;
+    let mut tx = db.begin(part.reading()).await?;
     let Some((scope, reader)) = cut::pushed_reader(&mut tx, &part).await? else { return Ok(None) };
+    facts::check_columns(&part, &reader.columns)?;
     let rows = scope.read(&mut tx, &reader, Selection::Span(&span), 8 * MAX_PUSH_BYTES).await?.to_typed_array()?;
+    if let Some(lookout) = lookout {
+        lookout.check(&mut tx, &part).await?;
+    }
     tx.rollback().await;
     if rows.get().len() > MAX_PUSH_BYTES {
         return Err(Kind::Permanent
@@ -46,7 +54,13 @@ async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Opti
     };
     let ending = match sent.await {
         Ok(()) => return metrics::PUBLISHED.with_label_values(&[&run.name]).inc(),
-        Err(error) if error.is_transient() => Ending::Returned(Some(error.to_string())),
+        Err(error) if error.kind == Kind::Doubt => {
+            let doubt = [(&run, Fact::Doubted(error.to_string()))];
+            Ending::Returned(lead.node.store.record(&doubt).await.err().map(|error| error.to_string()))
+        }
+        Err(error) if error.is_transient() || matches!(error.kind, Kind::Outdated | Kind::Elsewhere) => {
+            Ending::Returned(Some(error.to_string()))
+        }
         Err(error) => Ending::Failed(error),
     };
     if let Err(error) = lead.node.store.unsend(&run, range.ticket, &ending).await {

@@ -23,7 +23,7 @@ async fn post(node: &Node, run: &Run, notify: &Notify) -> Result<()> {
 }
 
 async fn try_once(node: &Node, run: &Run) -> Fact {
-    let Some(notify) = run.spec.notify.as_ref().filter(|notify| notify.on.contains(&run.state)) else {
+    let Some(notify) = run.spec.notify.as_ref().filter(|_| run.is_reported()) else {
         return Fact::Notified { failure: Some("the run has moved on".into()), again_in: None };
     };
     let Err(error) = post(node, run, notify).await else { return Fact::Notified { failure: None, again_in: None } };

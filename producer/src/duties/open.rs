@@ -6,7 +6,7 @@ use crate::metrics;
 use futures_util::future::join_all;
 use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
-use stride_effect::inspect;
+use stride_effect::{facts, inspect};
 use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::run::{MadeGate, Run};
@@ -40,6 +40,12 @@ async fn position_after(node: &Node, part: &Part, mut count: i64) -> Result<i64>
 
 async fn opening(node: &Node, part: &Part) -> Result<Fact> {
     let (run, source) = (&part.run, part.gate().source);
+    if part.plan.is_some() {
+        let facts = facts::renew(&node.sources, part).await?;
+        if part.facts() != Some(&facts) {
+            node.store.renew_facts(part, facts).await?;
+        }
+    }
     let chunk_limit = match run.allowance {
         Some(count) => Some(position_after(node, part, count).await?),
         None => run.chunk_limit,

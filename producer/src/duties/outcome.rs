@@ -20,6 +20,9 @@ fn setback(run: &Run, error: &Error) -> Fact {
     if run.problem.as_ref() != Some(&text) {
         tracing::warn!(job = run.name, run = run.id.0, "{error}");
     }
+    if error.kind == Kind::Doubt {
+        return Fact::Doubted(text);
+    }
     match error.is_transient() || run.state == State::Stopping {
         true => Fact::Blocked(text),
         false => Fact::Ended { outcome: State::Failed, error: Some(text) },

@@ -4,8 +4,22 @@ use super::outcome::{self, Outcome};
 use crate::cut::Cutter;
 use stride_base::Result;
 use stride_effect::inspect;
+use stride_model::part::Part;
+use stride_model::range::{EarlierCall, Extent};
 use stride_model::run::Run;
 use stride_process::Node;
+use stride_store::Cuts;
+
+/// The calls that the job's ended runs made and never settled. New calls for their rows would repeat their effects.
+async fn earlier_calls(node: &Node, part: &Part) -> Result<Vec<EarlierCall>> {
+    if !part.spec.work.has_outside_effect() || part.run.listing.is_some() {
+        return Ok(Vec::new());
+    }
+    let ledger = node.ledger(part.gate().source.as_deref())?;
+    let calls = ledger.unsettled_calls(part.lineage(&node.config.namespace)).await?;
+    let open = if calls.is_empty() { Vec::new() } else { node.store.open_runs(&part.run.name).await? };
+    Ok(calls.into_iter().filter(|(run, _)| open.iter().all(|open| open.uuid != *run)).map(|(_, call)| call).collect())
+}
 
 async fn plan(node: &Node, run: &Run) -> Result<Run> {
     let mut part = node.store.part(run.clone().into(), 0).await?;
@@ -14,6 +28,14 @@ async fn plan(node: &Node, run: &Run) -> Result<Run> {
         inspect::inspect(&node.sources, &part).await?;
     }
     let mut cutter = Cutter::new(&node.sources, &part, &node.store.listed_keys(run).await?).await?;
+    if part.plan.is_none() {
+        let plan = cutter.plan().clone();
+        let calls = earlier_calls(node, &Part { plan: Some(plan.clone()), ..part.clone() }).await?;
+        if !calls.is_empty() {
+            let extents = vec![Extent { calls, ..Extent::default() }];
+            return node.store.append(&part, &Cuts { plan, extents, is_last: false }).await;
+        }
+    }
     loop {
         let cuts = cutter.next_cuts().await?;
         let run = node.store.append(&part, &cuts).await?;

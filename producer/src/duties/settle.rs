@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
 use stride_ledger::Count;
 use stride_model::lifecycle::Fact;
-use stride_model::run::{Run, RunId, State, Totals};
+use stride_model::run::{Cause, Run, RunId, State, Totals};
 use stride_process::Node;
 use stride_store::{POLL, Topic};
 
@@ -36,21 +36,23 @@ async fn wait_for_calls(node: &Node, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Copies the skipped keys to the store, where they can be listed without the source.
-async fn copy_skipped(node: &Node, run: &Run) -> Result<()> {
-    let mut copied = 0;
+/// Copies the skipped keys to the store, where they can be listed without the source. Counts the conflicts.
+async fn copy_skipped(node: &Node, run: &Run) -> Result<i64> {
+    let (mut copied, mut conflicts) = (0, 0);
     for gate in run.made_gates() {
         let (ledger, mut after) = (node.ledger(gate.source.as_deref())?, None);
         loop {
-            let keys = ledger.skipped(gate.id, &mut after, KEYS_IN_A_PAGE).await?;
+            let mut keys = ledger.skipped(gate.id, &mut after, KEYS_IN_A_PAGE).await?;
             if keys.is_empty() {
                 break;
             }
+            keys.retain(|key| key.cause != Cause::Deferred);
+            conflicts += keys.iter().filter(|key| key.cause == Cause::Conflict).count() as i64;
             node.store.copy_skipped(run, copied, &keys, false).await?;
             copied += keys.len() as i64;
         }
     }
-    node.store.copy_skipped(run, copied, &[], true).await
+    node.store.copy_skipped(run, copied, &[], true).await.map(|()| conflicts)
 }
 
 async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<Fact> {
@@ -59,7 +61,7 @@ async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<
         stride_effect::of(&run.spec.work).settle(&node.sources, run).await?;
         wait_for_calls(node, run).await?;
     }
-    let totals = match counts.into_iter().map(Count::known).sum::<Result<Totals>>() {
+    let mut totals = match counts.into_iter().map(Count::known).sum::<Result<Totals>>() {
         Ok(totals) => totals,
         Err(loss) => {
             let rows = node.store.run_view(run.id).await?.rows;
@@ -67,7 +69,7 @@ async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<
         }
     };
     if totals.skipped > 0 || run.totals.skipped > 0 || run.round > 0 {
-        copy_skipped(node, run).await?;
+        totals.conflicts = copy_skipped(node, run).await?;
     }
     Ok(Fact::Settled(totals))
 }

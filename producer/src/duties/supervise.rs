@@ -36,7 +36,7 @@ fn company(step: Step, run: &Run) -> Company {
     let is_quick = match step {
         Step::Open => run.spec.rows.is_none() && !run.spec.limits.has_conditions(),
         Step::Plan => false,
-        Step::Advance => run.spec.after.is_none(),
+        Step::Advance => run.spec.after.is_none() && run.spec.rows.is_none(),
         Step::Settle => run.outcome == Some(State::Succeeded) && run.spec.tolerance.max_skipped == 0,
     };
     if is_quick { Company::OfLedger(run.spec.ledger_source.clone()) } else { Company::Alone(run.id) }

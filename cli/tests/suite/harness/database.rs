@@ -140,6 +140,12 @@ impl Database {
         self.session().run(sql)
     }
 
+    /// Runs a statement from any thread, such as a mock's.
+    pub fn later(&self, sql: &str) -> impl Fn() + Send + Sync + use<> {
+        let (url, sql) = (self.url.clone(), sql.to_owned());
+        move || _ = Session::open(&url).unwrap().run(&sql)
+    }
+
     /// The first value of the first row, with NULL as 0.
     #[track_caller]
     pub fn number(&self, sql: &str) -> i64 {

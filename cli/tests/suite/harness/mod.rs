@@ -2,12 +2,14 @@
 #![allow(dead_code, unused_imports)]
 
 mod database;
+mod payments;
 mod process;
 mod proxy;
 mod services;
 mod site;
 
 pub use database::{Database, Engine, Session};
+pub use payments::Payments;
 pub use process::{Output, Process, program};
 pub use proxy::{Fate, Point, Proxy};
 pub use services::{Services, Started};

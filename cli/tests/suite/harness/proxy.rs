@@ -34,6 +34,8 @@ type Trap = (Point, mpsc::Sender<oneshot::Sender<Fate>>);
 struct Shared {
     traps: Mutex<Vec<Trap>>,
     cut: Notify,
+    /// How often the client waited for the server in each piece that committed.
+    round_trips: Mutex<Vec<usize>>,
 }
 
 pub struct Proxy {
@@ -47,6 +49,7 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut up, mut down, mut in_piece) = (Vec::with_capacity(65_536), Vec::with_capacity(65_536), false);
+    let (mut trips, mut was_answered) = (0, true);
     loop {
         let read =
             tokio::select! { read = client.read_buf(&mut up) => read?, read = server.read_buf(&mut down) => read? };
@@ -62,6 +65,13 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
             Point::AnyCommit => commits,
         };
         let trap = shared.traps.lock().unwrap().pop_if(|trap| reached(trap));
+        trips = if text.contains("LOCAL application_name") {
+            1
+        } else {
+            trips + usize::from(was_answered && !up.is_empty())
+        };
+        was_answered = up.is_empty();
+        shared.round_trips.lock().unwrap().extend((commits && in_piece).then_some(trips));
         in_piece = (in_piece || starts) && !commits && !text.contains("ROLLBACK");
         let (decide, decided) = oneshot::channel();
         trap.map(|(_, caught)| caught.send(decide));
@@ -97,6 +107,11 @@ impl Proxy {
             }
         });
         Self { url: url.into(), shared, _listener: AbortOnDropHandle::new(accept) }
+    }
+
+    /// On PostgreSQL.
+    pub fn round_trips(&self) -> Vec<usize> {
+        self.shared.round_trips.lock().unwrap().clone()
     }
 
     pub fn cut_all(&self) {

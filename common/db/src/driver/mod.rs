@@ -132,12 +132,11 @@ impl Connection {
         }
     }
 
-    /// SQLite's values carry their own types, so it has nothing to tell.
     pub async fn describe(&mut self, statement: &Statement) -> Result<Description> {
         match self {
             Self::Postgres(connection) => connection.describe(statement).await,
             Self::MySql(connection) => connection.describe(statement).await,
-            Self::Sqlite(_) => Ok(Description::default()),
+            Self::Sqlite(connection) => connection.describe(statement).await,
         }
     }
 }

@@ -249,7 +249,8 @@ fn refusal(error: &DbError) -> Error {
     let code = error.code().code();
     let kind = match code {
         "40001" => Kind::Serialization,
-        "40P01" | "55P03" | "53300" => Kind::Contention,
+        "40P01" | "55P03" => Kind::Locked,
+        "53300" => Kind::Contention,
         "57014" => Kind::Timeout,
         "25P03" => Kind::Unreachable,
         "23505" | "42701" | "42P07" | "42710" => Kind::Duplicate,

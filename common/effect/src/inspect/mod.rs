@@ -5,6 +5,7 @@ mod bounds;
 mod changes;
 mod foreign_keys;
 mod hazards;
+mod policies;
 mod probe;
 pub mod rights;
 mod shards;
@@ -81,6 +82,7 @@ impl<'a> Inspection<'a> {
         times::check(&db, part, &inspection.sql).await?;
         if spec.rows.is_some() {
             inspection.table = Some(Self::check_table(&db, part).await?);
+            policies::check(sources, spec, &inspection.sql).await?;
         }
         Ok(inspection)
     }
@@ -116,7 +118,7 @@ impl<'a> Inspection<'a> {
     pub(crate) async fn check_write(&self, write: &Write) -> Result<(), Mistake> {
         let (db, layout) =
             (self.sources.named(&write.source).at("write")?, self.table.as_ref().map(|(keyed, _)| &keyed.layout));
-        match Target::new(db.clone(), self.part, layout, write).await {
+        match Target::new(&db, self.part, layout, write).await {
             Ok(target) => target.table().columns_named(&write.if_unchanged).map(drop),
             Err(error) if matches!(error.kind, Kind::Missing | Kind::Denied) => {
                 rights::check_writable(&db, write).await.and(Err(error))

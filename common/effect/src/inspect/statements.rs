@@ -27,7 +27,7 @@ impl TableInspection<'_> {
         let (spec, mut scanned) = (&self.part.spec, Vec::new());
         let key = if spec.filter().is_some() { "where" } else { "table" };
         let mut select = self.scope.select(&self.tx, "1", &Span::Whole).at(key)?;
-        select.push(format!(" LIMIT 0{}", if spec.work.locks_rows() { self.tx.syntax().for_update } else { "" }));
+        select.push(format!(" LIMIT 0{}", if spec.work.locks_rows() { self.tx.syntax().for_change } else { "" }));
         self.tx.run(select).await.at(key)?;
         for (key, sql) in spec.work.piece_sql() {
             let tables = scans(&mut self.tx, self.scope, sql, span).await.at(key)?;

@@ -10,63 +10,9 @@ use stride_model::spec::Spec;
 use stride_table::Table;
 use stride_template::{Template, parse_name};
 
-/// What may stand before a parenthesis and has nothing to do with time. Any other function may have.
-const TIMELESS: [&str; 38] = [
-    "abs",
-    "all",
-    "and",
-    "any",
-    "as",
-    "avg",
-    "cast",
-    "ceil",
-    "char",
-    "coalesce",
-    "concat",
-    "conflict",
-    "count",
-    "decimal",
-    "exists",
-    "floor",
-    "greatest",
-    "if",
-    "ifnull",
-    "in",
-    "least",
-    "length",
-    "lower",
-    "max",
-    "md5",
-    "min",
-    "mod",
-    "not",
-    "nullif",
-    "numeric",
-    "or",
-    "replace",
-    "round",
-    "substr",
-    "substring",
-    "sum",
-    "trim",
-    "upper",
-];
-const TIME_WORDS: [&str; 9] = [
-    "current_date",
-    "current_time",
-    "current_timestamp",
-    "localtime",
-    "localtimestamp",
-    "date",
-    "datetime",
-    "timestamp",
-    "timestamptz",
-];
-
 fn speaks_of_time(template: &Template) -> bool {
     template.params().any(|name| ["run.scheduled_at", "run.since", "run.date"].contains(&name))
-        || template.calls().iter().any(|name| !TIMELESS.contains(&name.as_str()))
-        || template.names_in_use().iter().any(|name| TIME_WORDS.contains(&name.as_str()))
+        || !template.is_timeless()
 }
 
 /// Whether a change to the table can write the reading of the session's clock.

@@ -30,23 +30,13 @@ impl Effect for Call {
 
 #[async_trait]
 impl Step for Code {
-    fn calls_out(&self) -> bool {
-        true
-    }
-
-    async fn process(
-        &self,
-        piece: &Piece<'_>,
-        key: &str,
-        rows: Option<Arc<Rows>>,
-        table: Option<&Table>,
-    ) -> Result<Processed> {
+    async fn process(&self, piece: &Piece<'_>, rows: Option<Arc<Rows>>, table: Option<&Table>) -> Result<Processed> {
         let given = rows.as_deref();
         let Some(caller) = piece.caller.filter(|_| given.is_none_or(|rows| !rows.values.is_empty())) else {
             return Ok(Processed::default());
         };
         let called = async {
-            let request = Request { piece, code: self, idempotency_key: key, rows: given, writes: table.is_some() };
+            let request = Request { piece, code: self, rows: given, writes: table.is_some() };
             read_answer(self, piece, given, caller.call(request).await?, table)
         };
         let names = piece.part.key_names();

@@ -27,7 +27,7 @@ struct AsTheyAre;
 
 #[async_trait]
 impl Step for AsTheyAre {
-    async fn process(&self, _: &Piece<'_>, _: &str, rows: Option<Arc<Rows>>, _: Option<&Table>) -> Result<Processed> {
+    async fn process(&self, _: &Piece<'_>, rows: Option<Arc<Rows>>, _: Option<&Table>) -> Result<Processed> {
         Ok(Processed { returned: rows.unwrap_or_default(), ..Processed::default() })
     }
 }

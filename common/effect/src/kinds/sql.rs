@@ -1,20 +1,34 @@
 //! SQL: one statement or a list, in the piece's transaction.
 
 use crate::commits::may_commit;
+use crate::facts::Lookout;
 use crate::inspect::Inspection;
+use crate::locking::{self, Locking, Way};
 use crate::{Applied, Effect, Manner, Pending, Piece, Sources, Task, privacy};
 use async_trait::async_trait;
-use stride_base::keys::Key;
+use stride_base::keys::Span;
 use stride_base::{Error, Kind, Result};
 use stride_db::{Db, Isolation, MAX_CHUNK_BYTES, Rows, Session, Settings, Tx};
 use stride_model::part::Part;
 use stride_model::spec::{Mistake, Sql};
-use stride_table::{Scope, Selection};
-use stride_template::Template;
+use stride_table::{Found, Lock, Relation, Scope, Selection};
+use stride_template::{Template, Verb, parse_name};
+
+/// How often a piece may change more rows than it found, where rows can join it unseen, before the SQL is blamed.
+const MOST_EXCESSES: u32 = 3;
 
 struct SqlTask {
     manner: Manner,
-    statements: Vec<Template>,
+    statements: Vec<Statement>,
+    /// Given where a piece locks or changes rows of the job's table.
+    locking: Option<Locking>,
+    lookout: Option<Lookout>,
+}
+
+struct Statement {
+    template: Template,
+    /// Whether the count that it reports is of the job's rows, and so cannot pass those of the piece.
+    is_counted: bool,
 }
 
 #[async_trait]
@@ -25,31 +39,65 @@ impl Effect for Sql {
 
     async fn prepare(&self, sources: &Sources, part: &Part) -> Result<Box<dyn Task>> {
         let session = Session { settings: Settings::Users, ..part.writing(false) };
-        let mut task = SqlTask {
-            manner: Manner { source: None, db: None, session, can_be_cut: true, counts_rows: true },
-            statements: Vec::new(),
+        let manner = Manner {
+            source: None,
+            db: None,
+            session,
+            can_be_cut: true,
+            counts_rows: true,
+            needs_proof: false,
+            keeps_calls: false,
         };
-        if !self.statements.is_empty() {
-            task.read_statements(sources.of(&part.spec)?, part, &self.statements).await?;
+        let mut task = SqlTask { manner, statements: Vec::new(), locking: None, lookout: None };
+        if let Some(source) = part.spec.source.as_deref().filter(|_| !self.statements.is_empty()) {
+            let db = sources.named(source)?;
+            task.lookout = Lookout::post(&db, part, source).await?;
+            task.read_statements(db, part, &self.statements).await?;
         }
         Ok(Box::new(task))
     }
 }
 
-/// Finds and locks a list's rows, so that one statement cannot hide them from the next.
-async fn lock(tx: &mut Tx, scope: &Scope, piece: &Piece<'_>) -> Result<(u64, Option<Vec<Key>>)> {
-    let (count, keys) = scope.lock(tx, &piece.span).await?;
-    if keys.is_none() && piece.part.spec.filter().is_some() {
-        let message = "no key tells these rows apart, so a statement could hide them from the next one's `where`";
-        return Err(Kind::Permanent.error(message).help("add a primary key, or write one statement"));
+/// What a statement does to the rows that the job's table has, and whether its count is of those alone.
+async fn own_changes(tx: &mut Tx, part: &Part, template: &Template) -> Result<(Vec<Verb>, bool)> {
+    let Some(layout) = part.layout() else { return Ok((Vec::new(), false)) };
+    let own = Relation::find(tx, &parse_name(&layout.table)?).await?;
+    let (mut verbs, mut outermost) = (Vec::new(), Vec::new());
+    for change in template.changes() {
+        let table = Relation::find(tx, &change.table.parts).await?;
+        let is_own = change.inserts.is_none() && table.zip(own.as_ref()).is_some_and(|(table, own)| table.is(own));
+        verbs.extend(is_own.then_some(change.verb));
+        outermost.extend(change.is_outermost.then_some(is_own));
     }
-    Ok((count, keys))
+    Ok((verbs, outermost == [true] && !part.spec.coverage()?.beyond_chunk))
+}
+
+/// The most rows that a piece should hold, as far as is known without asking.
+fn free_ceiling(piece: &Piece<'_>) -> u64 {
+    let planned = piece.part.spec.chunk_size.saturating_mul(3) / 2;
+    locking::width(piece).filter(|_| piece.part.plan.as_ref().is_some_and(|plan| plan.by_ids)).unwrap_or(planned)
+}
+
+/// Answers a statement that changed more rows than `found`, or than the ceiling if none were looked for.
+fn judge_excess(piece: &Piece<'_>, template: &Template, found: Option<&Found>, changed: u64) -> Result<()> {
+    let is_exact = found.is_some_and(|found| found.tokens.is_some()) && !template.has_bounds();
+    // The application may have added the others.
+    if found.is_some() && !is_exact && !piece.is_proof {
+        return Ok(());
+    }
+    let mut setbacks = piece.setbacks();
+    setbacks.excesses += 1;
+    let Some(Found { count, .. }) = found.filter(|_| is_exact || setbacks.excesses >= MOST_EXCESSES) else {
+        return Err(Kind::Contention.error("a piece changed more rows than it seemed to hold, and is counted again"));
+    };
+    let message = format!("the SQL changed {changed} rows of the job's table in a piece that holds {count}");
+    Err(Kind::Permanent.error(message).help("let {chunk} pick its rows; if that is meant, set `beyond_chunk = true`"))
 }
 
 impl SqlTask {
     async fn read_statements(&mut self, db: Db, part: &Part, statements: &[String]) -> Result<()> {
         let mut tx = db.begin(part.reading()).await?;
-        let (scope, session) = (Scope::of(&mut tx, part).await?, &mut self.manner.session);
+        let (scope, session, mut verbs) = (Scope::of(&mut tx, part).await?, &mut self.manner.session, Vec::new());
         for sql in statements {
             let template = match part.plan {
                 Some(_) => scope.template(&mut tx, sql).await?,
@@ -61,15 +109,39 @@ impl SqlTask {
             if statements.len() > 1 && (part.plan.is_none() || template.has_bounds()) {
                 session.isolation = Isolation::Snapshot;
             }
-            self.statements.push(template);
+            let (own, is_counted) = own_changes(&mut tx, part, &template).await?;
+            verbs.extend(own);
+            self.statements.push(Statement { template, is_counted });
         }
+        tx.commit().await?;
+        if part.plan.is_some() && (statements.len() > 1 || !verbs.is_empty()) {
+            let lock = if verbs.iter().all(|verb| *verb == Verb::Update) { Lock::Change } else { Lock::Deletion };
+            self.locking = Some(Locking::new(&db, part, &scope, lock).await?);
+        }
+        self.manner.needs_proof = self.statements.iter().any(|statement| statement.is_counted);
         (self.manner.db, self.manner.source) = (Some(db.clone()), Some((db, scope)));
-        tx.commit().await
+        Ok(())
+    }
+
+    /// A list's rows are found and locked, so that one statement cannot hide them from the next. A lone statement's
+    /// are found only if its count is in question.
+    async fn find(&self, tx: &mut Tx, scope: &Scope, piece: &Piece<'_>) -> Result<Option<Found>> {
+        let Some(locking) = &self.locking else { return Ok(None) };
+        if self.statements.len() == 1 {
+            let is_in_question = self.manner.needs_proof && (piece.is_proof || piece.setbacks().excesses > 0);
+            return if is_in_question { scope.find(tx, &piece.span).await.map(Some) } else { Ok(None) };
+        }
+        let found = scope.lock(tx, &piece.span, locking.lock).await?;
+        if found.tokens.is_none() && piece.part.spec.filter().is_some() {
+            let message = "no key tells these rows apart, so a statement could hide them from the next one's `where`";
+            return Err(Kind::Permanent.error(message).help("add a primary key, or write one statement"));
+        }
+        Ok(Some(found))
     }
 
     async fn whole_rows(&self, piece: &Piece<'_>) -> Result<Rows> {
         let Some((db, scope)) = &self.manner.source else { return Ok(Rows::default()) };
-        let (mut tx, scope) = (db.begin(piece.part.reading()).await?, scope.for_shard(piece.part, piece.shard));
+        let (mut tx, scope) = (db.begin(piece.part.reading()).await?, piece.narrowed(scope));
         let reader = scope.reader(&mut tx, &format!("SELECT * FROM {} WHERE {{chunk}}", scope.table()?)).await?;
         scope.read(&mut tx, &reader, Selection::Span(&piece.span), MAX_CHUNK_BYTES).await
     }
@@ -99,19 +171,33 @@ impl Task for SqlTask {
 impl Pending for &SqlTask {
     async fn apply(&self, piece: &Piece<'_>, tx: &mut Tx) -> Result<Applied> {
         let Some((_, scope)) = &self.manner.source else { return Ok(Applied::default()) };
-        let (scope, has_table) = (scope.for_shard(piece.part, piece.shard), piece.part.plan.is_some());
-        let locked = if has_table && self.statements.len() > 1 { Some(lock(tx, &scope, piece).await?) } else { None };
-        let selection = Selection::of(&piece.span, locked.as_ref().and_then(|(_, keys)| keys.as_deref()));
+        let (scope, is_list) = (piece.narrowed(scope), self.statements.len() > 1);
+        let Way { scope, held, locked } = match &self.locking {
+            Some(locking) => locking.make_way(tx, scope, piece, piece.may_defer).await?,
+            None => Way { scope, held: Vec::new(), locked: None },
+        };
+        let found = self.find(tx, &scope, piece).await?;
+        let selection = match found.as_ref().and_then(|found| found.tokens.as_deref()) {
+            Some(tokens) if !is_list => Selection::Among(&piece.span, tokens),
+            tokens => Selection::of(&piece.span, tokens),
+        };
+        let ceiling = found.as_ref().map(|found| found.count).or(locked).unwrap_or_else(|| free_ceiling(piece));
         let mut matched = 0;
-        for template in &self.statements {
+        for Statement { template, is_counted } in &self.statements {
             if !template.is_about_rows() {
                 tx.close_afterwards();
             }
-            let typed = if has_table { None } else { Some(scope.template(tx, template.text()).await?) };
-            let statement = scope.render(tx, typed.as_ref().unwrap_or(template), selection)?;
-            matched += tx.run(statement).await?;
+            let typed = if piece.part.plan.is_some() { None } else { Some(scope.template(tx, template.text()).await?) };
+            let count = tx.run(scope.render(tx, typed.as_ref().unwrap_or(template), selection)?).await?;
+            if *is_counted && count > ceiling && piece.span != Span::Whole {
+                judge_excess(piece, template, found.as_ref(), count)?;
+            }
+            matched += count;
         }
-        let rows = locked.as_ref().map_or(matched, |(count, _)| *count);
-        Ok(Applied { rows: rows as i64, ..Applied::default() })
+        if let Some(lookout) = &self.lookout {
+            lookout.check(tx, piece.part).await?;
+        }
+        let rows = found.filter(|_| is_list).map_or(matched, |found| found.count);
+        Ok(Applied { rows: rows as i64, deferred: held, ..Applied::default() })
     }
 }

@@ -11,8 +11,11 @@ use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
 use stride_model::part::Part;
 use stride_model::spec::{Spec, Write};
-use stride_table::{Field, Relation, Role, Scope, Table, Writer};
+use stride_table::{Field, Limits, Relation, Role, Scope, Table, Writer};
 use stride_template::{Template, parse_name};
+
+/// The code of an update that passed over a row which is too young.
+pub(crate) const CHANGED: &str = "changed";
 
 /// How the written table stands to the job's.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +27,6 @@ enum Kinship {
 }
 
 pub struct Target {
-    pub db: Db,
     writer: Writer,
     kinship: Kinship,
     /// The columns that find a row.
@@ -36,7 +38,7 @@ pub struct Target {
     /// The columns that decide a row's chunk, if the job's own table is written.
     deciding: Vec<String>,
     /// Whether `read` plainly takes `on` from the chunk's rows.
-    is_read_trusted: bool,
+    pub is_read_trusted: bool,
 }
 
 /// One piece's rows, on their way to the table.
@@ -48,6 +50,8 @@ pub struct Batch<'a> {
     pub scope: Option<&'a Scope>,
     pub read: Option<&'a Rows>,
     pub returned: &'a Rows,
+    /// Fails with [`CHANGED`] if a row has been written since this horizon.
+    pub older_than: Option<i64>,
 }
 
 fn same_names(a: &[String], b: &[String]) -> bool {
@@ -69,7 +73,7 @@ async fn kinship(tx: &mut Tx, spec: &Spec, layout: Option<&Layout>, table: &Tabl
 
 impl Target {
     /// Refuses a `write` that cannot find its rows one by one, or that would move them.
-    pub async fn new(db: Db, part: &Part, layout: Option<&Layout>, write: &Write) -> Result<Self> {
+    pub async fn new(db: &Db, part: &Part, layout: Option<&Layout>, write: &Write) -> Result<Self> {
         let (spec, mut tx) = (&*part.spec, db.begin(part.reading()).await?);
         let table = Table::load(&mut tx, &write.table).await?;
         let kinship = kinship(&mut tx, spec, layout, &table).await?;
@@ -94,13 +98,29 @@ impl Target {
         }
         let writer = Writer::new(&mut tx, table, write.mode).await?;
         tx.commit().await?;
-        let target =
-            Self { db, writer, kinship, on, watched: write.if_unchanged.to_vec(), key, deciding, is_read_trusted };
+        let target = Self { writer, kinship, on, watched: write.if_unchanged.to_vec(), key, deciding, is_read_trusted };
         target.check_on().map(|()| target)
     }
 
     pub fn table(&self) -> &Table {
         &self.writer.table
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.writer.mode
+    }
+
+    pub fn updates_only(&self) -> bool {
+        self.writer.mode == Mode::Update
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.kinship == Kinship::Same
+    }
+
+    /// Whether a write rests on rows of the job's table being as they were read.
+    pub fn can_overwrite(&self) -> bool {
+        (self.is_own() && self.writer.mode != Mode::Insert) || !self.watched.is_empty()
     }
 
     fn check_on(&self) -> Result<()> {
@@ -187,12 +207,41 @@ impl Target {
         Ok(fields)
     }
 
-    /// An error loses the rows' values.
-    async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
+    /// Fails unless each row of an update has met one. A trigger may have kept such a row from being counted.
+    async fn check_met(
+        &self,
+        tx: &mut Tx,
+        batch: Batch<'_>,
+        fields: &[Field<'_>],
+        rows: &[&[Value]],
+        met: u64,
+    ) -> Result<()> {
+        if !self.updates_only() || (met == rows.len() as u64 && self.table().is_unique(&self.on)) {
+            return Ok(());
+        }
+        if batch.older_than.is_some() {
+            return Err(Kind::Contention.error("a row has changed since it was read").with_code(CHANGED));
+        }
+        let Some(unmet) = self.writer.first_unmet(tx, fields, rows).await? else { return Ok(()) };
+        let key = batch.returned.positions(&self.on).and_then(|at| Rows::key(rows[unmet], &at)).unwrap_or(Key::NULL);
+        let message =
+            format!("the returned row with {} = {key} meets no row of {:?}", self.on.join(","), self.table().name());
+        Err(Kind::Data.error(message).help(match self.table().relation.is_secured {
+            true => "does row-level security let the account update it?",
+            false => "to add such rows, set `write.mode` to \"upsert\" or \"insert\"; or else do not return them",
+        }))
+    }
+
+    /// Tells how many rows it wrote. An error loses their values.
+    async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<u64> {
         let within = batch.span.bounds().filter(|_| self.kinship == Kinship::Same && same_names(&self.on, &self.key));
         let put = async {
-            self.writer.put(tx, fields, rows, within).await?;
-            if batch.part.spec.tolerance.max_skipped > 0 { tx.check_constraints().await } else { Ok(()) }
+            let met = self.writer.put(tx, fields, rows, Limits { within, older_than: batch.older_than }).await?;
+            self.check_met(tx, batch, fields, rows, met).await?;
+            if batch.part.spec.tolerance.max_skipped > 0 {
+                tx.check_constraints().await?;
+            }
+            Ok::<_, Error>(rows.len() as u64)
         };
         put.await.map_err(|error| match error.blames_a_row() {
             true => Error {
@@ -209,9 +258,9 @@ impl Target {
     }
 
     /// Writes all but the skipped keys' rows. Within `max_skipped`, keys that the database refuses join those.
-    pub async fn write(&self, tx: &mut Tx, batch: Batch<'_>, skipped: &mut Vec<(Key, String)>) -> Result<()> {
+    pub async fn write(&self, tx: &mut Tx, batch: Batch<'_>, skipped: &mut Vec<(Key, String)>) -> Result<u64> {
         if batch.returned.values.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let (fields, rows) = (self.fields(batch.returned)?, batch.returned.slices());
         self.check(tx, batch, &fields, &rows).await?;
@@ -242,7 +291,7 @@ impl Target {
         fields: &[Field<'_>],
         owners: Vec<Key>,
         skipped: &mut Vec<(Key, String)>,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let left: HashSet<_> = skipped.iter().map(|(key, _)| key.clone()).collect();
         let (mut groups, mut places) = (Vec::<(Key, Vec<&[Value]>)>::new(), HashMap::new());
         for (owner, row) in owners.into_iter().zip(&batch.returned.values).filter(|(owner, _)| !left.contains(owner)) {
@@ -252,14 +301,17 @@ impl Target {
             }
             groups[place].1.push(row);
         }
-        let mut untried = vec![groups.as_slice()];
+        let (mut untried, mut written) = (vec![groups.as_slice()], 0);
         // Past the budget, the ledger refuses the piece, so there is no use in going on.
         while let Some(part) = untried.pop().filter(|_| skipped.len() <= batch.part.spec.tolerance.max_skipped as usize)
         {
             tx.mark("write").await?;
             let rows: Vec<_> = part.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
             let error = match self.put(tx, batch, fields, &rows).await {
-                Ok(()) => continue,
+                Ok(count) => {
+                    written += count;
+                    continue;
+                }
                 Err(error) if error.blames_a_row() => error,
                 Err(error) => return Err(error),
             };
@@ -269,7 +321,7 @@ impl Target {
                 _ => untried.extend([&part[part.len() / 2..], &part[..part.len() / 2]]),
             }
         }
-        Ok(())
+        Ok(written)
     }
 
     /// Moves the table's sequences past the numbers that `write` gave it. No rollback takes that back.

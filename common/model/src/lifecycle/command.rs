@@ -14,6 +14,7 @@ pub enum Command {
     /// With an `allowance`, the run pauses again after so many more chunks.
     Resume {
         allowance: Option<i64>,
+        has_consent: bool,
     },
     Cancel {
         reason: Option<String>,
@@ -21,6 +22,7 @@ pub enum Command {
     /// Does what the run did not commit, with the action of the job's `current` spec.
     Retry {
         current: Arc<Spec>,
+        has_consent: bool,
     },
     /// Drops a firing that has not started.
     Skip {
@@ -42,9 +44,9 @@ impl Transition {
     pub(super) fn obey(&mut self, command: &Command, now: Millis) -> Result<()> {
         match command {
             Command::Pause => self.pause(now)?,
-            Command::Resume { allowance } => self.resume(*allowance, now)?,
+            Command::Resume { allowance, has_consent } => self.resume(*allowance, *has_consent, now)?,
             Command::Cancel { reason } => self.cancel(reason, now)?,
-            Command::Retry { current } => self.retry(current, now)?,
+            Command::Retry { current, has_consent } => self.retry(current, *has_consent, now)?,
             Command::Skip { reason } if self.run.state == State::Queued && self.run.started_at.is_none() => {
                 self.run.error = Some(reason.clone());
                 self.enter(State::Skipped, now);
@@ -78,7 +80,7 @@ impl Transition {
         Ok(())
     }
 
-    fn resume(&mut self, allowance: Option<i64>, now: Millis) -> Result<()> {
+    fn resume(&mut self, allowance: Option<i64>, has_consent: bool, now: Millis) -> Result<()> {
         let has_limit = self.run.chunk_limit.or(self.run.allowance).is_some();
         match (self.run.state, self.run.outcome) {
             (State::Paused, _) => {
@@ -96,7 +98,7 @@ impl Transition {
             }
             _ => return Err(self.has_ended()),
         }
-        self.run.allowance = allowance;
+        (self.run.allowance, self.run.has_consent) = (allowance, has_consent);
         Ok(())
     }
 
@@ -116,30 +118,30 @@ impl Transition {
         Ok(())
     }
 
-    fn retry(&mut self, current: &Spec, now: Millis) -> Result<()> {
+    fn retry(&mut self, current: &Spec, has_consent: bool, now: Millis) -> Result<()> {
         let (id, name) = (self.run.id, &self.run.name);
         let (message, help) = match self.run.state {
             // A retry that was cut short is continued by the same command.
             State::Stopping if self.run.round > 0 && self.run.outcome != Some(State::Paused) => return Ok(()),
-            state if state.is_open() && self.run.round > 0 => return self.resume(None, now),
+            state if state.is_open() && self.run.round > 0 => return self.resume(None, has_consent, now),
             state if state.is_open() => {
                 (format!("has not ended: it is {state}"), format!("`stride run {name}` continues it"))
             }
             State::Succeeded => ("succeeded, so nothing is left to do".into(), "`stride run` starts another".into()),
             State::Skipped => ("was skipped, and never began".into(), "`stride backfill` runs its time".into()),
             _ if self.run.is_sealed => ("is being pruned".into(), "start again with `stride run --new`".into()),
-            _ => return self.begin_round(current, now),
+            _ => return self.begin_round(current, has_consent, now),
         };
         Err(refused(format!("run {id} {message}"), help))
     }
 
-    fn begin_round(&mut self, current: &Spec, now: Millis) -> Result<()> {
+    fn begin_round(&mut self, current: &Spec, has_consent: bool, now: Millis) -> Result<()> {
         // Until it has been opened, a run has no rows of its own, and the mend may be the table's name.
         let spec = match self.run.opened {
             0 => current.with_values(&self.run.spec.params)?,
             _ => self.run.spec.with_action_of(current)?,
         };
-        (self.run.spec, self.run.allowance) = (spec.into(), None);
+        (self.run.spec, self.run.allowance, self.run.has_consent) = (spec.into(), None, has_consent);
         self.run.round += 1;
         if self.run.stage == Stage::After {
             self.run.stage = Stage::Rows;

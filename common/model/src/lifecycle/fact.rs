@@ -21,6 +21,8 @@ pub enum Fact {
     Entered(Stage),
     /// More of its ranges are stored.
     Cut { ranges: i64, chunks: i64, is_last: bool },
+    /// Something has changed under it that a person must judge.
+    Doubted(String),
     /// It has nothing more to do, or can do no more.
     Ended { outcome: State, error: Option<String> },
     /// Its gates are raised, and its ledgers summed.
@@ -65,6 +67,10 @@ impl Transition {
             Fact::Blocked(problem) => self.run.problem = Some(problem),
             Fact::Entered(stage) => self.begin_stage(stage),
             Fact::Cut { ranges, chunks, is_last } => self.cut(ranges, chunks, is_last),
+            Fact::Doubted(doubt) => {
+                (self.run.error, self.run.is_doubted) = (Some(doubt), true);
+                self.stop(State::Paused);
+            }
             Fact::Ended { outcome, error } => {
                 self.run.error = error;
                 self.stop(outcome);
@@ -92,7 +98,7 @@ impl Transition {
         match (self.run.stage, &self.run.spec.before) {
             (Stage::Before, Some(_)) => self.begin_stage(Stage::Before),
             (Stage::Before | Stage::Rows, _) => self.begin_stage(Stage::Rows),
-            (Stage::After, _) => {}
+            (Stage::Calls | Stage::After, _) => {}
         }
     }
 
@@ -114,7 +120,7 @@ impl Transition {
                 self.follow(Consequence::AddShards);
                 self.cut(shards, shards, true);
             }
-            Stage::Rows => {}
+            Stage::Calls | Stage::Rows => {}
         }
     }
 
@@ -129,13 +135,9 @@ impl Transition {
 
     /// Success is reported only if the ledger bears it out.
     fn settle(&mut self, totals: Totals, now: Millis) {
-        let (done, all) = (totals.chunks_done, self.run.chunks);
         let state = match self.run.outcome.unwrap_or(State::Failed) {
-            State::Succeeded if done != all => {
-                let why = format!(
-                    "the ledger holds {done} of the {all} chunks that were reported done; was its database restored?"
-                );
-                self.run.error = Some(why);
+            State::Succeeded if let Some(shortfall) = self.run.shortfall(&totals) => {
+                self.run.error = Some(shortfall);
                 State::Failed
             }
             State::Succeeded if totals.skipped > 0 => State::Partial,
@@ -154,8 +156,7 @@ impl Transition {
             self.requeue(now);
             return self.follow(Consequence::Unpark);
         }
-        let notifies = self.run.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
-        (self.run.notify_at, self.run.notify_tries) = (notifies.then_some(now), 0);
+        (self.run.notify_at, self.run.notify_tries) = (self.run.is_reported().then_some(now), 0);
         match state {
             State::Succeeded if self.run.listing.is_none() => self.follow(Consequence::NoteSuccess),
             State::Failed if self.run.spec.firings.on_failure == OnFailure::Pause => {

@@ -77,6 +77,7 @@ impl Transition {
     /// Sends a run that is at rest back to the queue.
     fn requeue(&mut self, now: Millis) {
         (self.run.error, self.run.chunk_limit, self.run.resumes) = (None, None, false);
+        self.run.is_doubted = false;
         self.run.epoch += 1;
         self.enter(State::Queued, now);
     }

@@ -57,10 +57,10 @@ fn check_table(table: &str, inputs: &[Input]) {
 fn every_command_in_every_state() {
     let commands = [
         Command::Pause,
-        Command::Resume { allowance: None },
-        Command::Resume { allowance: Some(1) },
+        Command::Resume { allowance: None, has_consent: false },
+        Command::Resume { allowance: Some(1), has_consent: false },
         Command::Cancel { reason: None },
-        Command::Retry { current: spec("") },
+        Command::Retry { current: spec(""), has_consent: false },
         Command::Skip { reason: "why".into() },
         Command::Limit { current: spec(r#", "max_chunks": 1"#) },
         Command::Redeal,
@@ -125,7 +125,10 @@ fn success_is_reported_only_if_the_ledger_has_every_chunk_and_no_skipped_key() {
 
 #[test]
 fn a_resume_that_comes_while_the_run_is_pausing_takes_effect_without_its_caller() {
-    let asked = apply(&run("stopping>paused"), &Input::Command(Command::Resume { allowance: Some(3) }), 5).unwrap().run;
+    let asked =
+        apply(&run("stopping>paused"), &Input::Command(Command::Resume { allowance: Some(3), has_consent: false }), 5)
+            .unwrap()
+            .run;
     let settled = apply(&asked, &Input::Fact(Fact::Settled(Totals::default())), 6).unwrap();
     assert_eq!(
         (settled.run.state, settled.run.allowance, settled.run.epoch),
@@ -137,7 +140,7 @@ fn a_resume_that_comes_while_the_run_is_pausing_takes_effect_without_its_caller(
 
 #[test]
 fn a_retry_that_was_cut_short_is_continued_and_a_sealed_run_is_not_retried() {
-    let retry = || Input::Command(Command::Retry { current: spec("") });
+    let retry = || Input::Command(Command::Retry { current: spec(""), has_consent: false });
     for (state, expected) in
         [("paused", "queued"), ("running", "="), ("stopping>paused", "stopping>paused+"), ("stopping>failed", "=")]
     {

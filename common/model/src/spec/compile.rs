@@ -31,7 +31,7 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
     Err(Error::usage(format!("{name:?} cannot name a {what}"), "use 1 to 40 ASCII letters, digits, `_`, `-` and `.`"))
 }
 
-fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Write>) -> Checked<Work> {
+fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Write>, is_pure: bool) -> Checked<Work> {
     let Action { sql, command, env, cwd, url, headers, handler } = action;
     let mut codes = Vec::from_iter(handler.map(Code::Handler));
     codes.extend(url.map(|url| Code::Url { url, headers }));
@@ -46,14 +46,14 @@ fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Wri
         return Ok(Work::Sql(Sql { statements: sql.to_vec() }));
     }
     match (codes.pop(), read, write) {
-        (Some(code), read, write) => Ok(Work::Call(Call { code, read, write })),
+        (Some(code), read, write) => Ok(Work::Call(Call { code, read, write, is_pure })),
         (None, Some(read), Some(write)) => Ok(Work::Copy(Copy { read, write })),
         _ => Err(Mistake(key, Error::usage("there is nothing to do", ONE_ACTION))),
     }
 }
 
 fn step(key: &'static str, action: &Option<Action>) -> Checked<Option<Work>> {
-    action.clone().map(|action| work(key, action, None, None)).transpose()
+    action.clone().map(|action| work(key, action, None, None, false)).transpose()
 }
 
 /// Whether the job's rows are read and written by one consumer, in one database.
@@ -98,6 +98,7 @@ fn write(job: &Job) -> Checked<Option<Write>> {
         mode: write.mode,
         on: write.on.to_vec(),
         if_unchanged: write.if_unchanged.to_vec(),
+        may_be_empty: write.may_be_empty,
     }))
 }
 
@@ -183,13 +184,13 @@ fn limits(job: &Job) -> Checked<Limits> {
     Ok(Limits { max_chunks, max_rows_per_second, target_duration, window, max_replica_lag, pause_when })
 }
 
-fn tolerance(job: &Job) -> Tolerance {
+fn tolerance(job: &Job, work: &Work) -> Tolerance {
     let has_table = job.table.is_some();
     Tolerance {
         retries: job.retries.unwrap_or(if has_table { 3 } else { 0 }),
         timeout: job.timeout.map(|period| period.0).or(has_table.then_some(Duration::from_secs(300))),
         lock_timeout: job.lock_timeout.map_or(Duration::from_millis(500), |period| period.0),
-        failover: job.failover.unwrap_or(true),
+        failover: job.failover.unwrap_or(has_table || !work.has_outside_effect()),
         max_skipped: job.max_skipped,
     }
 }
@@ -221,7 +222,7 @@ fn to_json(job: &Job) -> Result<String> {
 
 impl Spec {
     pub fn compile(job: Job) -> Checked<Self> {
-        let work = work("sql", job.action(), read(&job)?, write(&job)?)?;
+        let work = work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?;
         Self::around(job, work)
     }
 
@@ -241,11 +242,11 @@ impl Spec {
             shards: shards(&job)?,
             params: job.params.clone(),
             before: step("before", &job.before)?,
+            tolerance: tolerance(&job, &work),
             work,
             after: step("after", &job.after)?,
             ledger_source: None,
             placement: placement(&job)?,
-            tolerance: tolerance(&job),
             limits: limits(&job)?,
             notify: job.notify.clone(),
             job: job.into(),

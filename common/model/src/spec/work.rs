@@ -32,6 +32,8 @@ pub struct Call {
     pub code: Code,
     pub read: Option<Read>,
     pub write: Option<Write>,
+    /// Whether the code has no outside effect, and so may be called again with other rows.
+    pub is_pure: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +75,7 @@ pub struct Write {
     pub mode: Mode,
     pub on: Vec<String>,
     pub if_unchanged: Vec<String>,
+    pub may_be_empty: bool,
 }
 
 impl Work {
@@ -82,6 +85,11 @@ impl Work {
 
     pub fn code(&self) -> Option<&Code> {
         if let Self::Call(call) = self { Some(&call.code) } else { None }
+    }
+
+    /// Whether it calls code that may do what no rollback takes back.
+    pub fn has_outside_effect(&self) -> bool {
+        matches!(self, Self::Call(call) if !call.is_pure)
     }
 
     pub fn read(&self) -> Option<&Read> {

@@ -67,4 +67,8 @@ pub(super) const STEPS: &[Step] = &[
     ConvertFormat1,
     Remove("ALTER TABLE @runs DROP COLUMN old_plan"),
     Remove("ALTER TABLE @runs DROP COLUMN skipped"),
+    Add("ALTER TABLE @runs ADD doubted BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD consent BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD conflict_count BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD written_count BIGINT NOT NULL DEFAULT 0"),
 ];

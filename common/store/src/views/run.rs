@@ -39,6 +39,8 @@ pub struct RunView {
     pub finished_at: Option<String>,
     pub ranges: RangeCounts,
     pub rows: i64,
+    /// Known when the run comes to rest, if it has a `write`.
+    pub written: Option<i64>,
     pub skipped: Vec<SkippedView>,
     pub skipped_count: i64,
     pub failures: Vec<Failure>,
@@ -60,6 +62,7 @@ impl RunView {
             finished_at: run.finished_at.map(rfc3339),
             ranges: RangeCounts { total: run.ranges, ..RangeCounts::default() },
             rows: run.totals.rows,
+            written: run.counts_written().then_some(run.totals.written),
             skipped: Vec::new(),
             skipped_count: run.totals.skipped,
             failures: Vec::new(),

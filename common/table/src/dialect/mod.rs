@@ -22,6 +22,9 @@ pub(crate) struct Catalogue {
     pub indexes: &'static str,
     /// Name, whether an update fires it, body.
     pub triggers: &'static str,
+    /// Two texts that are cheap to read: one changes if the server, the session or the table may be another, and one
+    /// if its columns do. It may ask for the schema and the table several times.
+    pub glance: &'static str,
 }
 
 /// A column of a key, with the name that a statement has for it.
@@ -87,6 +90,34 @@ pub(crate) trait Dialect: Sync {
     fn between(&self, to: &mut Statement, columns: &[Named<'_>], bounds: &Bounds) {
         self.compare(to, columns, bounds.start_operator(), &bounds.start);
         self.compare(to.push(" AND "), columns, "<=", &bounds.end);
+    }
+
+    /// Whether `IN` compares the column as `compare_column` does.
+    fn can_be_listed(&self, column: &Column) -> bool {
+        column.operators.is_none() && column.class != Class::Time
+    }
+
+    /// The test of whether a row has one of these keys. There is at least one.
+    fn one_of(&self, to: &mut Statement, columns: &[Named<'_>], keys: &[Key]) {
+        to.recurs = false;
+        to.push("(");
+        match (columns, keys) {
+            ([(name, column)], _) if self.can_be_listed(column) => {
+                to.push(format!("{name} IN (")).each(keys, ", ", |to, key| match key.integer() {
+                    Some(id) if column.class == Class::Integer => _ = to.push(id.to_string()),
+                    _ => self.bind_key(to, column, &key.0[0]),
+                });
+                to.push(")");
+            }
+            (_, [key]) => {
+                to.each(columns.iter().zip(&key.0), " AND ", |to, (column, text)| {
+                    self.compare_column(to, column, "=", text)
+                });
+            }
+            // In halves, as the engines limit how deep an expression may be.
+            _ => _ = to.each(keys.chunks(keys.len().div_ceil(2)), " OR ", |to, half| self.one_of(to, columns, half)),
+        }
+        to.push(")");
     }
 
     /// What is selected of a row's identity, for `among` to find the row by.

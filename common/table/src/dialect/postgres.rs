@@ -15,7 +15,8 @@ pub(super) struct Postgres;
 static CATALOGUE: Catalogue = Catalogue {
     relations: "SELECT n.nspname::text, c.relname::text, c.relkind <> 'f' AND c.relpersistence = 'p', c.relkind = 'v',
             CASE WHEN c.relkind = 'v' THEN pg_get_viewdef(c.oid) END,
-            c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid), c.reltuples::bigint
+            c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid), c.reltuples::bigint,
+            row_security_active(c.oid)
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
           AND COALESCE(lower(n.nspname) = lower(?::text), pg_table_is_visible(c.oid)) AND lower(c.relname) = lower(?)",
@@ -49,6 +50,13 @@ static CATALOGUE: Catalogue = Catalogue {
             THEN 'SET NEW.' || split_part(encode(t.tgargs, 'escape'), E'\\\\000', 1) || ' = now()' ELSE p.prosrc END
         FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
         WHERE t.tgrelid = format('%I.%I', ?::text, ?::text)::regclass AND NOT t.tgisinternal AND t.tgenabled <> 'D'",
+    // A table that is rewritten gets another file, and looks empty to a snapshot that is older.
+    glance: "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(),
+                current_schemas(false), current_setting('TimeZone')),
+            concat_ws(' ', r::oid, pg_relation_filenode(r), (
+                SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attcollation), ',' ORDER BY attnum)
+                FROM pg_attribute WHERE attrelid = r AND attnum > 0))
+        FROM to_regclass(format('%I.%I', ?::text, ?::text)) r",
 };
 
 /// The types whose binary form the driver reads. Any other is cast to text by the server.
@@ -255,9 +263,10 @@ impl Dialect for Postgres {
             let texts = tokens.iter().map(|key| Some(key.0[at].clone()));
             (Argument::Texts(texts.collect()), format!("c{at}::{}", column.type_name))
         };
-        to.push("(").each(columns, ", ", |to, (name, _)| _ = to.push(name)).push(") IN (");
+        to.push("((").each(columns, ", ", |to, (name, _)| _ = to.push(name)).push(") IN (");
         select_arrays(to, columns.iter().enumerate().map(typed).collect(), false);
-        to.push(")");
+        // As a join, a poor estimate makes it a loop in a loop. IS TRUE has it hashed, and the LIMIT hides its size.
+        to.push(" LIMIT (SELECT NULL::bigint))) IS TRUE");
     }
 
     fn batch(&self, bulk: &Bulk<'_>) -> usize {
@@ -289,8 +298,11 @@ impl Dialect for Postgres {
         let set = bulk.assignments(|name, field| format!("{name} = v.c{field}"));
         self.given(to.push(format!("UPDATE {} AS t SET {set} FROM ", bulk.table.sql())), bulk, false)?;
         to.push(format!(" WHERE {}", bulk.matching("t")));
+        if let Some(horizon) = bulk.limits.older_than {
+            to.push(format!(" AND age(t.xmin) > (SELECT age('{horizon}'::xid))"));
+        }
         // With bounds, one pass over the index finds all the rows.
-        if let (Some(bounds), [field]) = (bulk.within, &*bulk.finding().collect::<Vec<_>>()) {
+        if let (Some(bounds), [field]) = (bulk.limits.within, &*bulk.finding().collect::<Vec<_>>()) {
             let column = (format!("t.{}", bulk.name(*field)), bulk.fields[*field].column);
             self.between(to.push(" AND "), &[column], bounds);
         }

@@ -10,7 +10,7 @@ use stride_model::param::Param;
 pub(super) struct Sqlite;
 
 static CATALOGUE: Catalogue = Catalogue {
-    relations: "SELECT l.schema, l.name, 1, l.type = 'view', (SELECT sql FROM sqlite_schema WHERE name = l.name AND type = l.type), 0, NULL
+    relations: "SELECT l.schema, l.name, 1, l.type = 'view', (SELECT sql FROM sqlite_schema WHERE name = l.name AND type = l.type), 0, NULL, 0
         FROM pragma_table_list l WHERE l.schema = lower(COALESCE(?, 'main')) AND l.name = ? COLLATE NOCASE",
     columns: "SELECT c.name, lower(c.type), c.type, NOT c.\"notnull\", NULL, NULL, CASE WHEN c.hidden > 1 THEN 'generated' END, NULL
         FROM (SELECT ? AS space, ? AS name) t, pragma_table_xinfo(t.name, t.space) c ORDER BY c.cid",
@@ -22,6 +22,7 @@ static CATALOGUE: Catalogue = Catalogue {
         ORDER BY 1, 5",
     triggers: "SELECT name, substr(sql, 1, instr(upper(sql), 'BEGIN')) GLOB '*[^_a-zA-Z][uU][pP][dD][aA][tT][eE][^_a-zA-Z]*', sql
         FROM sqlite_schema WHERE type = 'trigger' AND ? = 'main' AND tbl_name = ? COLLATE NOCASE",
+    glance: "SELECT rowid, sql FROM sqlite_schema WHERE ? = 'main' AND name = ? AND type <> 'trigger'",
 };
 
 fn convert(column: &Column, value: &Value) -> Value {

@@ -3,7 +3,7 @@
 mod math;
 
 use super::message::without_values;
-use super::{Outcome, not_text};
+use super::{Description, Outcome, ResultColumn, not_text};
 use crate::address::sqlite::Target;
 use crate::{Argument, Statement, Value};
 use rusqlite::fallible_iterator::FallibleIterator;
@@ -95,6 +95,17 @@ impl Connection {
             Ok(())
         })
         .await
+    }
+
+    /// Its values carry their own types, so it tells only the names.
+    pub async fn describe(&mut self, statement: &Statement) -> Result<Description> {
+        let sql = statement.sql.clone();
+        let named = self.with(move |connection, outcome| {
+            outcome.start_rows(connection.prepare(&sql).map_err(failure)?.column_names().map(String::from));
+            Ok(())
+        });
+        let column = |name| ResultColumn { name, type_name: String::new(), collation: None, origin: None };
+        Ok(Description { parameters: Vec::new(), columns: named.await?.rows.columns.into_iter().map(column).collect() })
     }
 
     pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {

@@ -17,7 +17,7 @@ pub(super) struct MySql;
 static CATALOGUE: Catalogue = Catalogue {
     relations: "SELECT t.table_schema, t.table_name, COALESCE(e.transactions, 'YES') = 'YES', t.table_type = 'VIEW',
             CASE WHEN t.table_type = 'VIEW' THEN (SELECT view_definition FROM information_schema.views v
-                WHERE v.table_schema = t.table_schema AND v.table_name = t.table_name) END, 0, t.table_rows
+                WHERE v.table_schema = t.table_schema AND v.table_name = t.table_name) END, 0, t.table_rows, 0
         FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine
         WHERE t.table_schema = COALESCE(?, DATABASE()) AND LOWER(t.table_name) = LOWER(?)",
     columns: "SELECT column_name, data_type, column_type, is_nullable = 'YES', collation_name, NULL,
@@ -33,6 +33,10 @@ static CATALOGUE: Catalogue = Catalogue {
         ORDER BY index_name, seq_in_index",
     triggers: "SELECT trigger_name, event_manipulation = 'UPDATE', COALESCE(action_statement, '')
         FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?",
+    glance: "SELECT CONCAT_WS(' ', @@hostname, @@port, @@time_zone, (SELECT UNIX_TIMESTAMP(create_time)
+                FROM information_schema.tables WHERE table_schema = ? AND table_name = ?)),
+            (SELECT SUM(CRC32(CONCAT_WS(' ', ordinal_position, HEX(column_name), HEX(column_type), HEX(collation_name))))
+                FROM information_schema.columns WHERE table_schema = ? AND table_name = ?)",
 };
 
 /// Character sets in which all text has a Unicode form that leads back to it.

@@ -1,0 +1,32 @@
+//! Doubts: at a terminal they are asked, and elsewhere they refuse the command.
+
+use crate::arguments::Consent;
+use std::io::IsTerminal;
+use stride_base::{Error, Kind, Result};
+use stride_process::Node;
+use stride_producer::control::Control;
+
+pub fn control(node: &Node) -> Control<'_> {
+    Control { node, actor: stride_process::local_actor(), has_consent: false }
+}
+
+fn ask(doubt: &Error) -> Result<bool> {
+    eprint!("{}\n{}\nGo on? [y/N] ", doubt.message, doubt.help.as_deref().unwrap_or_default());
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).map_err(|error| Kind::Failed.error(error))?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+impl Consent {
+    /// Gives a command, and gives it again if a person says to go on.
+    pub async fn give<T>(self, node: &Node, command: impl AsyncFn(Control<'_>) -> Result<T>) -> Result<T> {
+        let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        match command(Control { has_consent: self.yes, ..control(node) }).await {
+            Err(doubt) if doubt.kind == Kind::Doubt && can_ask => match ask(&doubt)? {
+                true => command(Control { has_consent: true, ..control(node) }).await,
+                false => Err(Kind::Refused.error("nothing was changed")),
+            },
+            answered => answered,
+        }
+    }
+}

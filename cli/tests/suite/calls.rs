@@ -1,0 +1,232 @@
+//! Calls overwrite nothing, and an idempotency key always comes with the same rows.
+
+use crate::harness::{Engine, Payments, Site, wait_until};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+const READ: &str = "read = 'SELECT id, n FROM t WHERE {chunk}'";
+
+fn counters(engine: Engine, rows: i64) -> Site {
+    let site = Site::embedded(engine);
+    site.db.counters("t", rows);
+    site
+}
+
+/// A service during whose first call the application runs `sql`.
+fn disturbed(site: &Site, sql: &str, first_arrives: bool) -> Payments {
+    let application = site.db.later(sql);
+    Payments::start(move |request| {
+        if request == 1 {
+            application();
+        }
+        request > 1 || first_arrives
+    })
+}
+
+fn once_each(ids: std::ops::RangeInclusive<i64>) -> BTreeMap<i64, usize> {
+    ids.map(|id| (id, 1)).collect()
+}
+
+fn skipped(run: &Value) -> Vec<&str> {
+    let mut keys: Vec<_> = run["skipped"].as_array().unwrap().iter().map(|key| key["key"].as_str().unwrap()).collect();
+    keys.sort_unstable();
+    keys
+}
+
+#[test]
+fn a_row_that_changes_during_a_call_is_sent_again_if_the_code_is_pure_and_is_else_a_conflict() {
+    for engine in Engine::ALL {
+        let now = if engine == Engine::Sqlite { "random()" } else { "NOW()" };
+        for (keys, is_pure) in [
+            format!("{READ}\nwrite = {{}}"),
+            format!("{READ}\nwrite = {{ mode = 'upsert' }}"),
+            format!("{READ}\nwrite = {{}}\nfeed = 'push'"),
+            format!("read = 'SELECT id, n, {now} AS at FROM t WHERE {{chunk}}'\nwrite = {{}}"),
+        ]
+        .iter()
+        .flat_map(|keys| [(keys, true), (keys, false)])
+        {
+            let site = counters(engine, 9);
+            site.db.run("ALTER TABLE t ADD paid INT DEFAULT 1; ALTER TABLE t ADD note INT");
+            let changes =
+                "UPDATE t SET n = 50 WHERE id = 2; UPDATE t SET paid = 0 WHERE id = 3; DELETE FROM t WHERE id = 4;
+                UPDATE t SET note = 1 WHERE id = 5";
+            let service = disturbed(&site, changes, true);
+            site.job(&format!("{keys}\nwhere = 'paid = 1'\nurl = '{}'\npure = {is_pure}", service.url));
+            let run = site.stride("run j --json").json();
+            let (rows, conflicts, changed) = if is_pure { (7, vec![], 51) } else { (6, vec!["2", "3", "4"], 50) };
+            assert_eq!(
+                (&run["rows"], &run["written"], skipped(&run)),
+                (&json!(rows), &json!(rows), conflicts),
+                "{engine:?} {keys} {run}"
+            );
+            assert_eq!(site.db.tally("t"), [(0, 1), (1, 6), (changed, 1)], "{engine:?} {keys}");
+        }
+    }
+}
+
+#[test]
+fn code_that_reads_for_itself_and_a_read_without_the_key_overwrite_nothing_either() {
+    for engine in Engine::ALL {
+        let site = counters(engine, 4);
+        site.db
+            .run("ALTER TABLE t ADD c INT; UPDATE t SET c = CASE WHEN id < 3 THEN 7 END; CREATE INDEX by_c ON t (c)");
+        let service = disturbed(&site, "UPDATE t SET n = 50 WHERE id = 1", true);
+        site.job(&format!("{READ}\nwrite = {{}}\nkey = 'c'\nmax_chunks = 1\nurl = '{}'", service.url));
+        assert_eq!(skipped(&site.stride("run j --json").exits(1).json()), ["7"]);
+        site.stride("retry 1 --yes").ok();
+        assert_eq!(site.db.tally("t"), [(1, 3), (51, 1)]);
+
+        let script =
+            r#"touch began; until [ -e go ]; do sleep 0.05; done; echo '{"id":2,"n":9}'; echo '{"id":3,"n":9}'"#;
+        site.job(&format!("command = ['sh', '-c', {script:?}]\nwrite = {{}}"));
+        let mut run = site.spawn("stride", "run j --json");
+        wait_until("the command has begun", || site.path().join("began").exists());
+        site.db.run("UPDATE t SET n = 70 WHERE id = 2");
+        site.write("go", "");
+        assert_eq!(skipped(&run.wait().exits(1).json()), ["2"]);
+        assert_eq!(site.db.tally("t"), [(1, 1), (9, 1), (51, 1), (70, 1)]);
+    }
+}
+
+#[test]
+fn a_conflict_is_left_out_of_later_runs_until_someone_has_it_called_again() {
+    for engine in Engine::ALL {
+        let site = counters(engine, 9);
+        let service = disturbed(&site, "UPDATE t SET n = -5 WHERE id = 2", true);
+        site.job(&format!("{READ}\nwrite = {{}}\nwhere = 'n < 1'\nurl = '{}'", service.url));
+        site.stride("run j").exits(1).says("skipped key 2").says("pure = true");
+        site.stride("retry 1").exits(2).says("new idempotency keys");
+        site.stride("run j --new").exits(1).says("skipped key 2: it was left out");
+        assert_eq!(service.paid(None), once_each(1..=9));
+        site.stride("retry 1 --yes").ok();
+        site.stride("run j --new").ok();
+        assert_eq!((site.db.tally("t"), service.paid(None)[&2]), (vec![(-3, 1), (1, 8)], 3));
+    }
+}
+
+#[test]
+fn a_lost_answer_is_asked_for_again_with_the_same_rows() {
+    for (engine, lock) in Engine::ALL.into_iter().flat_map(|engine| [(engine, false), (engine, true)]) {
+        let site = counters(engine, 9);
+        site.db.counters("u", 0);
+        site.db.run("UPDATE t SET n = 5 WHERE id = 9");
+        let service = Payments::start(|request| request > 1);
+        let write = "write = { table = 'u', mode = 'insert' }";
+        site.job(&format!("{READ}\n{write}\nwhere = 'n = 0'\nlock_rows = {lock}\nurl = '{}'", service.url));
+        site.stride("run j").exits(1).says("502");
+        site.db.run("UPDATE t SET n = 5 - n WHERE id IN (2, 9)");
+        site.stride("retry 1").ok();
+        assert_eq!((service.paid(None), site.db.tally("u")), (once_each(1..=8), vec![(1, 8)]));
+        assert_eq!(site.db.number("SELECT COUNT(*) FROM stride_calls"), 0);
+    }
+}
+
+#[test]
+fn the_next_run_settles_the_last_ones_calls_under_their_own_keys() {
+    for engine in Engine::ALL {
+        for (filter, is_fired) in [("1 = 1", false), ("id NOT IN (SELECT id FROM u)", true)] {
+            let site = counters(engine, 250);
+            site.db.run("CREATE TABLE u (id INT PRIMARY KEY, n INT, CONSTRAINT closed CHECK (n = 0))");
+            let service = Payments::start(|_| true);
+            let keys = format!(
+                "{READ}\nwrite = {{ table = 'u', mode = 'insert' }}\nwhere = '{filter}'\nurl = '{}'",
+                service.url
+            );
+            site.job(&keys);
+            site.stride("run j").exits(1).says("closed");
+            site.db.run("DROP TABLE u; CREATE TABLE u (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (251, 0)");
+            if is_fired {
+                site.job(&format!("{keys}\nevery = '1s'\nrepeat = 0"));
+                let _server = site.serve();
+                site.ended(2);
+            } else {
+                site.stride("run j").ok();
+            }
+            assert_eq!(
+                (&site.json("status 2")["state"], &site.json("status 2")["rows"]),
+                (&json!("succeeded"), &json!(251))
+            );
+            site.stride("retry 1 --yes").ok();
+            assert_eq!((service.paid(None), site.db.tally("u")), (once_each(1..=251), vec![(1, 251)]));
+        }
+    }
+}
+
+#[test]
+fn a_call_that_fails_for_a_row_which_was_mended_is_given_up_only_with_consent() {
+    let site = counters(Engine::Postgres, 3);
+    site.db.run("UPDATE t SET n = -1 WHERE id = 2");
+    site.job(&format!("{READ}\nwrite = {{}}\ncommand = ['sh', '-c', 'cat >rows; ! grep -q -- -1 rows && cat rows']"));
+    site.stride("run j").exits(1);
+    site.db.run("UPDATE t SET n = 0");
+    site.stride("retry 1").exits(1).says("stride retry 1 --yes");
+    site.stride("run j").exits(1).says("stride retry 2 --yes");
+    assert_eq!(site.json("retry 2 --yes")["written"], 3);
+}
+
+#[test]
+fn a_retry_does_only_the_rows_that_spell_a_skipped_key_as_it_was_skipped() {
+    let site = counters(Engine::MySql, 2);
+    site.db.run("ALTER TABLE t ADD c VARCHAR(9), ADD INDEX (c); UPDATE t SET c = IF(id = 1, 'a', 'A')");
+    let service = disturbed(&site, "UPDATE t SET n = 50 WHERE id = 1", true);
+    site.job(&format!(
+        "read = 'SELECT id, n, c FROM t WHERE {{chunk}}'\nwrite = {{}}\nkey = 'c'\nurl = '{}'",
+        service.url
+    ));
+    site.stride("run j").exits(1);
+    site.stride("retry 1 --yes").ok();
+    assert_eq!(site.db.tally("t"), [(1, 1), (51, 1)]);
+}
+
+/// Notes its start, a SIGTERM, and every tenth of a second that it lives.
+const LONG: &str = r#"command = ["sh", "-c", "trap 'echo term >>notes' TERM; echo start >>notes; while :; do echo >>alive; sleep 0.1; done"]"#;
+
+fn notes(site: &Site) -> String {
+    std::fs::read_to_string(site.path().join("notes")).unwrap_or_default()
+}
+
+fn wait_for_its_end(site: &Site) {
+    let size = || std::fs::metadata(site.path().join("alive")).unwrap().len();
+    wait_until("the command has ended", || {
+        let before = size();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        size() == before
+    });
+}
+
+#[test]
+fn a_call_with_no_table_that_is_interrupted_fails_as_unknown_and_its_command_ends() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let site = Site::shared_store(Engine::Postgres).with("[consumer]\nallow_commands = true\ngrace = '200ms'");
+        site.jobs(&format!("[jobs.j]\n{LONG}"));
+        let (_producer, first) = (site.producer(), site.consumer());
+        site.stride("run j --detach").ok();
+        wait_until("the command has begun", || !notes(&site).is_empty());
+        let _second = site.consumer();
+        first.signal(signal);
+        assert!(site.ended(1)["error"].as_str().unwrap().contains("outcome unknown"));
+        wait_for_its_end(&site);
+        assert_eq!(notes(&site), "start\nterm\n");
+    }
+}
+
+#[test]
+fn a_command_that_passes_its_timeout_is_asked_to_end_and_then_made_to() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.jobs(&format!("[jobs.j]\n{LONG}\ntimeout = '500ms'\nretries = 1"));
+    site.stride("run j").exits(1).says("did not finish");
+    wait_for_its_end(&site);
+    assert_eq!(notes(&site), "start\nterm\nstart\nterm\n");
+}
+
+#[test]
+fn a_failed_commands_error_has_the_start_and_the_end_of_what_it_printed() {
+    let site = Site::embedded(Engine::Sqlite);
+    for stream in ["1", "2"] {
+        let script = format!("(echo NoSuchAccount; yes at some.Frame | head -n 9000; echo the end) >&{stream}; exit 1");
+        site.jobs(&format!("[jobs.j]\ncommand = ['sh', '-c', '{script}']"));
+        site.stride("run j").exits(1).says("NoSuchAccount").says("the end");
+    }
+}

@@ -1,0 +1,54 @@
+//! Refuses a job that row-level security would let change nothing, with no error to show for it.
+
+use super::{Keyworded, per_piece};
+use crate::Sources;
+use stride_base::{Engine, Error, Result};
+use stride_db::{Session, Tx, args};
+use stride_model::job::Mode;
+use stride_model::spec::{AtKey, Mistake, Spec};
+use stride_table::Relation;
+use stride_template::{Verb, parse_name};
+
+async fn check_policy(tx: &mut Tx, name: &[String], command: &str) -> Result<()> {
+    let Some(table) = Relation::find(tx, name).await?.filter(|table| table.is_secured) else { return Ok(()) };
+    let sql = "SELECT COUNT(*) FROM pg_policies WHERE schemaname = ? AND tablename = ? AND permissive = 'PERMISSIVE'
+        AND cmd IN ('ALL', ?) AND EXISTS (SELECT FROM unnest(roles) r
+            WHERE CASE WHEN r = 'public' THEN true ELSE pg_has_role(r, 'USAGE') END)";
+    if tx.number(sql, args![&table.schema, &table.name, command]).await? > 0 {
+        return Ok(());
+    }
+    Err(Error::usage(
+        format!(
+            "row-level security on {:?} has no {command} policy for the account, so the job would meet no row",
+            table.name
+        ),
+        "add one, or use an account with BYPASSRLS",
+    ))
+}
+
+pub(super) async fn check(sources: &Sources, spec: &Spec, sql: &[Keyworded]) -> Result<(), Mistake> {
+    let (own, mut needs) = (spec.source.as_deref().unwrap_or_default(), Vec::new());
+    if let Some(rows) = &spec.rows {
+        let commands = if spec.work.locks_rows() { &["SELECT", "UPDATE"][..] } else { &["SELECT"] };
+        let name = parse_name(&rows.table).at("table")?;
+        needs.extend(commands.iter().map(|command| ("table", own, name.clone(), *command)));
+    }
+    for change in per_piece(sql).flat_map(|(_, template)| template.changes()) {
+        match change.verb {
+            Verb::Update => needs.push(("sql", own, change.table.parts, "UPDATE")),
+            Verb::Delete => needs.push(("sql", own, change.table.parts, "DELETE")),
+            // These fail aloud.
+            Verb::Insert | Verb::Replace | Verb::Merge => {}
+        }
+    }
+    if let Some(write) = spec.work.write().filter(|write| write.mode == Mode::Update) {
+        needs.push(("write", &write.source, parse_name(&write.table).at("write")?, "UPDATE"));
+    }
+    for (key, source, name, command) in needs {
+        let db = sources.named(source).at(key)?;
+        if db.engine() == Engine::Postgres {
+            check_policy(&mut db.begin(Session::OWN_READ).await.at(key)?, &name, command).await.at(key)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Writes what a piece's step returned, but over no row that the application has changed since it was read.
+
+use super::watch::Watch;
+use super::{Passed, Source, Transfer};
+use crate::locking::{Locking, Way};
+use crate::target::{Batch, CHANGED};
+use crate::{Applied, Piece, Seen};
+use std::collections::HashSet;
+use stride_base::keys::Key;
+use stride_base::{Kind, Result};
+use stride_db::{Rows, Tx};
+use stride_table::{Scope, Selection};
+
+const CHANGED_IN_CALL: &str = "its row changed during the call, so what the call returned was not written; \
+    if the job's code has no outside effect, set `pure = true`";
+const LEFT_OUT: &str = "it was left out, as its row changed during an earlier run's call, which was never written";
+
+/// Locks the rows that the application leaves to the piece, and reads them.
+async fn see_locked(source: &Source, locking: &Locking, tx: &mut Tx, scope: &Scope, piece: &Piece<'_>) -> Result<Seen> {
+    let locked = scope.lock(tx, &piece.span, locking.lock).await?;
+    source.see(tx, scope, Selection::of(&piece.span, locked.tokens.as_deref())).await
+}
+
+impl Transfer {
+    fn locking(&self, piece: &Piece<'_>) -> Option<(&Source, &Locking, Scope)> {
+        let source = self.source.as_ref()?;
+        Some((source, source.locking.as_ref()?, self.scope(piece)?))
+    }
+
+    /// Its keys are told apart here by their text, and later by the database.
+    fn may_defer(&self, piece: &Piece<'_>) -> bool {
+        piece.may_defer && piece.part.layout().is_some_and(|layout| layout.spells_keys_alike())
+    }
+
+    /// `applied` has the keys that are set aside already, and none of their rows is among the `returned`.
+    async fn write(
+        &self,
+        piece: &Piece<'_>,
+        tx: &mut Tx,
+        passed: &Passed,
+        returned: &Rows,
+        mut applied: Applied,
+    ) -> Result<Applied> {
+        let Passed { seen, horizon, processed } = passed;
+        (applied.skipped, applied.again) = (processed.skipped.clone(), processed.again);
+        if let Some(target) = &self.target {
+            let scope = self.scope(piece).filter(|_| piece.part.spec.writes_to_its_source());
+            let (part, span, read) = (piece.part, &piece.span, seen.given.as_deref());
+            let batch = Batch { part, span, scope: scope.as_ref(), read, returned, older_than: *horizon };
+            applied.written = target.write(tx, batch, &mut applied.skipped).await? as i64;
+            if piece.caller.is_some() {
+                target.advance_counters(tx, returned).await?;
+            }
+        }
+        let aside = applied.skipped.iter().chain(&applied.conflicts).map(|(key, _)| key).chain(&applied.deferred);
+        let (aside, rows): (HashSet<_>, _) = (aside.collect(), seen.given.as_deref().unwrap_or(returned));
+        let owners = if aside.is_empty() { Vec::new() } else { seen.owners(rows, &piece.part.key_names(), self.on()) };
+        applied.rows = (rows.values.len() - owners.iter().flatten().filter(|key| aside.contains(key)).count()) as i64;
+        applied.conflicts.extend(seen.left_out.iter().map(|key| (key.clone(), LEFT_OUT.into())));
+        Ok(applied)
+    }
+
+    pub(super) async fn pass_under_lock(&self, piece: &Piece<'_>, tx: &mut Tx) -> Result<Applied> {
+        let (source, locking, scope) = self.locking(piece).ok_or_else(|| Kind::Failed.error("the job has no table"))?;
+        let Way { scope, held, .. } = locking.make_way(tx, scope, piece, self.may_defer(piece)).await?;
+        let now = see_locked(source, locking, tx, &scope, piece).await?;
+        if let Some(lookout) = source.lookout.as_ref().filter(|_| piece.part.spec.work.code().is_some()) {
+            lookout.check(tx, piece.part).await?;
+        }
+        if let Some(kept) = self.kept(piece) {
+            return self.write_unless_changed(piece, tx, &self.pass(piece, kept, None).await?).await;
+        }
+        let passed = self.pass(piece, self.leave_out(piece, now).await?, None).await?;
+        self.write(piece, tx, &passed, &passed.processed.returned, Applied { deferred: held, ..Applied::default() })
+            .await
+    }
+
+    pub(super) async fn write_unless_changed(
+        &self,
+        piece: &Piece<'_>,
+        tx: &mut Tx,
+        passed: &Passed,
+    ) -> Result<Applied> {
+        let returned = &*passed.processed.returned;
+        let watching = self.locking(piece).filter(|_| !returned.values.is_empty());
+        let Some((source @ Source { watch: Some(watch), .. }, locking, scope)) = watching else {
+            return self.write(piece, tx, passed, returned, Applied::default()).await;
+        };
+        let Way { scope, held, .. } = locking.make_way(tx, scope, piece, self.may_defer(piece)).await?;
+        if passed.horizon.is_some() && held.is_empty() {
+            tx.mark("unchanged").await?;
+            match self.write(piece, tx, passed, returned, Applied::default()).await {
+                Err(error) if error.is_transient() && !error.has_code(CHANGED) => return Err(error),
+                // Any other failure may be that of a row which has changed, and is not to be written.
+                Err(error) => tx.undo("unchanged").await.map_err(|_| error)?,
+                written => return written,
+            }
+        }
+        // A row that is held is not among these, and so counts as changed.
+        let now = see_locked(source, locking, tx, &scope, piece).await?;
+        let passed = Passed { horizon: None, ..passed.clone() };
+        let (unchanged, applied) = self.set_changed_aside(piece, watch, &passed, &now)?;
+        self.write(piece, tx, &passed, unchanged.as_ref().unwrap_or(returned), applied).await
+    }
+
+    /// The returned rows without those of keys that have changed, if any have, and what becomes of those keys.
+    fn set_changed_aside(
+        &self,
+        piece: &Piece<'_>,
+        watch: &Watch,
+        passed: &Passed,
+        now: &Seen,
+    ) -> Result<(Option<Rows>, Applied)> {
+        let (key, seen, returned) = (piece.part.key_names(), &passed.seen, &*passed.processed.returned);
+        let (changed, mut applied) = (watch.changed(&key, seen, now, &returned.columns), Applied::default());
+        if changed.is_empty() {
+            return Ok((None, applied));
+        }
+        let known: HashSet<_> = seen.keys(&key).into_iter().chain(now.keys(&key)).chain([Key::NULL]).collect();
+        let mut aside: HashSet<_> = passed.processed.skipped.iter().map(|(key, _)| key.clone()).collect();
+        let owners = seen.owners(returned, &key, self.on()).into_iter().zip(now.owners(returned, &key, self.on()));
+        let mut values = Vec::new();
+        for (row, (owner, present_owner)) in returned.values.iter().zip(owners) {
+            match owner.or(present_owner).filter(|owner| known.contains(owner)) {
+                None if seen.given.is_none() && self.target.as_ref().is_some_and(|target| target.updates_only()) => {
+                    let message = "a returned key is not among the chunk's, so whether its row has changed is unknown";
+                    return Err(Kind::Failed.error(message).help("return keys as the database spells them"));
+                }
+                Some(owner) if changed.contains(&owner) => {
+                    if aside.insert(owner.clone()) {
+                        applied.conflicts.push((owner, CHANGED_IN_CALL.into()));
+                    }
+                }
+                _ => values.push(row.clone()),
+            }
+        }
+        if !self.manner.keeps_calls && !applied.conflicts.is_empty() {
+            if !self.may_defer(piece) {
+                piece.setbacks().must_lock = true;
+                return Err(Kind::Contention.error("rows changed during the call, which is made again"));
+            }
+            applied.deferred = applied.conflicts.drain(..).map(|(key, _)| key).collect();
+        }
+        Ok((Some(Rows { columns: returned.columns.clone(), values }), applied))
+    }
+}
