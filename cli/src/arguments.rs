@@ -27,16 +27,19 @@ pub struct Consent {
     pub yes: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Selection {
     /// The job's name
     pub job: String,
     /// Set a parameter; may be repeated
     #[arg(long = "param", value_name = "K=V", value_parser = pair)]
     pub params: Vec<(String, String)>,
-    /// The value of :run.scheduled_at [default: now]
+    /// The time that the run is for; if a run has had it, that one is followed or reported [default: now]
     #[arg(long, value_name = "TIME")]
     pub scheduled_at: Option<String>,
+    /// Where the first window of :run.since begins [default: 1970]
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<String>,
     /// Do this key alone; a composite key is a JSON array
     #[arg(long, allow_hyphen_values = true)]
     pub key: Option<String>,
@@ -57,11 +60,33 @@ pub struct RunArguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
     /// Run one chunk and roll it back; call nothing outside
-    #[arg(long, conflicts_with_all = ["detach", "limit", "new"])]
+    #[arg(long, conflicts_with_all = ["detach", "limit", "new", "amend"])]
     pub dry_run: bool,
     /// Do every row, even those that an earlier run committed
     #[arg(long)]
     pub new: bool,
+    /// Do the unfinished run's remaining rows as the file has the job now
+    #[arg(long, conflicts_with = "new")]
+    pub amend: bool,
+}
+
+#[derive(clap::Args)]
+pub struct BackfillArguments {
+    /// The job's name
+    pub job: String,
+    /// The period's start, in the job's zone unless it has an offset
+    #[arg(long, value_name = "TIME")]
+    pub from: String,
+    /// The period's end, which has passed; a date stands for its whole day
+    #[arg(long, value_name = "TIME")]
+    pub to: String,
+    /// Only say what would be queued
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub consent: Consent,
 }
 
 #[derive(clap::Subcommand)]
@@ -105,6 +130,8 @@ pub enum Command {
         dry_run: bool,
         #[command(flatten)]
         format: Format,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// List the stored jobs and their triggers
     Jobs(Format),
@@ -167,7 +194,7 @@ pub enum Command {
     Cancel {
         /// The run's number
         run: i64,
-        /// End it even if its database is gone for good
+        /// End it even if its database is gone for good; if it has ended, give up the rows left in its window
         #[arg(long)]
         abandon: bool,
         #[command(flatten)]
@@ -183,18 +210,7 @@ pub enum Command {
         consent: Consent,
     },
     /// Queue a run for each schedule time in a period, ends included
-    Backfill {
-        /// The job's name
-        job: String,
-        /// The period's start, in the job's zone unless it has an offset
-        #[arg(long, value_name = "TIME")]
-        from: String,
-        /// The period's end
-        #[arg(long, value_name = "TIME")]
-        to: String,
-        #[command(flatten)]
-        format: Format,
-    },
+    Backfill(BackfillArguments),
     /// Print a cron expression's next times; needs no file
     Next {
         /// Five fields (crontab), or six or seven (Quartz), in quotes

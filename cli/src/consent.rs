@@ -7,7 +7,7 @@ use stride_process::Node;
 use stride_producer::control::Control;
 
 pub fn control(node: &Node) -> Control<'_> {
-    Control { node, actor: stride_process::local_actor(), has_consent: false }
+    Control { node, actor: stride_process::local_actor(), has_consent: false, has_file: true }
 }
 
 fn ask(doubt: &Error) -> Result<bool> {

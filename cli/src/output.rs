@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
-use stride_base::Result;
+use stride_base::{Result, list_of};
 use stride_model::run::State;
 use stride_store::RunView;
 
@@ -71,6 +71,13 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         rows += &format!(", {} written", count(written));
     }
     line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
+    view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
+    let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
+    let params =
+        list_of(used.map(|(name, value)| format!("{name} = {}", value.as_str().map_or(value.to_string(), plain))));
+    if !params.is_empty() {
+        line(format!("  parameters: {params}"));
+    }
     view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
     view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
     let failures = view.failures.iter().skip(1).map(|failure| format!("range {}: {}", failure.range, failure.error));
@@ -83,7 +90,7 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
     }
     match state {
-        State::Paused if view.run.is_doubted => {}
+        _ if view.run.is_doubted || view.run.is_sealed || view.run.totals.late > 0 => {}
         State::Paused => line(format!("  `stride run {job}` continues it")),
         State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
         _ => {}

@@ -7,7 +7,7 @@ use stride_model::member::{self, Member};
 use stride_model::run::{Run, RunId};
 use stride_model::spec::Code;
 use stride_process::{FailureLog, Node, has_exited};
-use stride_producer::duties::{Lead, notify, prune};
+use stride_producer::duties::{Lead, notify, prune, window};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -66,6 +66,7 @@ pub async fn tidy_up(node: &Node, run: RunId) {
     if FailureLog::of("looking for a leader").note(has_leader(node).await) != Some(false) {
         return;
     }
+    FailureLog::of("counting a window again").note(window::pass(node).await);
     FailureLog::of("notifying").note(notify::pass(node, Some(run)).await);
     if !node.store.is_shared() {
         FailureLog::of("pruning").note(prune::Pruner::default().pass(node).await);

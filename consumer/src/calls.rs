@@ -27,6 +27,8 @@ pub struct CallSite<'a> {
     pub is_kept: bool,
     /// What the entry says once the call is kept.
     pub call_for: i64,
+    /// Its last key, if it leaves some of the chunk to a later piece.
+    pub stops_at: Option<Key>,
     /// The skipped key that the piece is for.
     pub redone: Option<Key>,
     /// The call that the piece is only there to repeat.
@@ -40,6 +42,7 @@ struct Head {
     /// None for the rows with a NULL key.
     bounds: Option<Bounds>,
     shard: Option<u32>,
+    stops_at: Option<Key>,
     redone: Option<Key>,
     left_out: Vec<Key>,
 }
@@ -72,6 +75,7 @@ impl<'a> Calls<'a> {
         let Body { head, given, witness } = serde_json::from_slice(&std::mem::take(&mut call.body))?;
         let read =
             |rows: Option<Box<RawValue>>| rows.map(|rows| Rows::from_typed_array(&rows).map(Into::into)).transpose();
+        call.stops_at.clone_from(&head.stops_at);
         // This run meets the earlier one's conflicts in its own chunks.
         let left_out = if calls.repeats_earlier_run() { Vec::new() } else { head.left_out.clone() };
         (calls.kept, calls.recalled) =
@@ -96,6 +100,15 @@ impl<'a> Calls<'a> {
     pub fn rows(&self) -> Option<(Span, Option<u32>)> {
         let (head, _) = self.kept.get().filter(|_| self.is_repeat())?;
         Some((head.bounds.clone().map_or(Span::Nulls, Span::Keys), head.shard))
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.kept.get().and_then(|(_, seen)| seen.given.as_ref()).map_or(0, |rows| rows.values.len())
+    }
+
+    /// Where this chunk's own call that is repeated leaves off, if that is short of the chunk's end.
+    pub fn stops_at(&self) -> Option<&Key> {
+        self.recalled.as_ref().filter(|_| !self.repeats_earlier_run())?.stops_at.as_ref()
     }
 
     /// What the chunk's entry now says of its call.
@@ -159,11 +172,12 @@ impl Caller for Calls<'_> {
     }
 
     async fn keep(&self, piece: &Piece<'_>, seen: &Seen) -> Result<()> {
-        let CallSite { held, ledger, place, version, call_for, redone, .. } = &self.site;
+        let CallSite { held, ledger, place, version, call_for, redone, stops_at, .. } = &self.site;
         let head = Head {
             context: self.context(&piece.span, piece.shard),
             bounds: piece.span.bounds().cloned(),
             shard: piece.shard,
+            stops_at: stops_at.clone(),
             redone: redone.clone(),
             left_out: seen.left_out.clone(),
         };
@@ -171,7 +185,7 @@ impl Caller for Calls<'_> {
             [&seen.given, &seen.witness].map(|rows| rows.as_deref().map(Rows::to_typed_array).transpose());
         let body = serde_json::to_vec(&Body { head: head.clone(), given: given?, witness: witness? })?;
         let own = EarlierCall { gate: place.gate.id, range: place.range, chunk: place.chunk };
-        let call = KeptCall { place: own, version: *version, call_for: *call_for, body };
+        let call = KeptCall { place: own, version: *version, call_for: *call_for, body, stops_at: None };
         ledger.keep_call(place, self.lineage(), &call, Session { tag: Some(held.tag()), ..Session::OWN_BULK }).await?;
         self.kept.get_or_init(|| (head, seen.clone()));
         Ok(())

@@ -1,64 +1,149 @@
-//! Storing the file's jobs.
+//! Storing the file's jobs: by a person, by a run, and by a producer.
 
-use stride_base::Result;
+use crate::control::{Control, doubts};
+use std::collections::BTreeMap;
+use stride_base::{Result, time};
 use stride_config::Config;
+use stride_model::member::{Member, Role};
 use stride_model::spec::Spec;
-use stride_process::Node;
-use stride_store::{Change, StoredJob};
+use stride_process::{Node, has_exited};
+use stride_store::{Applier, Change, Defined, StoredJob, limit_fingerprint};
 
 /// A trigger passes no --param.
 fn check_triggered(config: &Config, name: &str, spec: &Spec) -> Result<()> {
     if spec.is_scheduled() { config.check_complete(name, spec) } else { Ok(()) }
 }
 
-async fn limit_sources(node: &Node) -> Result<()> {
-    let limits: Vec<_> = node.config.sources.iter().map(|(name, source)| (name, source.max_chunks)).collect();
-    node.store.limit_sources(&limits).await
+fn limits(config: &Config) -> Vec<(&String, Option<i64>)> {
+    config.sources.iter().map(|(name, source)| (name, source.max_chunks.map(Into::into))).collect()
 }
 
-pub async fn one(node: &Node, name: &String) -> Result<()> {
+/// Each source whose stored `max_chunks` is not the file's, with the stored one and the file's.
+pub async fn differing_limits(node: &Node) -> Result<Vec<(&String, Option<i64>, Option<i64>)>> {
+    let stored = node.store.source_limits().await?;
+    let all = limits(&node.config).into_iter().map(|(source, limit)| (source, stored.get(source).copied(), limit));
+    Ok(all.filter(|(_, stored, limit)| stored != limit).collect())
+}
+
+/// Stores the job that a command is about to run, unless the stored one has a trigger.
+pub async fn for_run(node: &Node, name: &String) -> Result<()> {
     let job = node.config.job(name)?;
     check_triggered(&node.config, name, job)?;
-    node.store.apply(&[(name, job)], false).await?;
-    limit_sources(node).await
+    node.store.apply(&[(name, job)], Applier::Run).await?;
+    node.store.limit_sources(&limits(&node.config), Applier::Run).await?;
+    for (source, stored, _) in differing_limits(node).await?.into_iter().filter(|(source, ..)| job.uses(source)) {
+        let stored = limit_fingerprint(stored);
+        tracing::warn!("the source {source:?} keeps its stored `max_chunks` = {stored}; `stride apply` lifts it");
+    }
+    Ok(())
 }
 
-/// Stores every job. With `prune`, jobs that are not in the file are retired.
-pub async fn all(node: &Node, prune: bool, dry_run: bool) -> Result<Vec<(String, Change)>> {
+async fn warn_of_past_times(node: &Node) -> Result<()> {
+    for (name, spec) in &node.config.jobs {
+        let Some(at) = spec.schedule(0).past_at(time::now()) else { continue };
+        let stored = if node.store.exists().await? { node.store.find_job(name).await? } else { None };
+        if stored.is_none_or(|stored| !stored.spec.has_at_of(spec)) {
+            let at = time::rfc3339_in(at, spec.zone());
+            tracing::warn!(
+                "job {name:?}: its `at`, {at}, is in the past, and will never fire; `stride run` does it now"
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn every_job(node: &Node, by: Applier<'_>) -> Result<Vec<(String, Change)>> {
     let (config, store) = (&node.config, &node.store);
     let jobs: Vec<_> = config.jobs.iter().collect();
     jobs.iter().try_for_each(|(name, job)| check_triggered(config, name, job))?;
-    if dry_run && !store.exists().await? {
+    warn_of_past_times(node).await?;
+    if by == Applier::DryRun && !store.exists().await? {
         return Ok(config.jobs.keys().map(|name| (name.clone(), Change::Added)).collect());
     }
-    let mut changes: Vec<_> = config.jobs.keys().cloned().zip(store.apply(&jobs, dry_run).await?).collect();
-    if prune {
-        for stored in store.jobs().await?.into_iter().filter(|stored| !config.jobs.contains_key(&stored.name)) {
+    let changes = store.apply(&jobs, by).await?;
+    if by != Applier::DryRun {
+        store.limit_sources(&limits(config), by).await?;
+    }
+    Ok(config.jobs.keys().cloned().zip(changes).collect())
+}
+
+impl Control<'_> {
+    /// Stores every job. With `prune`, jobs that are not in the file are retired.
+    pub async fn apply(&self, prune: bool, dry_run: bool) -> Result<Vec<(String, Change)>> {
+        let (config, store) = (&self.node.config, &self.node.store);
+        let stored = if prune && store.exists().await? { store.jobs().await? } else { Vec::new() };
+        let (kept, lacking): (Vec<_>, Vec<_>) =
+            stored.into_iter().map(|job| job.name).partition(|name| config.jobs.contains_key(name));
+        doubts::raise(doubts::of_pruning(&lacking, &kept), self.has_consent || dry_run)?;
+        let mut changes = every_job(self.node, if dry_run { Applier::DryRun } else { Applier::Person }).await?;
+        for name in lacking {
             if !dry_run {
                 let retire = |job: &mut StoredJob| {
                     job.is_retired = true;
                     Ok(())
                 };
-                store.switch_job(&stored.name, retire).await?;
+                store.switch_job(&name, retire).await?;
             }
-            changes.push((stored.name, Change::Retired));
+            changes.push((name, Change::Retired));
         }
+        Ok(changes)
     }
-    if !dry_run {
-        limit_sources(node).await?;
-        store.mark_applied(&config.hash()).await?;
-    }
-    Ok(changes)
 }
 
-/// A producer that restarts with an old file must not undo a later `stride apply`.
-pub(crate) async fn at_start(node: &Node) -> Result<()> {
-    if node.store.was_applied(&node.config.hash()).await? {
-        tracing::info!("this file was applied before, so the stored jobs stay as they are");
-        return Ok(());
+/// A producer's file beside the store. It reverts no edit, but what an earlier deployment stored gives way to it.
+pub struct OwnFile {
+    pub member: Member,
+    /// The store's, when it was last compared.
+    revision: Option<i64>,
+}
+
+impl OwnFile {
+    pub async fn start(node: &Node, member: Member) -> Result<Self> {
+        // Otherwise the others might find that no live producer has what is about to be stored.
+        node.store.beat(&member).await?;
+        let is_known = node.store.has_held_file(&node.config.hash()).await?;
+        let changes = match every_job(node, Applier::Producer { is_known }).await {
+            Err(error) => return node.store.leave(&node.id, Role::Producer).await.and(Err(error)),
+            Ok(changes) => changes,
+        };
+        let count = |of: &[Change]| changes.iter().filter(|(_, change)| of.contains(change)).count();
+        let (changed, kept) = (count(&[Change::Added, Change::Changed]), count(&[Change::Kept]));
+        tracing::info!(jobs = changes.len(), changed, kept, "applied the file");
+        let mut file = Self { member, revision: None };
+        file.take_back_disowned(node).await.map(|()| file)
     }
-    let changes = all(node, false, false).await?;
-    let changed = changes.iter().filter(|(_, change)| matches!(change, Change::Added | Change::Changed)).count();
-    tracing::info!(jobs = changes.len(), changed, "applied the file");
-    Ok(())
+
+    async fn disowned(node: &Node) -> Result<BTreeMap<String, String>> {
+        let jobs = node.config.jobs.iter().filter(|(_, spec)| spec.overwrites);
+        let jobs = jobs.map(|(name, spec)| (Defined::Job(name).name(), spec.fingerprint()));
+        let limit = |(source, limit): (&String, _)| (Defined::Limit(source).name(), limit_fingerprint(limit));
+        let own: BTreeMap<_, _> = jobs.chain(limits(&node.config).into_iter().map(limit)).collect();
+        let mut stored = node.store.from_producers().await?;
+        stored.retain(|name, fingerprint| own.get(name).is_some_and(|own| own != fingerprint));
+        Ok(stored)
+    }
+
+    /// Stores its own definition in place of each that came from a producer's file, once every live one has another.
+    pub async fn take_back_disowned(&mut self, node: &Node) -> Result<()> {
+        let revision = node.store.definitions_revision().await?;
+        if revision != self.revision {
+            (self.member.disowned, self.revision) = (Self::disowned(node).await?, revision);
+        }
+        let mut by_all = self.member.disowned.clone();
+        let members = if by_all.is_empty() { Vec::new() } else { node.store.members().await? };
+        for other in members.iter().filter(|other| other.role == Role::Producer && other.node != node.id) {
+            if node.store.is_shared() || !has_exited(&other.node) {
+                by_all.retain(|name, fingerprint| other.disowned.get(name) == Some(fingerprint));
+            }
+        }
+        if by_all.is_empty() {
+            return Ok(());
+        }
+        let jobs = node.config.jobs.iter().filter(|(name, _)| by_all.contains_key(&Defined::Job(name).name()));
+        node.store.apply(&jobs.collect::<Vec<_>>(), Applier::Rollback(&by_all)).await?;
+        node.store.limit_sources(&limits(&node.config), Applier::Rollback(&by_all)).await?;
+        tracing::info!(names = ?by_all.keys(), "stored this file's definitions, as no live producer has those that were there");
+        self.member.disowned.retain(|name, _| !by_all.contains_key(name));
+        Ok(())
+    }
 }

@@ -1,11 +1,12 @@
 //! Who leads. The Redis lock chooses; the store's leader row fences, and chooses too when Redis cannot.
 
+use crate::apply::OwnFile;
 use crate::duties::Lead;
 use crate::metrics;
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::Result;
-use stride_model::member::{Member, Role};
+use stride_model::member::Role;
 use stride_process::FailureLog;
 use stride_process::Node;
 use stride_process::server::Readiness;
@@ -83,7 +84,7 @@ impl Candidate<'_> {
 
 pub(crate) async fn campaign(
     node: &Arc<Node>,
-    member: Member,
+    file: &mut OwnFile,
     transport: &Transport,
     ready: &Readiness,
     stop: CancellationToken,
@@ -96,8 +97,13 @@ pub(crate) async fn campaign(
         store: FailureLog::of("the election"),
     };
     let heartbeat = async {
+        let mut log = FailureLog::of("comparing the store with the file");
         loop {
-            ready.set(node.store.beat(&member).await.is_ok());
+            let is_reached = node.store.beat(&file.member).await.is_ok();
+            ready.set(is_reached);
+            if is_reached {
+                log.note(file.take_back_disowned(node).await);
+            }
             sleep(Duration::from_secs(1)).await;
         }
     };

@@ -7,9 +7,9 @@ pub mod control;
 pub mod cut;
 pub mod duties;
 mod election;
-mod firing;
 mod metrics;
 mod placement;
+pub mod rivals;
 
 use std::sync::Arc;
 use stride_base::Result;
@@ -24,6 +24,7 @@ pub struct Producer {
     node: Arc<Node>,
     transport: Transport,
     pub address: String,
+    file: tokio::sync::Mutex<apply::OwnFile>,
     ready: Readiness,
     _server: tokio_util::task::AbortOnDropHandle<()>,
 }
@@ -35,15 +36,15 @@ impl Producer {
         node.check_clock().await?;
         let (listener, address) = listen.bind().await?;
         let routes = api::routes(node.clone(), address)?;
-        apply::at_start(&node).await?;
+        let member = node.member(Role::Producer, &transport, Some(address.to_string()));
+        let file = apply::OwnFile::start(&node, member).await?.into();
         let ready = Readiness::default();
         let _server = server::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat());
-        Ok(Self { node, transport, address: address.to_string(), ready, _server })
+        Ok(Self { node, transport, address: address.to_string(), file, ready, _server })
     }
 
     /// Stands for election until `stop`, and does the leader's duties whenever it has won.
     pub async fn run(&self, stop: CancellationToken) {
-        let member = self.node.member(Role::Producer, &self.transport, Some(self.address.clone()));
-        election::campaign(&self.node, member, &self.transport, &self.ready, stop).await;
+        election::campaign(&self.node, &mut *self.file.lock().await, &self.transport, &self.ready, stop).await;
     }
 }

@@ -3,19 +3,25 @@
 use crate::inspection;
 use crate::output::line;
 use std::collections::BTreeSet;
+use std::path::Path;
 use stride_base::{Error, Kind, Result, time};
+use stride_config::Config;
 use stride_db::Session;
 use stride_effect::inspect::{is_left_to_before, rights};
 use stride_model::part::Part;
 use stride_model::run::{Origin, Run};
-use stride_model::spec::Spec;
+use stride_model::spec::{Keys, Spec};
 use stride_process::Node;
-use stride_producer::duties::throttle;
+use stride_producer::apply;
+use stride_producer::duties::{calendars, throttle};
+use stride_store::limit_fingerprint;
 
 #[derive(Default)]
 struct Findings {
     status: u8,
     problems: usize,
+    is_file_sound: bool,
+    is_store_sound: bool,
 }
 
 impl Findings {
@@ -33,7 +39,7 @@ impl Findings {
     }
 
     async fn services(&mut self, node: &Node) -> Result<()> {
-        self.note("store", store(node).await);
+        self.is_store_sound = self.note("store", store(node).await);
         if let Some(redis) = &node.redis {
             self.note("Redis", redis.ping().await.map(|()| "reached"));
         }
@@ -43,8 +49,23 @@ impl Findings {
         Ok(())
     }
 
+    fn schedule(&mut self, node: &Node, name: &str, spec: &Spec) {
+        let (schedule, now) = (spec.schedule(time::now()), time::now());
+        for day in schedule.unreached_days(now) {
+            let message = format!("its calendar includes {day}, a day that its triggers never reach");
+            let error =
+                Error::usage(message, "let `cron` fire every day, and leave the weekend to the calendar's `weekdays`");
+            self.note(&format!("job {name}"), Err(node.config.locate(error, &["jobs", name, "calendar"])));
+        }
+        calendars::running_out(spec, now).iter().for_each(|(_, warning)| line(format!("note: job {name}: {warning}")));
+        for at in schedule.past_at(now).iter().map(|at| time::rfc3339_in(*at, spec.zone())) {
+            line(format!("note: job {name}: its `at`, {at}, is in the past"));
+        }
+    }
+
     async fn job(&mut self, node: &Node, name: &str, spec: &Spec) {
         let (what, before, left_out) = (format!("job {name}"), self.problems, left_to_command_line(node, spec));
+        self.schedule(node, name, spec);
         if !left_out.is_empty()
             && let Err(error) = node.config.check_complete(name, spec)
         {
@@ -72,7 +93,7 @@ impl Findings {
         if spec.limits.max_replica_lag.is_some() {
             self.note(&format!("{what}: max_replica_lag"), throttle::replica_lag(node, &part).await.map(|_| "answers"));
         }
-        if self.problems == before {
+        if self.problems == before && self.is_file_sound {
             self.note(&what, Ok("ready"));
         }
     }
@@ -95,8 +116,35 @@ fn left_to_command_line(node: &Node, spec: &Spec) -> Vec<String> {
     missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.')).collect()
 }
 
-pub async fn check(node: &Node) -> Result<u8> {
-    let (config, mut findings) = (&node.config, Findings::default());
+/// Says where the store has other than the file, which is what triggers go by.
+async fn compare_with_store(node: &Node) -> Result<()> {
+    let stored = node.store.jobs().await?;
+    for (name, spec) in &node.config.jobs {
+        match stored.iter().find(|stored| stored.name == *name) {
+            None if spec.is_scheduled() => {
+                line(format!("note: job {name}: the store lacks it; `stride apply` stores it"))
+            }
+            Some(stored) if stored.spec != *spec => {
+                line(format!(
+                    "note: job {name}: the store (-) differs from the file (+); `stride apply` stores the file's"
+                ));
+                stored.spec.differences(spec, Keys::All).iter().for_each(line);
+            }
+            _ => {}
+        }
+    }
+    for job in stored.iter().filter(|job| job.spec.is_scheduled() && !node.config.jobs.contains_key(&job.name)) {
+        line(format!("note: job {}: the store fires it, and the file lacks it", job.name));
+    }
+    for (source, stored, own) in apply::differing_limits(node).await? {
+        let [stored, own] = [stored, own].map(limit_fingerprint);
+        line(format!("note: source {source}: `max_chunks` is {stored} in the store, and {own} in the file"));
+    }
+    Ok(())
+}
+
+async fn try_servers(node: &Node, findings: &mut Findings) -> Result<()> {
+    let config = &node.config;
     findings.services(node).await?;
     let ledgers: BTreeSet<_> = config.jobs.values().filter_map(|spec| spec.ledger_source.as_deref()).collect();
     let mut lost = BTreeSet::new();
@@ -112,6 +160,20 @@ pub async fn check(node: &Node) -> Result<u8> {
         if !job.source.as_deref().into_iter().chain(job.write_source()).any(|source| lost.contains(source)) {
             findings.job(node, name, job).await;
         }
+    }
+    if findings.is_file_sound && findings.is_store_sound && node.store.is_current().await? {
+        compare_with_store(node).await?;
+    }
+    Ok(())
+}
+
+pub async fn check(file: &Path) -> Result<u8> {
+    let ((config, mistakes), mut findings) = (Config::load_with_mistakes(file)?, Findings::default());
+    mistakes.iter().for_each(|mistake| eprintln!("{}", mistake.report()));
+    (findings.problems, findings.status) = (mistakes.len(), if mistakes.is_empty() { 0 } else { 2 });
+    findings.is_file_sound = mistakes.is_empty();
+    if let Some(config) = config {
+        try_servers(&*Node::new(config)?, &mut findings).await?;
     }
     line(match findings.problems {
         0 => "no problems".into(),

@@ -8,11 +8,10 @@ use stride_base::Result;
 use stride_config::Config;
 use stride_model::run::RunId;
 use stride_process::Node;
-use stride_producer::apply;
 
-pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format) -> Result<()> {
-    let node = if dry_run { Node::new(config)? } else { Node::open(config).await? };
-    let changes = apply::all(&node, prune, dry_run).await?;
+pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format, consent: Consent) -> Result<()> {
+    let node = if dry_run { Node::look(config).await? } else { Node::open(config).await? };
+    let changes = consent.give(&node, async |control| control.apply(prune, dry_run).await).await?;
     if format.json {
         let changes = changes.iter().map(|(job, change)| serde_json::json!({ "job": job, "change": change }));
         return output::json(&changes.collect::<Vec<_>>());
@@ -42,7 +41,10 @@ async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> 
     if format.json {
         return output::json(&job);
     }
-    line(format!("the schedule of {target} is {}", if paused { "paused; a run under way goes on" } else { "resumed" }));
+    line(format!(
+        "the schedule of {target} is {}",
+        if paused { "paused, and its queue held; a run under way goes on" } else { "resumed" }
+    ));
     Ok(())
 }
 

@@ -37,8 +37,11 @@ pub async fn demo(rows: u32) -> Result<u8> {
         "Settling them with this stride.toml:\n\n    {}\n",
         FILE.trim().replace('\n', "\n    ").replace("    \n", "\n")
     ));
-    apply::one(&node, &job).await?;
-    let (run, _) = crate::consent::control(&node).start(&job, &control::Request::default()).await?;
+    apply::for_run(&node, &job).await?;
+    let control::Started::New(run) = crate::consent::control(&node).start(&job, &control::Request::default()).await?
+    else {
+        return Err(Kind::Failed.error("the demo's run did not start"));
+    };
     let view = follow::to_rest(&node, run.id, Handlers::new()).await?;
     if view.state != State::Succeeded {
         let why = view.error.map(|error| format!(": {error}")).unwrap_or_default();

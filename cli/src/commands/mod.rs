@@ -24,7 +24,7 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
     let node = async || Node::open(config()?).await;
     match command {
         Command::Demo { rows } => return demo::demo(rows).await,
-        Command::Check => return check::check(&*Node::new(config()?)?).await,
+        Command::Check => return check::check(file).await,
         Command::Run(arguments) if arguments.dry_run => plan::dry_run(config()?, &arguments).await?,
         Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
         Command::Retry { run, format, consent } => {
@@ -34,7 +34,9 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Plan { selection, format } => plan::plan(config()?, &selection, format).await?,
         Command::Serve { listen } => serve::serve(config()?, &listen, handlers).await?,
         Command::Consume { listen } => stride_consumer::internal::serve(config()?, &listen, handlers).await?,
-        Command::Apply { prune, dry_run, format } => control::apply(config()?, prune, dry_run, format).await?,
+        Command::Apply { prune, dry_run, format, consent } => {
+            control::apply(config()?, prune, dry_run, format, consent).await?
+        }
         Command::Jobs(format) => show::jobs(&*node().await?, format).await?,
         Command::Runs { job, limit, format } => show::runs(&*node().await?, job, limit, format).await?,
         Command::Status { run, format } => show::status(&*node().await?, RunId(run), format).await?,
@@ -50,9 +52,7 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Cancel { run, abandon, format } => {
             control::cancel(&*node().await?, RunId(run), abandon, format).await?
         }
-        Command::Backfill { job, from, to, format } => {
-            schedule::backfill(&*node().await?, &job, &from, &to, format).await?
-        }
+        Command::Backfill(arguments) => schedule::backfill(&*node().await?, &arguments).await?,
         Command::Next { cron, timezone, after, count } => schedule::next(&cron, &timezone, after, count)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -3,6 +3,7 @@
 use crate::arguments::{Format, RunArguments, Selection};
 use crate::inspection;
 use crate::output::{self, count, counted, line, or_dash};
+use std::sync::Arc;
 use stride_base::keys::ShownBounds;
 use stride_base::{Result, time};
 use stride_config::Config;
@@ -11,12 +12,30 @@ use stride_model::part::Part;
 use stride_model::range::Extent;
 use stride_model::run::Run;
 use stride_process::Node;
+use stride_producer::rivals;
 
 /// How many ranges the table shows at each end of a long plan.
 const SHOWN_AT_EACH_END: usize = 50;
 
-fn draft(config: &Config, selection: &Selection) -> Result<Run> {
-    selection.request().draft(config, &selection.job, config.job(&selection.job)?, time::now())
+/// The run that would be started, with the window that it would get.
+async fn draft(config: Config, selection: &Selection) -> Result<(Arc<Node>, Run)> {
+    let (name, request, spec) = (&selection.job, selection.request(), config.job(&selection.job)?);
+    // A run's window ends on the next whole second.
+    let mut run = request.draft(name, spec, time::now() + if spec.timing.has_windows { 999 } else { 0 })?;
+    config.check_complete(name, &run.spec)?;
+    if !run.spec.timing.has_windows {
+        return Ok((Node::new(config)?, run));
+    }
+    let node = Node::look(config).await?;
+    let mark = rivals::next_since(&node, &run, node.store.exists().await?).await?;
+    run.since = request.first_since(&run, Some(mark).filter(|mark| *mark > 0))?.unwrap_or(mark);
+    Ok((node, run))
+}
+
+fn show_window(run: &Run) {
+    if run.spec.timing.has_windows {
+        line(format!("window: {} to {}", time::rfc3339(run.since), time::rfc3339(run.scheduled_at)));
+    }
 }
 
 async fn cut(node: &Node, run: &Run) -> Result<(Part, Vec<Extent>)> {
@@ -38,14 +57,15 @@ fn count_chunks(extents: &[Extent]) -> i64 {
 }
 
 pub async fn plan(config: Config, selection: &Selection, format: Format) -> Result<()> {
-    let run = draft(&config, selection)?;
-    let (part, extents) = cut(&*Node::new(config)?, &run).await?;
+    let (node, run) = draft(config, selection).await?;
+    let (part, extents) = cut(&node, &run).await?;
     let chunks = count_chunks(&extents);
     let bounds = |extent: &Extent| ShownBounds::from(extent.bounds.as_ref());
     if format.json {
         return output::json(&extents.iter().map(bounds).collect::<Vec<_>>());
     }
     line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(chunks, "chunk")));
+    show_window(&run);
     if let Some(plan) = &part.plan {
         let key = plan.layout.key_names().join(", ");
         line(format!("split: {} of {key}, as {}", if plan.by_ids { "ids" } else { "rows" }, plan.reason));
@@ -75,7 +95,7 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
 }
 
 pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
-    let (run, node) = (draft(&config, &arguments.selection)?, Node::new(config)?);
+    let (node, run) = draft(config, &arguments.selection).await?;
     stride_effect::inspect::check_rollback(&node.sources, &run.spec).await?;
     inspection::hazards(&node, &run).await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
     let (part, extents) = cut(&node, &run).await?;
@@ -97,6 +117,7 @@ pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
             "estimated_rows": rows, "estimated_seconds": in_all.as_secs_f64(),
         }));
     }
+    show_window(&run);
     line(format!("one chunk: {} in {}, rolled back", counted(tried, "row"), output::duration(took)));
     let (chunks, rows, in_all) = (counted(chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
     line(format!("estimate for {chunks}: {rows}, in {in_all} on one thread"));

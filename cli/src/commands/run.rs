@@ -1,22 +1,25 @@
 //! `run` and `retry`.
 
 use crate::arguments::{Consent, Format, RunArguments, Selection};
+use crate::consent::control;
 use crate::{follow, inspection, output, stand_in};
 use std::sync::Arc;
+use stride_base::time::Millis;
 use stride_base::{Kind, Result, time};
 use stride_config::Config;
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_effect::inspect::is_left_to_before;
 use stride_model::run::{Origin, Run, RunId, State};
-use stride_process::Node;
+use stride_process::{FailureLog, Node};
 use stride_producer::apply;
-use stride_producer::control::Request;
+use stride_producer::control::{Request, Started};
+use stride_store::{Precedent, RunView};
 
 impl Selection {
     pub fn request(&self) -> Request {
-        let Self { params, scheduled_at, key, .. } = self;
-        Request { params: params.clone(), scheduled_at: scheduled_at.clone(), key: key.clone(), ..Request::default() }
+        let Self { params, scheduled_at, since, key, .. } = self.clone();
+        Request { params, scheduled_at, since, key, ..Request::default() }
     }
 }
 
@@ -46,36 +49,76 @@ async fn preflight(node: &Node, run: &Run) -> Result<()> {
     Ok(())
 }
 
+/// Prints a run that is at rest, and returns the exit status.
+async fn report(node: &Node, view: &RunView, format: Format) -> Result<u8> {
+    output::run(view, format.json)?;
+    FailureLog::of("noting that the run is reported").note(node.store.set_awaited(view.id, false).await);
+    let run = &view.run;
+    Ok(match run.state {
+        State::Succeeded => 0,
+        State::Paused if run.chunk_limit.is_some_and(|limit| run.totals.chunks_done >= limit) => 0,
+        State::Paused if run.is_doubted && run.opened == 0 => 2,
+        _ => 1,
+    })
+}
+
 async fn finish(node: &Arc<Node>, id: RunId, format: Format, handlers: Handlers) -> Result<u8> {
-    let view = follow::to_rest(node, id, handlers).await?;
-    output::run(&view, format.json)?;
-    let at_limit =
-        view.state == State::Paused && view.run.chunk_limit.is_some_and(|limit| view.run.totals.chunks_done >= limit);
-    Ok(u8::from(view.state != State::Succeeded && !at_limit))
+    report(node, &follow::to_rest(node, id, handlers).await?, format).await
+}
+
+/// Prints what is known of a run that the store does not hold.
+fn report_gone(job: &str, at: Millis, run: Option<&Precedent>, format: Format) -> Result<u8> {
+    let (at, state) = (time::rfc3339(at), run.map_or(State::Succeeded, |run| run.state));
+    if format.json {
+        let (id, rows) = run.map(|run| (run.id, run.rows)).unzip();
+        output::json(&serde_json::json!({ "id": id, "job": job, "state": state, "scheduled_at": at, "rows": rows }))?;
+    } else {
+        let which = run.map_or("a run in another store".into(), |run| format!("run {}, since pruned,", run.id));
+        output::line(format!("{which} has had {job} for {at}: {state}"));
+    }
+    Ok(u8::from(state != State::Succeeded))
 }
 
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
-    let RunArguments { selection, format, consent, detach, limit, new, .. } = arguments;
-    let (name, request) = (&selection.job, Request { limit, new, ..selection.request() });
+    let RunArguments { selection, format, consent, detach, limit, new, amend, .. } = arguments;
+    let (name, request) = (&selection.job, Request { limit, new, amend, follows: !detach, ..selection.request() });
     let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
     let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
     if !detach {
         check_able(&node, &plain, &handlers).await?;
     }
     // An unfinished run has its own definition and parameters, which were checked when it began.
-    let continues = !new && !node.store.open_runs(name).await?.is_empty();
+    let continues = amend || (!new && !node.store.open_runs(name).await?.is_empty());
     if !continues {
-        match preflight(&node, &request.draft(&node.config, name, &spec, time::now())?).await {
+        let draft = request.draft(name, &spec, time::now())?;
+        node.config.check_complete(name, &draft.spec)?;
+        match preflight(&node, &draft).await {
             Err(error) if detach && error.kind == Kind::Unreachable => tracing::warn!("{error}; the run will wait"),
             checked => checked?,
         }
     }
     upgrade_ledger(&node, &plain).await?;
-    apply::one(&node, name).await?;
-    let (run, is_new) = consent.give(&node, async |control| control.start(name, &request).await).await?;
-    if !is_new {
-        eprintln!("continuing run {}", run.id);
-    }
+    apply::for_run(&node, name).await?;
+    let nothing_started = "nothing was started, as a run has had that time; --new does it again";
+    let run = match consent.give(&node, async |control| control.start(name, &request).await).await? {
+        Started::New(run) => run,
+        Started::Continued(run) => {
+            let amended = ", as the file has it now; chunks that are done keep what they got";
+            eprintln!("continuing run {}{}", run.id, if amend { amended } else { "" });
+            run
+        }
+        Started::Had(run) => {
+            eprintln!("{nothing_started}");
+            return match run.is_pruned {
+                true => report_gone(name, run.scheduled_at, Some(&run), format),
+                false => report(&node, &node.store.run_view(run.id).await?, format).await,
+            };
+        }
+        Started::HadElsewhere(at) => {
+            eprintln!("{nothing_started}");
+            return report_gone(name, at, None, format);
+        }
+    };
     if detach {
         return output::run(&node.store.run_view(run.id).await?, format.json).map(|()| 0);
     }
@@ -85,10 +128,12 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
 pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent, handlers: Handlers) -> Result<u8> {
     let run = node.store.run(id).await?;
     if node.config.jobs.contains_key(&run.name) {
-        apply::one(&node, &run.name).await?;
+        apply::for_run(&node, &run.name).await?;
     }
     upgrade_ledger(&node, &run).await?;
-    check_able(&node, &Run { spec: node.store.job(&run.name).await?.spec, ..run }, &handlers).await?;
+    let stored = node.store.job(&run.name).await?;
+    check_able(&node, &Run { spec: control(&node).current(&stored), ..run }, &handlers).await?;
     consent.give(&node, async |control| control.retry(id).await).await?;
+    node.store.set_awaited(id, true).await?;
     finish(&node, id, format, handlers).await
 }

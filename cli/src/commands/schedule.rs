@@ -1,14 +1,13 @@
 //! `next` and `backfill`.
 
-use crate::arguments::Format;
-use crate::output::{self, line};
+use crate::arguments::BackfillArguments;
+use crate::output::{self, line, or_dash};
 use stride_base::time::{self, parse_time};
 use stride_base::{Error, Result};
 use stride_model::schedule::Cron;
 use stride_process::Node;
 use stride_producer::apply;
-
-const MAX_BACKFILL: usize = 10_000;
+use stride_store::Backfilled;
 
 pub fn next(cron: &str, zone: &str, after: Option<String>, count: u32) -> Result<()> {
     let (cron, zone) = (Cron::parse(cron)?, time::Zone::parse(zone)?);
@@ -21,36 +20,32 @@ pub fn next(cron: &str, zone: &str, after: Option<String>, count: u32) -> Result
     Ok(())
 }
 
-pub async fn backfill(node: &Node, name: &String, from: &str, to: &str, format: Format) -> Result<()> {
-    if node.config.jobs.contains_key(name) {
-        apply::one(node, name).await?;
+pub async fn backfill(node: &Node, arguments: &BackfillArguments) -> Result<()> {
+    let BackfillArguments { job, from, to, dry_run, format, consent } = arguments;
+    if node.config.jobs.contains_key(job) && !dry_run {
+        apply::for_run(node, job).await?;
     }
-    let stored = node.store.job(name).await?;
-    node.config.check_complete(name, &stored.spec)?;
-    let zone = stored.spec.zone();
-    let (from, to, schedule) = (parse_time(from, zone)?, parse_time(to, zone)?, stored.schedule());
-    let times: Vec<_> = schedule.times(from - 1).take_while(|at| *at <= to).take(MAX_BACKFILL + 1).collect();
-    if times.len() > MAX_BACKFILL {
-        return Err(Error::usage(format!("the period holds more than {MAX_BACKFILL} runs"), "give a shorter one"));
-    }
-    if times.is_empty() {
-        let (from, to) = (time::rfc3339_in(from, zone), time::rfc3339_in(to, zone));
-        let help = "check the job's triggers, and that --from is before --to";
-        return Err(Error::usage(format!("{name:?} has no schedule time from {from} to {to}"), help));
-    }
-    let runs = node
-        .store
-        .backfill(name, &stride_process::local_actor(), &times)
-        .await?
-        .into_iter()
-        .zip(times.into_iter().map(time::rfc3339));
+    let results = consent.give(node, async |control| control.backfill(job, from, to, *dry_run).await).await?;
+    let rows = results.into_iter().map(|(at, result)| {
+        let (run, is_queued, words) = match result {
+            Backfilled::Queued(id) => (Some(id), true, "queued"),
+            Backfilled::Free => (None, true, "would be queued"),
+            Backfilled::Had(id) => (Some(id), false, "skipped: it has a run"),
+            Backfilled::InEarlierWindow => (None, false, "skipped: another run's window holds it"),
+        };
+        (time::rfc3339(at), run, is_queued, words)
+    });
     if format.json {
-        let runs = runs.map(|((id, new), at)| serde_json::json!({ "scheduled_at": at, "run": id, "queued": new }));
+        let runs =
+            rows.map(|(at, run, queued, _)| serde_json::json!({ "scheduled_at": at, "run": run, "queued": queued }));
         return output::json(&runs.collect::<Vec<_>>());
     }
-    let result = |new| if new { "queued" } else { "skipped: it has a run" }.to_owned();
-    output::table(["SCHEDULED", "RUN", "RESULT"], runs.map(|((id, new), at)| [at, id.to_string(), result(new)]));
-    if node.store.leader().await?.is_none() {
+    output::table(["SCHEDULED", "RUN", "RESULT"], rows.map(|(at, run, _, words)| [at, or_dash(run), words.into()]));
+    if *dry_run {
+        line("dry run: nothing was queued");
+    } else if node.store.job(job).await?.is_paused {
+        eprintln!("the job is paused, which holds its queue until `stride resume {job}`");
+    } else if node.store.leader().await?.is_none() {
         eprintln!("no producer is running; `stride serve` does the queued runs");
     }
     Ok(())

@@ -20,6 +20,13 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
         if let Some(error) = &job.error {
             eprintln!("{}: {}", job.name, output::plain(error));
         }
+        if !job.unfinished.is_empty() {
+            let runs = stride_base::list_of(&job.unfinished);
+            eprintln!(
+                "{}: these runs have left rows of their windows, which only `stride retry` does: {runs}",
+                job.name
+            );
+        }
         let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
         if job.triggers.is_empty() {
             rows.push([&job.name, "-", "-", job.state, "-", "-", &last].map(String::from));

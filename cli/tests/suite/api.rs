@@ -128,6 +128,24 @@ impl Api {
 }
 
 #[test]
+fn what_a_request_could_only_get_wrong_is_refused() {
+    let site = Site::embedded(Engine::Sqlite).with("[api]\ntoken = 'sesame'");
+    site.jobs("[jobs.j]\nsql = 'SELECT :rate'\nparams = { rate = 0.5 }");
+    let server = site.serve();
+    let api = Api::with_token(&server);
+    for request in ["GET /runs?state=failed", "GET /jobs?name=j", "POST /jobs/j/runs?new=true"] {
+        assert!(api.ask(400, request)["error"].as_str().unwrap().contains("unknown query parameter"));
+    }
+    assert_eq!(api.send(400, "POST /jobs/j/runs", &[], r#"{"params": {"Rate": 1}}"#)["help"], "did you mean `rate`?");
+    api.send(409, "POST /jobs/j/runs", &[], r#"{"scheduled_at": "2099-01-01"}"#);
+    let body = r#"{"scheduled_at": "2026-01-01", "params": {"rate": 0.25}}"#;
+    assert_eq!(api.send(201, "POST /jobs/j/runs", &[], body)["params"], json!({ "rate": "0.25" }));
+    api.reaches(1, "succeeded");
+    assert_eq!(api.send(200, "POST /jobs/j/runs", &[], body)["id"], 1);
+    assert!(!api.ask(200, "GET /dump").to_string().contains("0.25"));
+}
+
+#[test]
 fn the_openapi_file_has_every_route_and_no_other() {
     let source = include_str!("../../../producer/src/api/routes.rs");
     let routes = source.split(".route(").skip(1).map(|call| call.split('"').nth(1).unwrap());

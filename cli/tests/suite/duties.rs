@@ -49,7 +49,7 @@ fn fire_passes_over_a_job_that_it_cannot_compile_and_fires_the_others() {
 fn open_fails_a_run_that_would_leave_its_chunk_however_it_began() {
     let moving = "[jobs.moving]\ntable = 't'\nsql = 'UPDATE t SET id = id + 100 WHERE {chunk}'\n";
     on_each_engine(&format!("{JOB}{moving}"), |rig| {
-        let bad = block_on(rig.node.store.backfill("moving", &Actor("tester".into()), &[1_000]))[0].0;
+        let bad = rig.backfill("moving", &[1_000])[0].0;
         let good = rig.start("j");
         rig.take(Step::Open);
         assert!(rig.run(good).takes_work());

@@ -31,7 +31,7 @@ fn script(page: &str) -> (String, Vec<(String, String)>) {
 /// Without what differs from one time to the next.
 fn steady(printed: &str) -> String {
     let progress = Regex::new(r"(?m)^(run \d+: \d+/\d+ ranges|\S+Z +WARN ).*\n").unwrap();
-    let varying = Regex::new(r"[\d.]+ m?s\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\S+:\d+(:\w{4})?\b").unwrap();
+    let varying = Regex::new(r"(\d+m )?[\d.]+ ?m?s\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\S+:\d+(:\w{4})?\b").unwrap();
     varying.replace_all(&progress.replace_all(printed, ""), "_").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -65,4 +65,4 @@ macro_rules! pages {
     };
 }
 
-pages!(first_job, your_own_code, cluster);
+pages!(first_job, your_own_code, incremental, nightly, when_it_fails, cluster);

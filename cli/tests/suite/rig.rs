@@ -8,11 +8,11 @@ use stride_db::Session;
 use stride_ledger::{Advance, Entry, Place};
 use stride_model::member::{Carrier, Member};
 use stride_model::range::{Ending, Ticket};
-use stride_model::run::{Cause, Run, RunId, Skipped};
+use stride_model::run::{Cause, Origin, Run, RunId, Skipped};
 use stride_process::Node;
-use stride_producer::control::{Control, Request};
+use stride_producer::control::{Control, Request, Started};
 use stride_producer::duties::{Lead, Outcome, Step, advance, dispatch, open, plan, settle};
-use stride_store::{Ack, Actor, Granted, Reply, Report};
+use stride_store::{Ack, Actor, Backfilled, Granted, Reply, Report};
 
 pub struct Rig {
     pub node: Arc<Node>,
@@ -36,6 +36,10 @@ pub fn on_each_engine(jobs: &str, test: impl Fn(&Rig) + Sync) {
     });
 }
 
+fn control(node: &Node) -> Control<'_> {
+    Control { node, actor: Actor("tester".into()), has_consent: false, has_file: false }
+}
+
 impl Rig {
     fn new(engine: Engine, jobs: &str) -> Self {
         let site = Site::shared_store(engine);
@@ -43,7 +47,8 @@ impl Rig {
         site.jobs(jobs);
         let node = block_on(async {
             let node = Node::open(Config::load(&site.path().join("stride.toml"))?).await?;
-            stride_producer::apply::all(&node, false, false).await.map(|_| node)
+            control(&node).apply(false, false).await?;
+            Ok(node)
         });
         let consumer = Member {
             node: "worker".into(),
@@ -58,7 +63,7 @@ impl Rig {
     }
 
     pub fn control(&self) -> Control<'_> {
-        Control { node: &self.node, actor: Actor("tester".into()), has_consent: false }
+        control(&self.node)
     }
 
     /// Runs SQL on the store, in which `@` begins a table's name.
@@ -67,7 +72,23 @@ impl Rig {
     }
 
     pub fn start(&self, job: &str) -> RunId {
-        block_on(self.control().start(job, &Request::default())).0.id
+        let (Started::New(run) | Started::Continued(run)) = block_on(self.control().start(job, &Request::default()))
+        else {
+            panic!("no run was started");
+        };
+        run.id
+    }
+
+    /// The run that each time has, and whether it is new.
+    pub fn backfill(&self, job: &str, times: &[i64]) -> Vec<(RunId, bool)> {
+        let draft = |at: &i64| Run::draft(job, self.node.config.jobs[job].clone(), Origin::Backfill, *at);
+        let drafts: Vec<_> = times.iter().map(draft).collect();
+        let run = |result| match result {
+            Backfilled::Queued(id) => (id, true),
+            Backfilled::Had(id) => (id, false),
+            other => panic!("{other:?}"),
+        };
+        block_on(self.node.store.backfill(job, &self.control().actor, &drafts, false)).into_iter().map(run).collect()
     }
 
     pub fn run(&self, id: RunId) -> Run {

@@ -17,25 +17,12 @@ fn millis(time: &Value) -> Millis {
     parse_time(time.as_str().unwrap(), stride_base::time::Zone::utc()).unwrap()
 }
 
-/// Oldest first.
-fn runs(site: &Site, job: &str) -> Vec<Value> {
-    site.list(&format!("runs {job}")).into_iter().rev().collect()
-}
-
 fn states(runs: &[Value]) -> Vec<&str> {
     runs.iter().map(|run| run["state"].as_str().unwrap()).collect()
 }
 
 fn times(runs: &[Value]) -> Vec<Millis> {
     runs.iter().map(|run| millis(&run["scheduled_at"])).collect()
-}
-
-/// The job's runs, once `count` of them are in the state.
-#[track_caller]
-fn runs_once(site: &Site, job: &str, count: usize, state: &str) -> Vec<Value> {
-    wait_for(&format!("{count} runs of {job} are {state}"), || {
-        Some(runs(site, job)).filter(|runs| runs.iter().filter(|run| run["state"] == state).count() >= count)
-    })
 }
 
 fn stored(site: &Site, job: &str) -> Value {
@@ -50,7 +37,7 @@ fn changes(site: &Site, arguments: &str) -> Vec<String> {
 /// Waits until the job `clock` has fired twice more, so that any other that fires each second would have too.
 fn let_two_seconds_fire(site: &Site) {
     let from = now();
-    wait_until("the clock has fired twice", || times(&runs(site, "clock")).last() >= Some(&(from + 2_000)));
+    wait_until("the clock has fired twice", || times(&site.runs("clock")).last() >= Some(&(from + 2_000)));
 }
 
 /// Leaves a PostgreSQL store as if its jobs had been due for this long with no leader.
@@ -83,10 +70,10 @@ fn next_refuses_what_is_wrong_ambiguous_or_impossible() {
 #[test]
 fn a_fixed_time_has_one_run_on_each_day_that_clocks_change() {
     let site = Site::embedded(Engine::Sqlite);
-    for (name, hour, day, fired) in [("spring", 2, "03-14", "07:00"), ("autumn", 1, "11-07", "05:30")] {
+    for (name, hour, day, fired) in [("spring", 2, "03-09", "07:00"), ("autumn", 1, "11-02", "05:30")] {
         site.jobs(&job(name, &format!("cron = '0 30 {hour} * * ?'\ntimezone = 'America/New_York'")));
-        site.stride(&format!("backfill {name} --from 2027-{day} --to 2027-{day}T23:59")).ok();
-        assert_eq!(times(&runs(&site, name)), [millis(&json!(format!("2027-{day} {fired}")))]);
+        site.stride(&format!("backfill {name} --from 2025-{day} --to 2025-{day}")).ok();
+        assert_eq!(times(&site.runs(name)), [millis(&json!(format!("2025-{day} {fired}")))]);
     }
 }
 
@@ -99,7 +86,7 @@ fn every_and_at_fire_their_times_and_jobs_shows_each_trigger() {
     site.stride("apply").ok();
     let _serve = site.serve();
 
-    let runs = runs_once(&site, "mixed", 4, "succeeded");
+    let runs = site.runs_once("mixed", 4, "succeeded");
     assert_eq!(times(&runs), [0, 250, 500, 1_000].map(|later| first + later));
     assert!(runs.iter().all(|run| millis(&run["started_at"]) >= millis(&run["scheduled_at"])));
     let triggers = json!([
@@ -120,7 +107,7 @@ fn five_minutes_without_a_producer_give_one_catch_up_run() {
     let back = now();
     let _cluster = [site.producer(), site.consumer()];
 
-    let runs = runs_once(&site, "tick", 1, "succeeded");
+    let runs = site.runs_once("tick", 1, "succeeded");
     assert_eq!(states(&runs)[..2], ["skipped", "succeeded"]);
     assert!(runs[0]["error"].as_str().unwrap().starts_with("misfire: the firings from this one to "));
     assert!(times(&runs)[0] < back - 298_000 && times(&runs)[1] > back - 1_000, "{runs:?}");
@@ -145,12 +132,12 @@ fn each_misfire_policy_treats_missed_firings_in_its_own_way() {
         ("once", 1, "succeeded", &["skipped", "succeeded"], &[3, 1]),
         ("skip", 1, "skipped", &["skipped"], &[3]),
     ] {
-        let runs = runs_once(&site, policy, count, state);
+        let runs = site.runs_once(policy, count, state);
         assert_eq!(states(&runs), expected, "{policy}");
         assert_eq!(times(&runs), hours_ago.iter().map(|ago| due - ago * hour).collect::<Vec<_>>(), "{policy}");
         assert_eq!(millis(&stored(&site, policy)["next"]), due, "{policy}");
     }
-    site.stride(&format!("retry {}", runs(&site, "skip")[0]["id"])).exits(2).says("was skipped, and never began");
+    site.stride(&format!("retry {}", site.runs("skip")[0]["id"])).exits(2).says("was skipped, and never began");
 }
 
 #[test]
@@ -173,20 +160,20 @@ fn each_overlap_policy_treats_an_open_run_in_its_own_way() {
     site.jobs(&jobs.concat());
     site.stride("apply").ok();
 
-    let skipping = runs_once(&site, "skip", 2, "skipped");
+    let skipping = site.runs_once("skip", 2, "skipped");
     assert_eq!(states(&skipping), ["running", "skipped", "skipped"]);
     assert_eq!(skipping[1]["error"], format!("overlap: run {} has not ended", skipping[0]["id"]));
-    let queueing = runs_once(&site, "queue", 1, "skipped");
+    let queueing = site.runs_once("queue", 1, "skipped");
     assert_eq!(states(&queueing)[..2], ["running", "queued"]);
     assert!(queueing.last().unwrap()["error"].as_str().unwrap().contains("one firing is waiting already"));
-    runs_once(&site, "allow", 3, "running");
-    assert_eq!(runs_once(&site, "replace", 2, "cancelled")[0]["error"], "a later firing replaced it");
+    site.runs_once("allow", 3, "running");
+    assert_eq!(site.runs_once("replace", 2, "cancelled")[0]["error"], "a later firing replaced it");
 
     release.send_replace(true);
-    let queued = runs_once(&site, "queue", 2, "succeeded");
+    let queued = site.runs_once("queue", 2, "succeeded");
     assert!(millis(&queued[1]["started_at"]) >= millis(&queued[0]["finished_at"]));
-    assert_eq!(states(&runs_once(&site, "replace", 1, "succeeded")), ["cancelled", "cancelled", "succeeded"]);
-    runs_once(&site, "allow", 3, "succeeded");
+    assert_eq!(states(&site.runs_once("replace", 1, "succeeded")), ["cancelled", "cancelled", "succeeded"]);
+    site.runs_once("allow", 3, "succeeded");
 }
 
 #[test]
@@ -215,9 +202,9 @@ fn a_paused_job_stays_paused_through_apply_and_restart_and_resumes_without_its_p
     let file = |keys| job("clock", EACH_SECOND) + &job("tick", &format!("{EACH_SECOND}\n{keys}"));
     site.jobs(&file(""));
     let serve = site.serve();
-    runs_once(&site, "tick", 1, "succeeded");
+    site.runs_once("tick", 1, "succeeded");
     site.stride("pause tick").ok();
-    let before = runs(&site, "tick").len();
+    let before = site.runs("tick").len();
     site.stride("pause tik").exits(2).says("`tick`");
 
     drop(serve);
@@ -227,11 +214,12 @@ fn a_paused_job_stays_paused_through_apply_and_restart_and_resumes_without_its_p
     let_two_seconds_fire(&site);
     let paused = stored(&site, "tick");
     assert_eq!((&paused["triggers"][0]["state"], &paused["next"]), (&json!("paused"), &Value::Null));
-    assert_eq!(runs(&site, "tick").len(), before);
+    assert_eq!(site.runs("tick").len(), before);
 
     let resumed = now();
     site.stride("resume tick").ok();
-    assert!(wait_for("it fires again", || times(&runs(&site, "tick")).get(before).copied()) >= resumed);
+    assert!(wait_for("it fires again", || times(&site.runs("tick")).get(before + 1).copied()) >= resumed);
+    assert!(site.runs("tick")[before]["error"].as_str().unwrap().ends_with("as the job was paused"));
 }
 
 #[test]
@@ -241,13 +229,13 @@ fn a_failed_run_pauses_its_job_only_when_asked() {
     site.jobs(&(failing("clock", "") + &failing("careful", "on_failure = 'pause'")));
     let _serve = site.serve();
 
-    runs_once(&site, "careful", 1, "failed");
+    site.runs_once("careful", 1, "failed");
     let_two_seconds_fire(&site);
-    runs_once(&site, "clock", 2, "failed");
-    assert!(states(&runs(&site, "careful"))[1..].iter().all(|state| *state == "skipped"));
+    site.runs_once("clock", 2, "failed");
+    assert!(states(&site.runs("careful"))[1..].iter().all(|state| ["skipped", "queued"].contains(state)));
     assert_eq!(stored(&site, "careful")["state"], "paused");
     site.stride("resume careful").ok();
-    runs_once(&site, "careful", 2, "failed");
+    site.runs_once("careful", 2, "failed");
 }
 
 #[test]
@@ -261,7 +249,7 @@ fn an_edit_takes_effect_at_once_and_fires_nothing_for_the_past() {
     apply("cron = '0 0 0 1 1 ? 2099'", false, &job("pruned", EACH_SECOND));
     let _serve = site.serve();
     let_two_seconds_fire(&site);
-    assert_eq!((runs(&site, "edited").len(), runs(&site, "switched").len()), (0, 0));
+    assert_eq!((site.runs("edited").len(), site.runs("switched").len()), (0, 0));
     assert_eq!(stored(&site, "switched")["state"], "disabled");
 
     let before = now();
@@ -269,10 +257,10 @@ fn an_edit_takes_effect_at_once_and_fires_nothing_for_the_past() {
     let after = now();
     let_two_seconds_fire(&site);
     for name in ["edited", "switched"] {
-        let first = times(&runs_once(&site, name, 1, "succeeded"))[0];
+        let first = times(&site.runs_once(name, 1, "succeeded"))[0];
         assert!((before..=after + 1_000).contains(&first), "{name}");
     }
-    assert!(times(&runs(&site, "pruned")).last().unwrap() <= &after);
+    assert!(times(&site.runs("pruned")).last().unwrap() <= &after);
 }
 
 #[test]
@@ -312,12 +300,15 @@ fn sql_that_was_stored_unchecked_never_runs_whole_for_each_chunk() {
     let site = Site::embedded(Engine::Postgres);
     site.db.counters("t", 4);
     let whole = "[jobs.whole]\ntable = 't'\nchunk_size = 1\nsql = 'UPDATE t SET n = n + 1'\nevery = '1s'";
-    // Without its URL, nothing tells which dialect the SQL is in.
+    site.write("blind.toml", &format!("{}{whole}", site.head.replace(&site.db.url, "${NOT_SET}")));
+    site.stride("apply -c blind.toml").exits(2).says("has no {chunk}");
+    // Without its URL, nothing tells that its dialect takes this for a comment.
+    let whole = whole.replace("+ 1'", "+ 1 /* /* */ WHERE {chunk} -- */'");
     site.write("blind.toml", &format!("{}{whole}", site.head.replace(&site.db.url, "${NOT_SET}")));
     site.stride("apply -c blind.toml").ok();
     site.jobs("");
     let _serve = site.serve();
-    let failed = runs_once(&site, "whole", 1, "failed");
+    let failed = site.runs_once("whole", 1, "failed");
     assert!(failed.iter().any(|run| run["error"].as_str().is_some_and(|error| error.contains("has no {chunk}"))));
     assert_eq!(site.db.tally("t"), [(0, 4)]);
 }
@@ -342,29 +333,29 @@ fn backfill_runs_each_time_once_and_in_order_with_its_date_and_since() {
     for engine in Engine::ALL {
         let site = Site::embedded(engine).in_zone("Asia/Shanghai");
         let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME" };
-        site.db.run(&format!("CREATE TABLE days (run INT, day DATE, since {moment})"));
+        site.db.run(&format!("CREATE TABLE days (run INT, day DATE, since {moment}, until_time {moment})"));
         site.jobs(
             "[calendars.work]\ndates = [2026-03-04]\n\
              [jobs.daily]\ncron = '0 2 * * *'\ntimezone = 'Asia/Shanghai'\ncalendar = 'work'\n\
-             sql = 'INSERT INTO days VALUES (:run.id, :run.date, :run.since)'",
+             sql = 'INSERT INTO days VALUES (:run.id, :run.date, :run.since, :run.scheduled_at)'",
         );
         assert_eq!(site.json("run daily --scheduled-at 2026-03-02T02:00")["scheduled_at"], "2026-03-01T18:00:00Z");
         let queued = |period: &str| -> Vec<_> {
             site.list(&format!("backfill daily {period}")).iter().map(|time| time["queued"] == true).collect()
         };
-        assert_eq!(queued("--from 2026-03-01T02:00 --to 2026-03-03T02:00"), [true, false, true]);
-        assert_eq!(queued("--from 2026-03-03 --to 2026-03-06"), [false, true]);
+        assert_eq!(queued("--from 2026-03-01T02:00 --to 2026-03-03T02:00"), [false, false, true]);
+        assert_eq!(queued("--from 2026-03-03 --to 2026-03-05"), [false, true]);
         let _serve = site.serve();
 
-        runs_once(&site, "daily", 4, "succeeded");
+        site.runs_once("daily", 3, "succeeded");
         let rows = site.db.run("SELECT day, since FROM days ORDER BY run");
         let days: Vec<_> = rows.iter().map(|row| &row[0]).collect();
-        assert_eq!(days, ["2026-03-02", "2026-03-01", "2026-03-03", "2026-03-05"], "{engine:?}");
+        assert_eq!(days, ["2026-03-02", "2026-03-03", "2026-03-05"], "{engine:?}");
         let since: Vec<_> = rows.iter().map(|row| &row[1][..16]).collect();
         // SQLite has no session zone: its times are UTC, as its own CURRENT_TIMESTAMP is.
         let expected = match engine {
-            Engine::Sqlite => ["1970-01-01 00:00", "1970-01-01 00:00", "2026-03-01 18:00", "2026-03-02 18:00"],
-            _ => ["1970-01-01 08:00", "1970-01-01 08:00", "2026-03-02 02:00", "2026-03-03 02:00"],
+            Engine::Sqlite => ["1970-01-01 00:00", "2026-03-01 18:00", "2026-03-02 18:00"],
+            _ => ["1970-01-01 08:00", "2026-03-02 02:00", "2026-03-03 02:00"],
         };
         assert_eq!(since, expected, "{engine:?}");
     }
@@ -377,7 +368,7 @@ fn a_backfill_that_is_too_long_or_empty_is_refused() {
     site.stride("backfill tick --from 2026-01-01 --to 2026-02-01").exits(2).says("more than 10000 runs");
     site.stride("backfill tick --from 2026-02-01 --to 2026-01-01").exits(2).says("--from is before --to");
     site.stride("backfill tick --from 01/02/2026 --to 2026-03-01").exits(2).says("year first");
-    assert_eq!(runs(&site, "tick").len(), 0);
+    assert_eq!(site.runs("tick").len(), 0);
 }
 
 /// `STRIDE_TEST_FIRING_SECONDS` lengthens it.
@@ -404,15 +395,14 @@ fn each_second_fires_once_though_the_leader_of_three_is_killed_every_ten() {
     }
 
     let expected: Vec<_> = (0..seconds).map(|second| first + second * 1_000).collect();
-    let ticks = runs_once(&site, "tick", expected.len() + 1, "succeeded");
+    let ticks = site.runs_once("tick", expected.len() + 1, "succeeded");
     assert_eq!(times(&ticks)[1..], expected);
     assert_eq!(site.db.run("SELECT COUNT(*), COUNT(DISTINCT at) FROM ticks")[0], vec![ticks.len().to_string(); 2]);
 
     // On a busy machine a run may take over a second, and then the default policy rightly skips a firing.
     let overlapped = |run: &Value| run["error"].as_str().is_some_and(|why| why.starts_with("overlap"));
     let queueing = wait_for("the backlog is worked off", || {
-        Some(runs(&site, "queueing"))
-            .filter(|runs| runs.iter().all(|run| run["state"] == "succeeded" || overlapped(run)))
+        Some(site.runs("queueing")).filter(|runs| runs.iter().all(|run| run["state"] == "succeeded" || overlapped(run)))
     });
     assert_eq!(times(&queueing), expected);
     println!("{} of {seconds} queueing firings overlapped", queueing.iter().filter(|run| overlapped(run)).count());

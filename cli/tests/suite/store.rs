@@ -8,7 +8,7 @@ use stride_model::range::{Ending, RangeState};
 use stride_model::run::{Stage, State};
 use stride_producer::cut::Cutter;
 use stride_producer::duties::Step;
-use stride_store::{Actor, Change, Claim, Renewal, Report};
+use stride_store::{Actor, Applier, Change, Claim, Renewal, Report};
 
 #[test]
 fn only_the_latest_attempt_can_be_claimed_renewed_and_acknowledged() {
@@ -75,8 +75,9 @@ fn a_leader_that_has_been_replaced_can_keep_and_send_nothing() {
 
 #[test]
 fn a_time_has_one_run_and_queued_runs_start_in_order() {
-    on_each_engine(JOB, |rig| {
-        let backfill = |times| block_on(rig.node.store.backfill("j", &Actor("tester".into()), times));
+    let windows = "lag = '0s'\nwhere = ':run.since < :run.scheduled_at'";
+    on_each_engine(&format!("{JOB}{windows}"), |rig| {
+        let backfill = |times| rig.backfill("j", times);
         let (first, second) = (backfill(&[1_000, 2_000]), backfill(&[2_000, 3_000]));
         assert_eq!((second[0], second[1].1), ((first[1].0, false), true));
         let runs = || [first[0].0, first[1].0, second[1].0].map(|id| rig.run(id));
@@ -95,7 +96,8 @@ fn an_edit_changes_an_open_runs_limits_and_nothing_else_of_it() {
         let file = format!("{}{}max_chunks = 1", rig.site.head, JOB.replace("n + 1", "n + 2"));
         let config = stride_config::Config::parse("stride.toml".as_ref(), &file).unwrap();
         let jobs: Vec<_> = config.jobs.iter().collect();
-        let changes = [true, false, false].map(|dry_run| block_on(rig.node.store.apply(&jobs, dry_run))[0]);
+        let changes =
+            [Applier::DryRun, Applier::Person, Applier::Person].map(|by| block_on(rig.node.store.apply(&jobs, by))[0]);
         assert_eq!(changes, [Change::Changed, Change::Changed, Change::Unchanged]);
         let spec = rig.run(id).spec;
         assert!(spec.limits.max_chunks == Some(1) && spec.work.statements()[0].contains("n + 1"));

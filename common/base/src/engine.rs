@@ -11,6 +11,8 @@ pub enum Engine {
 }
 
 impl Engine {
+    pub const ALL: [Self; 3] = [Self::Postgres, Self::MySql, Self::Sqlite];
+
     pub fn of_url(url: &str) -> Result<Self> {
         match url.trim().split(':').next().unwrap_or_default().to_lowercase().as_str() {
             "postgres" | "postgresql" => Ok(Self::Postgres),

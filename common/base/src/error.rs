@@ -106,6 +106,11 @@ impl Error {
         matches!(self.kind, Kind::Data | Kind::Duplicate)
     }
 
+    /// The line of its `location`.
+    pub fn line(&self) -> Option<usize> {
+        self.location.as_ref()?.rsplit(':').next()?.parse().ok()
+    }
+
     pub fn exit_status(&self) -> u8 {
         if matches!(self.kind, Kind::Usage | Kind::Missing | Kind::Refused | Kind::Doubt) { 2 } else { 1 }
     }
@@ -138,6 +143,11 @@ pub fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Str
         Some(nearest) if likeness(nearest) >= 0.4 || known.len() > 12 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("choose one of: {}", known.join(", ")),
     }
+}
+
+/// Whether one name is most likely a slip of the hand for the other.
+pub fn is_slip_for(given: &str, known: &str) -> bool {
+    strsim::damerau_levenshtein(&given.to_lowercase(), &known.to_lowercase()) <= usize::from(known.len() > 2)
 }
 
 /// The start and the end of what a command or a server said, as an error may quote it.

@@ -11,5 +11,5 @@ pub mod time;
 
 pub use engine::Engine;
 pub use error::{Error, Kind, Result};
-pub use list::List;
+pub use list::{List, list_of};
 pub use setting::{Setting, parse_url};

@@ -29,3 +29,8 @@ impl std::ops::Deref for List {
         &self.0
     }
 }
+
+/// Items between commas, for a message.
+pub fn list_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,6 +1,7 @@
 //! The file as a TOML tree that remembers its lines: prepared for typed reading, and asked where a key stands.
 
 use serde::de::DeserializeOwned;
+use std::cell::Cell;
 use stride_base::error::suggest;
 use stride_base::{Error, Kind, Result};
 use toml::Spanned;
@@ -13,6 +14,26 @@ pub(super) struct Document<'a> {
     name: &'a str,
     text: &'a str,
     root: Spanned<DeTable<'a>>,
+    /// Where the last error was pointed.
+    blamed: Cell<usize>,
+}
+
+/// Removes the innermost keys that stand at an offset, but no part of a job's key.
+fn remove_at(keys: &mut DeTable<'_>, offset: usize, path: &[String], removed: &mut Vec<Vec<String>>) {
+    let mut blamed = Vec::new();
+    for (key, value) in keys.iter_mut() {
+        let (path, before) = ([path, &[key.get_ref().to_string()]].concat(), removed.len());
+        let is_here = key.span().contains(&offset) || value.span().contains(&offset);
+        if let Some(inner) = table(value).filter(|_| path.len() < 3 || path[2] == "calendar") {
+            remove_at(inner, offset, &path, removed);
+            removed.iter_mut().for_each(|path| path.truncate(3));
+        }
+        if is_here && removed.len() == before {
+            blamed.push(key.get_ref().to_string());
+            removed.push(path);
+        }
+    }
+    blamed.iter().for_each(|key| _ = keys.remove(key.as_str()));
 }
 
 fn table<'a, 'b>(value: &'b mut Spanned<DeValue<'a>>) -> Option<&'b mut DeTable<'a>> {
@@ -69,7 +90,13 @@ fn keep_digits(param: &mut Spanned<DeValue<'_>>) {
 fn prepare_job(job: &mut DeTable<'_>) {
     for (key, value) in job.iter_mut() {
         match (key.get_ref().as_ref(), value.get_mut()) {
-            (key, DeValue::String(word)) if WORD_KEYS.contains(&key) => *word = word.trim().to_lowercase().into(),
+            (key, DeValue::String(word)) if WORD_KEYS.contains(&key) => {
+                *word = word.trim().to_lowercase().into();
+                // Unmarked, these stand for no word at all; see `Job::overlap`.
+                if [("overlap", "queue"), ("misfire", "once")].contains(&(key, word)) {
+                    word.to_mut().push('!');
+                }
+            }
             // In capitals it stands for no zone at all; see `Job::timezone`.
             ("timezone", DeValue::String(name)) if name == "UTC" => *name = "utc".into(),
             ("params", DeValue::Table(params)) => params.iter_mut().for_each(|(_, param)| keep_digits(param)),
@@ -93,13 +120,19 @@ fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
 
 impl<'a> Document<'a> {
     pub fn parse(name: &'a str, text: &'a str) -> Result<Self> {
-        let mut document = Self { name, text, root: Spanned::new(0..0, DeTable::new()) };
-        document.root = DeTable::parse(text).map_err(|error| document.explain_syntax(&error))?;
-        document.prepare()?;
-        Ok(document)
+        let (document, unknown_calendars) = Self::parse_leniently(name, text)?;
+        unknown_calendars.into_iter().next().map_or(Ok(document), Err)
     }
 
-    fn prepare(&mut self) -> Result<()> {
+    /// A job loses a `calendar` that the file lacks, and there is an error for each.
+    pub fn parse_leniently(name: &'a str, text: &'a str) -> Result<(Self, Vec<Error>)> {
+        let mut document = Self { name, text, root: Spanned::new(0..0, DeTable::new()), blamed: Cell::new(0) };
+        document.root = DeTable::parse(text).map_err(|error| document.explain_syntax(&error))?;
+        let unknown_calendars = document.prepare();
+        Ok((document, unknown_calendars))
+    }
+
+    fn prepare(&mut self) -> Vec<Error> {
         let root = self.root.get_mut();
         root.iter_mut().for_each(|(_, value)| dates_to_text(value.get_mut()));
         let kafka = root.get_mut("kafka").and_then(table);
@@ -107,7 +140,7 @@ impl<'a> Document<'a> {
         root.get_mut("defaults").and_then(table).into_iter().for_each(prepare_job);
         let [defaults, calendars] =
             ["defaults", "calendars"].map(|key| root.get_mut(key).and_then(table).cloned().unwrap_or_default());
-        let mut unknown = None;
+        let mut unknown = Vec::new();
         for (_, job) in root.get_mut("jobs").and_then(table).into_iter().flatten() {
             let Some(job) = table(job) else { continue };
             prepare_job(job);
@@ -118,15 +151,41 @@ impl<'a> Document<'a> {
             {
                 match calendars.get(name) {
                     Some(calendar) => *value = calendar.clone(),
-                    None => unknown = Some((name.to_owned(), value.span().start)),
+                    None => {
+                        unknown.push((name.to_owned(), value.span().start));
+                        job.remove("calendar");
+                    }
                 }
             }
         }
         root.get_mut("defaults").and_then(table).map(|defaults| defaults.remove("calendar"));
-        unknown.map_or(Ok(()), |(name, offset)| {
+        let explain = |(name, offset): (String, usize)| {
             let help = suggest(&name, calendars.keys().map(|key| key.get_ref().as_ref()));
-            Err(self.at_offset(Error::usage(format!("there is no [calendars.{name}]"), help), offset))
-        })
+            self.at_offset(Error::usage(format!("there is no [calendars.{name}]"), help), offset)
+        };
+        unknown.into_iter().map(explain).collect()
+    }
+
+    /// Tells whether it was there.
+    pub fn remove(&mut self, path: &[&str]) -> bool {
+        let Some((last, parents)) = path.split_last() else { return false };
+        let parent = parents.iter().try_fold(self.root.get_mut(), |parent, step| parent.get_mut(*step).and_then(table));
+        parent.is_some_and(|parent| parent.remove(*last).is_some())
+    }
+
+    /// Takes out the key that an error points at, wherever it has been copied to. Returns the paths that it had.
+    pub fn remove_blamed(&mut self, error: &Error) -> Vec<Vec<String>> {
+        let mut offset = self.blamed.get();
+        // The error may be of another reading of the same text, which knows only its line.
+        if error.location.as_deref() != Some(&self.location(offset)) {
+            let lines = self.text.split_inclusive('\n').take(error.line().unwrap_or(0));
+            offset = lines.map(str::len).sum::<usize>().saturating_sub(1);
+            offset = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
+            offset += self.text[offset..].find(|c: char| c.is_alphanumeric()).unwrap_or(0);
+        }
+        let mut removed = Vec::new();
+        remove_at(self.root.get_mut(), offset, &[], &mut removed);
+        removed
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
@@ -180,6 +239,7 @@ impl<'a> Document<'a> {
 
     fn at_offset(&self, mut error: Error, offset: usize) -> Error {
         error.location = Some(self.location(offset).into());
+        self.blamed.set(offset);
         error
     }
 

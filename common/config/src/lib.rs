@@ -1,6 +1,7 @@
 //! `stride.toml`: its sections, and the checks that need no connection.
 
 mod document;
+mod mistakes;
 mod variables;
 
 use document::Document;
@@ -168,8 +169,16 @@ pub struct SourceConfig {
     replicas: Vec<Setting>,
 }
 
+fn plain_text(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(path, &Self::read_text(path)?)
+    }
+
+    fn read_text(path: &Path) -> Result<String> {
         let mut text = String::new();
         let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
         let unreadable =
@@ -180,21 +189,36 @@ impl Config {
             }
             Err(error) => Err(unreadable(&error, "name the file with --config, or write one with `stride init`")),
             Ok(length) if length as u64 > MAX_FILE_BYTES => Err(unreadable(&"it is over 16 MiB", "apply it in parts")),
-            Ok(_) => Self::parse(path, &text),
+            Ok(_) => Ok(text),
         }
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let config = Document::parse(&path.display().to_string(), &text)?.read()?;
-        let mut config = Self { path: path.into(), text, ..config };
-        config.check_sections()?;
-        for (name, job) in std::mem::take(&mut config.given_jobs) {
-            let spec = config.compile(&name, job).map_err(|mistake| config.blame(&name, mistake))?;
-            config.jobs.insert(name, spec.into());
+        let text = plain_text(text);
+        let mut config = Self::of(&Document::parse(&path.display().to_string(), &text)?, path, &text)?;
+        if let Some((name, mistake)) = config.compile_jobs().into_iter().next() {
+            return Err(config.blame(&name, mistake));
         }
-        config.register_secrets();
         Ok(config)
+    }
+
+    /// All but its jobs.
+    fn of(document: &Document<'_>, path: &Path, text: &str) -> Result<Self> {
+        let config = Self { path: path.into(), text: text.into(), ..document.read()? };
+        config.check_sections().map(|()| config)
+    }
+
+    /// Returns the first mistake of each job that has one.
+    fn compile_jobs(&mut self) -> Vec<(String, Mistake)> {
+        let mut mistakes = Vec::new();
+        for (name, job) in std::mem::take(&mut self.given_jobs) {
+            match self.compile(&name, job) {
+                Ok(spec) => _ = self.jobs.insert(name, spec.into()),
+                Err(mistake) => mistakes.push((name, mistake)),
+            }
+        }
+        self.register_secrets();
+        mistakes
     }
 
     /// Points `error` at a key of the file.
@@ -267,7 +291,7 @@ impl Config {
             source.map(|source| self.source(source)).transpose().at(key)?;
         }
         spec.check_new()?;
-        self.engine_of(&spec).map_or(Ok(()), |engine| spec.check_sql(engine))?;
+        self.on_its_engine(&spec, Spec::check_sql)?;
         Ok(spec)
     }
 
@@ -277,10 +301,15 @@ impl Config {
         Engine::of_url(&url).ok()
     }
 
-    /// Checks that a job's SQL is sound and has all its parameters, as far as this process knows its engine.
+    /// Where the job's engine is unknown, only what is a mistake on all of them fails.
+    fn on_its_engine(&self, spec: &Spec, check: fn(&Spec, Engine) -> Result<(), Mistake>) -> Result<(), Mistake> {
+        let engines = self.engine_of(spec).map_or(Engine::ALL.to_vec(), |engine| vec![engine]);
+        engines.into_iter().rev().map(|engine| check(spec, engine)).reduce(Result::or).unwrap_or(Ok(()))
+    }
+
+    /// Checks that a job's SQL is sound and has all its parameters.
     pub fn check_complete(&self, name: &str, spec: &Spec) -> Result<()> {
-        let checked = self.engine_of(spec).map_or(Ok(()), |engine| spec.check_complete(engine));
-        checked.map_err(|mistake| self.blame(name, mistake))
+        self.on_its_engine(spec, Spec::check_complete).map_err(|mistake| self.blame(name, mistake))
     }
 
     pub fn job(&self, name: &str) -> Result<&Arc<Spec>> {

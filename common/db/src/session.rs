@@ -46,6 +46,8 @@ pub enum Isolation {
     Snapshot,
     /// REPEATABLE READ on any server, for reads that must agree and lock nothing.
     Still,
+    /// READ UNCOMMITTED, in which MySQL shows what open transactions have written.
+    Dirty,
 }
 
 /// The settings of one transaction.
@@ -96,6 +98,7 @@ impl Session {
             Isolation::Rows | Isolation::Snapshot if is_serializable => "SERIALIZABLE",
             Isolation::Snapshot | Isolation::Still => "REPEATABLE READ",
             Isolation::Own | Isolation::Rows => "READ COMMITTED",
+            Isolation::Dirty => "READ UNCOMMITTED",
         }
     }
 }

@@ -12,6 +12,7 @@ mod returned;
 mod sources;
 mod target;
 mod transfer;
+pub mod window;
 
 pub use locking::HELD;
 pub use piece::{Answer, Applied, Called, Caller, Manner, Pending, Piece, Request, Seen, Setbacks, Task};

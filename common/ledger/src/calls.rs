@@ -20,6 +20,8 @@ pub struct KeptCall {
     pub version: i64,
     pub call_for: i64,
     pub body: Vec<u8>,
+    /// Its last key, if it is for the keys past the cursor and does not reach the chunk's end.
+    pub stops_at: Option<Key>,
 }
 
 /// What a piece settles, beside its own chunk's call.
@@ -61,8 +63,13 @@ impl CalledKeys {
 
 async fn settle_earlier(tx: &mut Tx, call: &KeptCall, is_done: bool) -> Result<()> {
     let place = condition(call.place.gate, call.place.range, call.place.chunk);
+    let mut values = args![call.version];
     let done = match call.call_for {
         _ if !is_done => "",
+        REST if call.stops_at.is_some() => {
+            values.insert(0, Value::json(&call.stops_at)?);
+            ", last_key = ?"
+        }
         REST => ", done = 1",
         number => {
             tx.defer(&format!("DELETE FROM stride_skipped WHERE {place} AND key_no = ?"), args![number], None).await?;
@@ -71,7 +78,7 @@ async fn settle_earlier(tx: &mut Tx, call: &KeptCall, is_done: bool) -> Result<(
     };
     let sql =
         format!("UPDATE stride_ledger SET version = version + 1, call_for = NULL{done} WHERE {place} AND version = ?");
-    tx.defer(&sql, args![call.version], Some(lost_race())).await?;
+    tx.defer(&sql, values, Some(lost_race())).await?;
     tx.defer(&format!("DELETE FROM stride_calls WHERE {place}"), args![], None).await
 }
 
@@ -121,7 +128,8 @@ impl Ledger {
             let [Value::Int(version), Value::Int(call_for), Value::Bytes(slice)] = &row[..] else {
                 return Err(Kind::Failed.error("the ledger holds a call that cannot be read"));
             };
-            let unread = || KeptCall { place, version: *version, call_for: *call_for, body: Vec::new() };
+            let unread =
+                || KeptCall { place, version: *version, call_for: *call_for, body: Vec::new(), stops_at: None };
             call.get_or_insert_with(unread).body.extend(slice);
         }
         tx.commit().await.map(|()| call)

@@ -1,6 +1,6 @@
 //! Gates: opened, raised and at last sealed, many in one transaction.
 
-use crate::{Ledger, TABLES};
+use crate::{Claim, Ledger, TABLES, marks};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::back_off::despite_contention;
 use stride_base::{Error, Kind, Result};
@@ -22,7 +22,7 @@ pub enum Count {
     Lost,
 }
 
-fn ids(gates: impl IntoIterator<Item = Uuid>) -> String {
+pub(crate) fn ids(gates: impl IntoIterator<Item = Uuid>) -> String {
     list(gates.into_iter().map(|id| format!("'{id}'")))
 }
 
@@ -53,13 +53,17 @@ async fn make(tx: &mut Tx, namespace: &str, new: &[&(&Run, Gate)]) -> Result<()>
             zero(),
             now,
             run.uuid,
-            gate.source.clone()
+            gate.source.clone(),
+            &run.variant,
+            run.scheduled_at,
+            i64::from(run.listing.is_some())
         ]);
         markers.push([args![gate.id], [MARKER, 0, 1, 1, 0].map(Value::Int).to_vec()].concat());
     }
     for (table, rows) in [
         (
-            "stride_gates (run_uuid, namespace, job, epoch, skipped_count, succeeded, created_at, of_run, source_name)",
+            "stride_gates (run_uuid, namespace, job, epoch, skipped_count, succeeded, created_at, of_run, source_name, \
+             variant, scheduled_at, listed)",
             gates,
         ),
         ("stride_ledger (run_uuid, range_no, chunk_no, version, done, row_count)", markers),
@@ -74,11 +78,12 @@ async fn make(tx: &mut Tx, namespace: &str, new: &[&(&Run, Gate)]) -> Result<()>
 async fn raise(tx: &mut Tx, gates: &[(&Run, Gate)]) -> Result<()> {
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (run, gate) in gates {
-        alike.entry((gate.epoch, run.outcome == Some(State::Succeeded))).or_default().push(gate.id);
+        let standing = if run.state == State::Stopping { "stopped" } else { "open" };
+        alike.entry((gate.epoch, run.outcome == Some(State::Succeeded), standing)).or_default().push(gate.id);
     }
-    for ((epoch, has_succeeded), gates) in alike {
+    for ((epoch, has_succeeded, standing), gates) in alike {
         let sql = format!(
-            "UPDATE stride_gates SET epoch = ?, succeeded = ? WHERE run_uuid IN ({}) AND epoch <= ?",
+            "UPDATE stride_gates SET epoch = ?, succeeded = ?, standing = '{standing}' WHERE run_uuid IN ({}) AND epoch <= ?",
             ids(gates)
         );
         tx.defer(&sql, args![epoch, i64::from(has_succeeded), epoch], None).await?;
@@ -103,7 +108,7 @@ async fn counts(tx: &mut Tx, gates: &[Uuid]) -> Result<HashMap<Uuid, (i64, Count
     let read = |mut row: Row| {
         let (id, epoch, has_marker) = (row.parse()?, row.int()?, row.flag()?);
         let (rows, chunks_done, skipped, written) = (row.int()?, row.int()?, row.int()?, row.int()?);
-        let totals = Totals { rows, chunks_done, skipped, written, conflicts: 0 };
+        let totals = Totals { rows, chunks_done, skipped, written, ..Totals::default() };
         Ok((id, (epoch, if has_marker { Count::Known(totals) } else { Count::Lost })))
     };
     tx.query(&tx.syntax().spell(&sql), args![]).await?.into_iter().map(read).collect()
@@ -113,6 +118,11 @@ impl Ledger {
     pub(crate) fn no_gate(&self) -> Error {
         let message = format!("the run's gate is not in {}", self.db.address());
         Kind::Missing.error(message).help("this is another database than the run began in, or its ledger was dropped")
+    }
+
+    pub fn with_mend(error: Error) -> Error {
+        let help = "`stride check` prints the DDL and the GRANT; or set `ledger = false`";
+        if error.kind == Kind::Denied { error.context("cannot write the ledger").help(help) } else { error }
     }
 
     /// Moves each gate up to its run's epoch, and commits.
@@ -134,23 +144,37 @@ impl Ledger {
             }
         };
         tx.commit().await?;
-        let judge = |gate: &Gate| match counts.remove(&gate.id) {
+        let judge = |(run, gate): &(&Run, Gate)| match counts.remove(&gate.id) {
             Some((epoch, count)) if epoch == gate.epoch => Ok(count),
+            // Nothing has passed it since.
+            Some((marks::OUSTED, count)) if run.state == State::Stopping => Ok(count),
+            Some((marks::OUSTED, _)) => Err(Kind::Failed
+                .error("a run in another store has taken this one's place")
+                .help("give all that run this job one [store]")),
             Some(_) => Err(Kind::Failed
                 .error("the run's gate is ahead of the store")
                 .help("was the store restored from a backup?")),
             None => Err(self.no_gate()),
         };
-        Ok(gates.iter().map(|(_, gate)| gate).map(judge).collect())
+        Ok(gates.iter().map(judge).collect())
     }
 
     /// Lets commits through at each run's epoch. A gate that a run has made before is never made anew.
-    pub async fn open(&self, namespace: &str, gates: &[(&Run, Gate)]) -> Result<Vec<Result<()>>> {
+    /// It fails if another store has overtaken one of the `claims`.
+    pub async fn open(&self, namespace: &str, gates: &[(&Run, Gate)], claims: &[Claim]) -> Result<Vec<Result<()>>> {
         let new: Vec<_> = gates.iter().filter(|(run, gate)| run.made_gate(gate.source.as_deref()).is_none()).collect();
         let open = || async {
             let mut tx = self.begin(Session::OWN_BULK).await?.ok_or_else(|| self.no_gate())?;
+            marks::claim(&mut tx, claims).await?;
             make(&mut tx, namespace, &new).await?;
             self.raise_and_count(tx, gates).await
+        };
+        // Two that make a job's first mark collide.
+        let open = || async {
+            open().await.map_err(|error| match error.kind {
+                Kind::Duplicate => Kind::Contention.error(error.message),
+                _ => error,
+            })
         };
         let opened = match despite_contention(open).await {
             Err(error) if error.kind == Kind::Missing && !new.is_empty() => match self.migrate().await {
@@ -159,11 +183,7 @@ impl Ledger {
             },
             opened => opened,
         };
-        let help = "`stride check` prints the DDL and the GRANT; or set `ledger = false`";
-        let counts = opened.map_err(|error| match error.kind {
-            Kind::Denied => error.context("cannot write the ledger").help(help),
-            _ => error,
-        })?;
+        let counts = opened.map_err(Self::with_mend)?;
         Ok(counts.into_iter().map(|count| count?.known().map(drop)).collect())
     }
 
@@ -183,20 +203,12 @@ impl Ledger {
         tx.commit().await.map(|()| count)
     }
 
-    /// The job's latest run here and its gate, if it did not succeed. It shows what a lost store left unfinished.
-    pub async fn unfinished(&self, namespace: &str, job: &str) -> Result<Option<(Uuid, Uuid)>> {
-        let Some(mut tx) = self.begin(Session::OWN_READ).await? else { return Ok(None) };
-        let sql = "SELECT succeeded, of_run, run_uuid FROM stride_gates WHERE namespace = ? AND job = ? ORDER BY created_at DESC LIMIT 1";
-        let Some(mut row) = tx.first(sql, args![namespace, job]).await? else { return Ok(None) };
-        (!row.flag()?).then(|| Ok((row.parse()?, row.parse()?))).transpose()
-    }
-
     /// Shuts gates for good, and drops all that they let through.
     pub async fn forget(&self, gates: &[Uuid]) -> Result<()> {
         let found = format!("run_uuid IN ({})", ids(gates.iter().copied()));
         let mut script =
             vec![format!("UPDATE stride_gates SET epoch = {}, sealed_at = {{now}} WHERE {found}", i64::MAX)];
-        script.extend(TABLES[1..].iter().map(|(table, _)| format!("DELETE FROM {table} WHERE {found}")));
+        script.extend(TABLES[2..].iter().map(|(table, _)| format!("DELETE FROM {table} WHERE {found}")));
         self.prune(&script.join("; ")).await
     }
 

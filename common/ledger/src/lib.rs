@@ -3,11 +3,13 @@
 mod calls;
 mod entry;
 mod gate;
+mod marks;
 mod schema;
 
 pub use calls::{CalledKeys, KeptCall, REST, Settlement};
 pub use entry::{Advance, Entry, Place, lost_race};
 pub use gate::Count;
+pub use marks::{Claim, GateRecord, Mark};
 pub use schema::{Definition, TABLES};
 
 use stride_db::Db;

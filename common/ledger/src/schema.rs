@@ -12,13 +12,19 @@ pub(crate) const VERSION: i64 = 2;
 /// The version is the epoch of a gate that is no run's.
 pub(crate) const READ_VERSION: &str = "SELECT epoch FROM stride_gates WHERE run_uuid = 'version'";
 
-/// Each with its columns. In all of them, `run_uuid` is a gate's id.
-pub const TABLES: [(&str, &str); 5] = [
+/// Each with its columns. In all of them, `run_uuid` is a gate's id. The first two outlast a run's pruning.
+pub const TABLES: [(&str, &str); 6] = [
     (
         "stride_gates",
         "run_uuid VARCHAR(36) NOT NULL PRIMARY KEY, namespace VARCHAR(40) NOT NULL, job VARCHAR(190) NOT NULL, \
          epoch BIGINT NOT NULL, skipped_count BIGINT NOT NULL, succeeded BIGINT NOT NULL, created_at BIGINT NOT NULL, \
-         sealed_at BIGINT, of_run VARCHAR(36), source_name VARCHAR(190)",
+         sealed_at BIGINT, of_run VARCHAR(36), source_name VARCHAR(190), standing VARCHAR(16), variant VARCHAR(36), \
+         scheduled_at BIGINT, listed BIGINT NOT NULL DEFAULT 0",
+    ),
+    (
+        "stride_marks",
+        "id VARCHAR(36) NOT NULL PRIMARY KEY, version BIGINT NOT NULL, mark BIGINT NOT NULL, foreign_mark BIGINT NOT NULL, \
+         run_no BIGINT NOT NULL, of_run VARCHAR(36) NOT NULL, node VARCHAR(190) NOT NULL",
     ),
     (
         "stride_ledger",
@@ -45,10 +51,14 @@ pub const TABLES: [(&str, &str); 5] = [
 
 /// A table, a column that earlier versions lack, and what gives it that. Version 1 knows no version, but every one of
 /// its commits reads the column that is renamed first.
-const ALTERATIONS: [(&str, &str, &str); 6] = [
+const ALTERATIONS: [(&str, &str, &str); 10] = [
     ("stride_gates", "skipped_count", "RENAME COLUMN skipped TO skipped_count"),
     ("stride_gates", "of_run", "ADD of_run VARCHAR(36)"),
     ("stride_gates", "source_name", "ADD source_name VARCHAR(190)"),
+    ("stride_gates", "standing", "ADD standing VARCHAR(16)"),
+    ("stride_gates", "variant", "ADD variant VARCHAR(36)"),
+    ("stride_gates", "scheduled_at", "ADD scheduled_at BIGINT"),
+    ("stride_gates", "listed", "ADD listed BIGINT NOT NULL DEFAULT 0"),
     ("stride_ledger", "skipped_count", "ADD skipped_count BIGINT NOT NULL DEFAULT 0"),
     ("stride_ledger", "written_count", "ADD written_count BIGINT NOT NULL DEFAULT 0"),
     ("stride_ledger", "call_for", "ADD call_for BIGINT"),

@@ -86,8 +86,12 @@ pub struct Job {
     #[serde(with = "given_zone")]
     pub(crate) timezone: Option<Zone>,
     pub(crate) calendar: Option<Calendar>,
-    pub(crate) overlap: Overlap,
-    pub(crate) misfire: Misfire,
+    #[serde(with = "given_word")]
+    pub(crate) overlap: Option<Overlap>,
+    #[serde(with = "given_word")]
+    pub(crate) misfire: Option<Misfire>,
+    #[serde(deserialize_with = "period_or_zero")]
+    pub(crate) lag: Option<Period>,
     pub(crate) misfire_after: Option<Period>,
     pub(crate) on_failure: OnFailure,
     pub(crate) priority: i32,
@@ -155,6 +159,40 @@ mod given_zone {
         let name = Option::<String>::deserialize(from)?.filter(|name| name != "UTC");
         name.map(|name| Zone::parse(&name).map_err(serde::de::Error::custom)).transpose()
     }
+}
+
+/// Format 1 stored the default word for a key that was not given. So that means none, and one that was asked for
+/// ends in `!`.
+mod given_word {
+    use serde::de::{DeserializeOwned, IntoDeserializer};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T, S>(word: &Option<T>, to: S) -> Result<S::Ok, S::Error>
+    where
+        T: Serialize + Default + PartialEq,
+        S: Serializer,
+    {
+        match serde_json::to_value(word).map_err(serde::ser::Error::custom)? {
+            serde_json::Value::String(text) if *word == Some(T::default()) => (text + "!").serialize(to),
+            other => other.serialize(to),
+        }
+    }
+
+    pub fn deserialize<'de, T, D>(from: D) -> Result<Option<T>, D::Error>
+    where
+        T: DeserializeOwned + Default + PartialEq,
+        D: Deserializer<'de>,
+    {
+        let text = String::deserialize(from)?;
+        let word = T::deserialize(IntoDeserializer::<D::Error>::into_deserializer(text.trim_end_matches('!')))?;
+        Ok(Some(word).filter(|word| *word != T::default() || text.ends_with('!')))
+    }
+}
+
+fn period_or_zero<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Period>, D::Error> {
+    let text = String::deserialize(from)?;
+    let is_zero = ["0", "0s", "0ms", "0m"].contains(&text.trim());
+    if is_zero { Ok(Period::from_millis(0)) } else { text.try_into() }.map(Some).map_err(serde::de::Error::custom)
 }
 
 impl Job {

@@ -52,6 +52,8 @@ pub struct Member {
     pub allow_commands: bool,
     /// Runs that began in another database than this consumer's, each with what shows that.
     pub refused: BTreeMap<RunId, String>,
+    /// Stored definitions that came from a producer's file, and that this producer's file has otherwise.
+    pub disowned: BTreeMap<String, String>,
 }
 
 impl Member {

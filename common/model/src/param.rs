@@ -22,6 +22,9 @@ pub enum Param {
     },
     #[serde(skip)]
     Moment(Millis),
+    /// A moment at which one window ends and the next begins.
+    #[serde(skip)]
+    Edge(Millis),
     #[serde(skip)]
     Date(Date),
     #[serde(skip)]
@@ -59,7 +62,7 @@ impl Param {
             Self::Bool(flag) => (*flag).into(),
             Self::Integer(number) => (*number).into(),
             Self::Text(text) | Self::Decimal { decimal: text } => text.as_str().into(),
-            Self::Moment(at) => time::rfc3339(*at).into(),
+            Self::Moment(at) | Self::Edge(at) => time::rfc3339(*at).into(),
             Self::Date(date) => date.to_string().into(),
             Self::Null => serde_json::Value::Null,
         }

@@ -32,6 +32,31 @@ pub struct Plan {
     /// A plan of format 1 gets them when its run is next opened.
     #[serde(default)]
     pub facts: Option<Facts>,
+    #[serde(default)]
+    pub amendment: Amendment,
+}
+
+/// What `--amend` adds to a plan. Its ranges stay as they were cut.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amendment {
+    /// Whether the table's ends are to be read again.
+    pub is_due: bool,
+    /// The ends of all that the plan covers, where that is more than its `keys`.
+    pub ends: Option<Bounds>,
+    /// What is to be cut after its `keys`.
+    pub further: Vec<Bounds>,
+    /// The most rows in a piece, where chunks were cut larger than the job now wants.
+    pub piece_rows: Option<u64>,
+}
+
+impl Plan {
+    /// `is_cut` says that all its keys are in ranges.
+    pub fn amend(&mut self, is_cut: bool, piece_rows: Option<u64>) {
+        if is_cut {
+            (self.cursor, self.nulls) = (self.keys.as_ref().map(|keys| keys.end.clone()), false);
+        }
+        (self.amendment.is_due, self.amendment.piece_rows) = (true, piece_rows.or(self.amendment.piece_rows));
+    }
 }
 
 /// All that SQL and effects know of a run. A step, or a job with no table, is a part with no plan.
@@ -110,10 +135,11 @@ impl Part {
     /// The job's parameters together with the built-in ones.
     pub fn params(&self, shard: Option<u32>) -> Params {
         let run = &self.run;
+        let moment = if run.spec.timing.has_windows { Param::Edge } else { Param::Moment };
         let built_in = [
             ("run.id", Param::Integer(run.id.0)),
-            ("run.scheduled_at", Param::Moment(run.scheduled_at)),
-            ("run.since", Param::Moment(run.since)),
+            ("run.scheduled_at", moment(run.scheduled_at)),
+            ("run.since", moment(run.since)),
             ("run.date", Param::Date(self.spec.zone().clock(run.scheduled_at).date())),
             ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
             ("shard.parameter", self.spec.shard_parameter(shard).map_or(Param::Null, Param::Text)),

@@ -1,8 +1,10 @@
 //! A run: one firing of a job, with its own copy of the job's definition.
 
+use crate::param::Params;
 use crate::spec::Spec;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use stride_base::Result;
 use stride_base::keys::{Bounds, Key};
 use stride_base::time::Millis;
 use uuid::Uuid;
@@ -128,6 +130,8 @@ pub struct Totals {
     pub conflicts: i64,
     /// The rows that `write` met or inserted.
     pub written: i64,
+    /// Rows that were committed into its window too late for it.
+    pub late: i64,
 }
 
 impl std::iter::Sum for Totals {
@@ -138,6 +142,7 @@ impl std::iter::Sum for Totals {
             skipped: sum.skipped + more.skipped,
             conflicts: sum.conflicts + more.conflicts,
             written: sum.written + more.written,
+            late: sum.late + more.late,
         })
     }
 }
@@ -151,6 +156,12 @@ pub struct Run {
     pub name: String,
     pub spec: Arc<Spec>,
     pub origin: Origin,
+    /// The `--param` values that differ from the job's own.
+    pub given: Params,
+    /// Tells those that it began with from any others, and is empty for none. Each variant has its own times and windows.
+    pub variant: String,
+    /// Whether it was started with `--new`, to do again what others have done.
+    pub is_anew: bool,
     /// Set if it does listed keys alone. It tells one list from another; the keys are rows of the store.
     pub listing: Option<String>,
     pub state: State,
@@ -173,7 +184,7 @@ pub struct Run {
     /// Rises when the limits change, so that ranges are handed out anew.
     pub revision: i64,
     pub scheduled_at: Millis,
-    /// The scheduled time of the last run that succeeded before this one started.
+    /// Where its window begins, once it has started.
     pub since: Millis,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
@@ -195,19 +206,23 @@ pub struct Run {
     /// When `notify` is next tried, and how often it has been.
     pub notify_at: Option<Millis>,
     pub notify_tries: i64,
-    /// Set once pruning has begun, after which the ledger cannot be trusted for a `retry`.
+    /// Set once it is abandoned or pruning has begun, after which it cannot be retried.
     pub is_sealed: bool,
 }
 
 impl Run {
     /// A run that is in no store yet.
-    pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, scheduled_at: Millis) -> Self {
+    pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, at: Millis) -> Self {
+        let scheduled_at = if spec.timing.has_windows { at - at.rem_euclid(1_000) } else { at };
         Self {
             id: RunId(0),
             uuid: Uuid::new_v4(),
             name: name.into(),
             spec,
             origin,
+            given: Params::new(),
+            variant: String::new(),
+            is_anew: false,
             listing: None,
             state: State::Queued,
             outcome: None,
@@ -239,15 +254,52 @@ impl Run {
         }
     }
 
+    /// The same draft, with `--param` values.
+    pub fn with_given(self, given: Params) -> Result<Self> {
+        let values: Vec<_> = given.iter().map(|(name, param)| (name, param.to_json())).collect();
+        let hash = Uuid::new_v5(&Uuid::nil(), serde_json::to_string(&values)?.as_bytes());
+        let variant = if given.is_empty() { String::new() } else { hash.to_string() };
+        Ok(Self { spec: self.spec.with_values(&given)?.into(), given, variant, ..self })
+    }
+
+    /// The job's `current` spec, with the parameters that this run was given.
+    pub fn spec_under(&self, current: &Spec) -> Result<Spec> {
+        let mut params = self.spec.params.clone();
+        params.retain(|name, _| !current.params.contains_key(name) && current.can_use(name));
+        params.extend(self.given.clone());
+        current.with_values(&params)
+    }
+
+    /// Whether it moves its job's mark. A run of listed keys only reads the next window.
+    pub fn takes_window(&self) -> bool {
+        self.spec.timing.has_windows && self.listing.is_none()
+    }
+
+    /// Whether it has ended with rows of its window undone, which no other run will do.
+    pub fn owes_window(&self) -> bool {
+        let has_left_rows = matches!(self.state, State::Partial | State::Failed | State::Cancelled);
+        self.takes_window() && self.started_at.is_some() && has_left_rows && !self.is_sealed
+    }
+
+    /// Whether it waits for as long as its job is paused: a firing that no person has set going.
+    pub fn is_waiting_firing(&self) -> bool {
+        self.state == State::Queued && self.origin != Origin::Manual && self.started_at.is_none() && self.epoch == 1
+    }
+
     /// Whether consumers may be given its ranges.
     pub fn takes_work(&self) -> bool {
         self.state == State::Running && self.opened == self.epoch && self.held.is_none()
     }
 
-    /// Whether `notify` asks for its present state. A doubt needs a person as much as a failure does.
+    /// Whether `notify` asks for its present state. A doubt, or a window that is left, needs a person as a failure does.
     pub fn is_reported(&self) -> bool {
         let is_asked_for = |state| self.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
-        is_asked_for(self.state) || (self.state == State::Paused && self.is_doubted && is_asked_for(State::Failed))
+        let is_as_failed = match self.state {
+            State::Paused => self.is_doubted,
+            State::Cancelled => self.owes_window(),
+            _ => false,
+        };
+        is_asked_for(self.state) || (is_as_failed && is_asked_for(State::Failed))
     }
 
     /// Whether it is to pause before all its chunks are done.

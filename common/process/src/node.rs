@@ -1,5 +1,6 @@
 //! One process's connections: the store, the sources and Redis.
 
+use crate::clock::ClockWatch;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use stride_base::time::{self, Period};
@@ -20,6 +21,7 @@ pub struct Node {
     pub sources: Sources,
     pub redis: Option<Arc<Redis>>,
     store_ledger: Db,
+    clock: ClockWatch,
     _relay: Option<Relay>,
 }
 
@@ -53,7 +55,8 @@ impl Node {
         // A ledger that lives in the store has connections apart from the store's own, which keep the leases.
         let store_ledger = Db::new(address, (config.consumer.threads / 8).clamp(4, 16))?;
         let config = Arc::new(config);
-        Ok(Arc::new(Self { id, sources: Sources::new(config.clone()), config, store, redis, store_ledger, _relay }))
+        let (sources, clock) = (Sources::new(config.clone()), ClockWatch::default());
+        Ok(Arc::new(Self { id, sources, config, store, redis, store_ledger, clock, _relay }))
     }
 
     /// For a producer or a consumer that is a process of its own.
@@ -73,6 +76,16 @@ impl Node {
         Ok(node)
     }
 
+    /// For a command that reads the store, if there is one, and must change nothing.
+    pub async fn look(config: Config) -> Result<Arc<Self>> {
+        let node = Self::new(config)?;
+        if node.store.exists().await? && !node.store.is_current().await? {
+            let help = "any other command, such as `stride jobs`, migrates it";
+            return Err(Error::usage("the store is of an earlier release, and this command changes nothing", help));
+        }
+        Ok(node)
+    }
+
     /// Takes a SQLite store from other users' sight, unless the file is also a source, which its application must read.
     fn hide_store(&self) {
         let Some(file) = self.store.db().address().file() else { return };
@@ -89,7 +102,15 @@ impl Node {
         }
     }
 
+    /// Fails while the store's clock has jumped ahead. Tells whether it has been put back.
+    pub async fn watch_clock(&self) -> Result<bool> {
+        let store = self.store.now().await?;
+        let is_borne_out = self.config.max_clock_skew.is_none() || (store - time::now()).abs() < 60_000;
+        self.clock.read(store, std::time::Instant::now(), is_borne_out)
+    }
+
     pub async fn check_clock(&self) -> Result<()> {
+        self.watch_clock().await?;
         let Some(limit) = self.config.max_clock_skew else { return Ok(()) };
         let before = time::now();
         let store = self.store.now().await?;

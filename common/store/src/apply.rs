@@ -1,7 +1,8 @@
 //! Storing what a file says: its jobs, and its sources' limits.
 
+use crate::definitions::History;
 use crate::tx::StoreTx;
-use crate::{Store, StoredJob, Topic, jobs};
+use crate::{Defined, Store, StoredJob, Topic, jobs, limit_fingerprint};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use stride_base::Result;
@@ -19,9 +20,49 @@ pub enum Change {
     Added,
     Changed,
     Unchanged,
-    /// It differs, but has `overwrite = false`.
+    /// It differs, but has `overwrite = false`, or is not for this applier to change.
     Kept,
     Retired,
+}
+
+/// Who stores a file's definitions, which decides what they may replace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Applier<'a> {
+    /// `stride apply`.
+    Person,
+    /// It only tells what a person would change.
+    DryRun,
+    /// A command that runs a job. It changes none that has a trigger, and lifts no limit.
+    Run,
+    /// A producer that starts. It stores only what the store has never held; with `is_known`, that is nothing.
+    Producer { is_known: bool },
+    /// A producer, in place of the definitions with these fingerprints, which no live producer has.
+    Rollback(&'a BTreeMap<String, String>),
+}
+
+impl Applier<'_> {
+    /// Whether it may put a definition in place of the `stored` one, which may be `is_guarded` against a run.
+    fn may_store(self, history: &History, name: &str, fingerprint: &str, is_guarded: bool) -> bool {
+        match self {
+            Self::Person | Self::DryRun => true,
+            Self::Run => !is_guarded,
+            Self::Producer { is_known } => !is_known && !history.has_held(name, fingerprint),
+            Self::Rollback(disowned) => disowned.get(name).is_some_and(|hash| history.of_producer(name) == Some(hash)),
+        }
+    }
+
+    /// Notes what it has done with a definition. `old` is the fingerprint of one that it has replaced.
+    fn note(self, history: &mut History, name: &str, fingerprint: &str, change: Change, old: Option<String>) {
+        old.iter().for_each(|old| history.hold(name, old));
+        let is_from_file = matches!(self, Self::Producer { .. } | Self::Rollback(_));
+        match (change, self) {
+            (Change::Added | Change::Changed, _) | (Change::Unchanged, Self::Person) => {
+                history.set_origin(name, fingerprint, is_from_file);
+            }
+            (Change::Unchanged, _) | (_, Self::Producer { is_known: true }) => history.hold(name, fingerprint),
+            _ => {}
+        }
+    }
 }
 
 impl Change {
@@ -37,22 +78,17 @@ impl Change {
 
 impl StoreTx<'_> {
     async fn redefine(&mut self, stored: &mut StoredJob, spec: &Arc<Spec>) -> Result<()> {
-        let old = std::mem::replace(&mut stored.spec, spec.clone());
-        if std::mem::take(&mut stored.is_retired) || !old.has_schedule_of(spec) {
-            stored.anchor = self.now().await?;
-            stored.schedule_from(stored.anchor);
+        let old = stored.spec.clone();
+        if stored.is_retired || !old.has_schedule_of(spec) {
+            self.reschedule(stored, spec).await?;
         }
+        stored.spec = spec.clone();
         self.save_job(stored).await?;
         if old.limits.max_rows_per_second != spec.limits.max_rows_per_second {
             self.defer("UPDATE @jobs SET paced_until = 0 WHERE name = ?", args![&stored.name]).await?;
         }
         let open = self.lock_open_runs(&stored.name).await?;
         self.command_all(open, Command::Limit { current: spec.clone() }).await
-    }
-
-    /// Makes those who apply take turns.
-    async fn lock_apply(&mut self) -> Result<()> {
-        self.number("SELECT amount FROM @settings WHERE name = 'apply'{for_update}", args![]).await.map(drop)
     }
 
     pub async fn source_limits(&mut self) -> Result<BTreeMap<String, i64>> {
@@ -64,66 +100,87 @@ impl StoreTx<'_> {
 }
 
 impl Store {
-    /// Stores definitions, or only tells what that would change.
-    pub async fn apply(&self, jobs: &[(&String, &Arc<Spec>)], dry_run: bool) -> Result<Vec<Change>> {
+    pub async fn apply(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for jobs in jobs.chunks(BATCH) {
-            changes.extend(despite_contention(|| self.apply_batch(jobs, dry_run)).await?);
+            changes.extend(despite_contention(|| self.apply_batch(jobs, by)).await?);
         }
         Ok(changes)
     }
 
-    async fn apply_batch(&self, jobs: &[(&String, &Arc<Spec>)], dry_run: bool) -> Result<Vec<Change>> {
+    async fn apply_batch(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Change>> {
         let mut tx = self.write().await?;
-        tx.lock_apply().await?;
+        let mut history = tx.lock_history(jobs.iter().map(|(name, _)| Defined::Job(name).name())).await?;
         let mut known = tx.lock_jobs(&jobs.iter().map(|(name, _)| name.as_str()).collect()).await?;
         let (mut changes, mut added) = (Vec::new(), Vec::new());
         for (name, spec) in jobs {
+            let (defined, fingerprint) = (Defined::Job(name).name(), spec.fingerprint());
             let stored = known.iter_mut().find(|stored| stored.name == **name);
-            let change = Change::of(stored.as_deref(), spec);
+            let may_replace = |stored: &StoredJob| {
+                let revives = stored.is_retired && matches!(by, Applier::Rollback(_));
+                !revives && by.may_store(&history, &defined, &fingerprint, stored.spec.has_triggers())
+            };
+            let change = match Change::of(stored.as_deref(), spec) {
+                Change::Added | Change::Changed if !stored.as_deref().is_none_or(may_replace) => Change::Kept,
+                change => change,
+            };
+            let old = stored.as_ref().filter(|_| change == Change::Changed).map(|stored| stored.spec.fingerprint());
             match (stored, change) {
-                _ if dry_run => {}
+                _ if by == Applier::DryRun => {}
                 (None, _) => added.push(StoredJob::new(name, Arc::clone(spec), tx.now().await?).values()?),
                 (Some(stored), Change::Added | Change::Changed) => tx.redefine(stored, spec).await?,
                 (Some(_), _) => {}
             }
+            by.note(&mut history, &defined, &fingerprint, change, old);
             changes.push(change);
         }
+        if by == Applier::DryRun {
+            return Ok(changes);
+        }
         tx.insert(&format!("@jobs ({})", jobs::COLUMNS), &added).await?;
+        tx.save_history(history).await?;
         tx.wake(&[Topic::Schedule]);
         tx.commit().await.map(|()| changes)
     }
 
+    pub async fn source_limits(&self) -> Result<BTreeMap<String, i64>> {
+        self.read_one().await?.source_limits().await
+    }
+
     /// Stores each source's `max_chunks`. A change makes consumers hand back their ranges, to be dealt anew.
-    pub async fn limit_sources(&self, limits: &[(&String, Option<u32>)]) -> Result<()> {
-        despite_contention(|| async {
-            let mut tx = self.write().await?;
-            tx.lock_apply().await?;
-            let stored = tx.source_limits().await?;
-            let differs =
-                |(source, limit): &&(&String, Option<u32>)| stored.get(*source).copied() != limit.map(i64::from);
-            let changed: Vec<_> = limits.iter().filter(differs).collect();
-            for (source, limit) in &changed {
+    pub async fn limit_sources(&self, limits: &[(&String, Option<i64>)], by: Applier<'_>) -> Result<()> {
+        for limits in limits.chunks(BATCH) {
+            despite_contention(|| self.limit_batch(limits, by)).await?;
+        }
+        Ok(())
+    }
+
+    async fn limit_batch(&self, limits: &[(&String, Option<i64>)], by: Applier<'_>) -> Result<()> {
+        let mut tx = self.write().await?;
+        let mut history = tx.lock_history(limits.iter().map(|(source, _)| Defined::Limit(source).name())).await?;
+        let (stored, mut has_changed) = (tx.source_limits().await?, false);
+        for (source, limit) in limits {
+            let (defined, fingerprint, old) =
+                (Defined::Limit(source).name(), limit_fingerprint(*limit), stored.get(*source).copied());
+            let lifts = limit.unwrap_or(i64::MAX) > old.unwrap_or(i64::MAX);
+            let change = match by.may_store(&history, &defined, &fingerprint, lifts) {
+                _ if old == *limit => Change::Unchanged,
+                true => Change::Changed,
+                false => Change::Kept,
+            };
+            if change == Change::Changed {
                 let name = format!("{SOURCE_LIMIT}{source}");
                 tx.defer("DELETE FROM @settings WHERE name = ?", args![&name]).await?;
-                tx.insert("@settings", limit.map(|limit| args![&name, i64::from(limit)]).as_slice()).await?;
+                tx.insert("@settings", limit.map(|limit| args![&name, limit]).as_slice()).await?;
+                has_changed = true;
             }
-            if !changed.is_empty() {
-                let running = tx.runs("state = 'running' ORDER BY id{for_update}", args![]).await?;
-                tx.command_all(running, Command::Redeal).await?;
-            }
-            tx.commit().await
-        })
-        .await
-    }
-
-    pub async fn was_applied(&self, hash: &str) -> Result<bool> {
-        Ok(!self.query("SELECT 1 FROM @settings WHERE name = ?", args![format!("file:{hash}")]).await?.is_empty())
-    }
-
-    pub async fn mark_applied(&self, hash: &str) -> Result<()> {
-        self.execute("{insert_new} INTO @settings VALUES (?, {now}){if_new}", args![format!("file:{hash}")])
-            .await
-            .map(drop)
+            by.note(&mut history, &defined, &fingerprint, change, old.map(|_| limit_fingerprint(old)));
+        }
+        if has_changed {
+            let running = tx.runs("state = 'running' ORDER BY id{for_update}", args![]).await?;
+            tx.command_all(running, Command::Redeal).await?;
+        }
+        tx.save_history(history).await?;
+        tx.commit().await
     }
 }

@@ -1,7 +1,7 @@
 //! Jobs as rows: their definitions, and the state of their schedules.
 
+use crate::Store;
 use crate::tx::StoreTx;
-use crate::{Store, Topic};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use stride_base::back_off::despite_contention;
@@ -9,13 +9,12 @@ use stride_base::error::suggest;
 use stride_base::time::Millis;
 use stride_base::{Error, Kind, Result};
 use stride_db::{Row, Value, args, list, marks};
-use stride_model::lifecycle::Command;
 use stride_model::run::Run;
 use stride_model::schedule::Schedule;
 use stride_model::spec::Spec;
 
 pub(crate) const COLUMNS: &str =
-    "name, definition, anchor, next_at, paused, retired, last_fired, last_success, since_at";
+    "name, definition, anchor, next_at, paused, retired, last_fired, last_success, since_at, missed_from";
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
@@ -29,8 +28,10 @@ pub struct StoredJob {
     /// Each trigger's last firing.
     pub last_fired: BTreeMap<String, Millis>,
     pub last_success: Option<Millis>,
-    /// The latest scheduled time of a run that succeeded.
+    /// The latest scheduled time of a run that succeeded with no `--param`.
     pub since: Millis,
+    /// While it is paused, the first firing that the pause kept from it.
+    pub missed_from: Option<Millis>,
 }
 
 impl StoredJob {
@@ -45,6 +46,7 @@ impl StoredJob {
             last_fired: row.column("last_fired")?.json()?,
             last_success: row.column("last_success")?.maybe_int()?,
             since: row.column("since_at")?.int()?,
+            missed_from: row.column("missed_from")?.maybe_int()?,
         })
     }
 
@@ -61,7 +63,8 @@ impl StoredJob {
             retired,
             fired,
             self.last_success,
-            self.since
+            self.since,
+            self.missed_from
         ])
     }
 
@@ -76,6 +79,7 @@ impl StoredJob {
             last_fired: BTreeMap::new(),
             last_success: None,
             since: 0,
+            missed_from: None,
         };
         new.schedule_from(now);
         new
@@ -155,28 +159,13 @@ impl StoreTx<'_> {
     pub(crate) async fn note_successes(&mut self, jobs: &mut [StoredJob], runs: &[&Run]) -> Result<()> {
         let mut changes = Vec::new();
         for job in jobs {
-            if let Some(latest) = runs.iter().filter(|run| run.name == job.name).map(|run| run.scheduled_at).max() {
+            let own = runs.iter().filter(|run| run.name == job.name);
+            if let Some(latest) = own.map(|run| if run.variant.is_empty() { run.scheduled_at } else { 0 }).max() {
                 (job.last_success, job.since) = (Some(self.now().await?), job.since.max(latest));
                 changes.push((job.name.as_str(), args![job.last_success, job.since]));
             }
         }
         self.update_jobs("last_success = ?, since_at = ?", changes).await
-    }
-
-    /// Stops or restarts the job's schedule. Firings that are waiting go with it.
-    pub(crate) async fn switch_schedule(&mut self, job: &mut StoredJob) -> Result<()> {
-        job.schedule_from(self.now().await?);
-        self.save_job(job).await?;
-        self.wake(&[Topic::Schedule]);
-        if !job.is_paused && !job.is_retired {
-            return Ok(());
-        }
-        let waiting =
-            "job = ? AND state = 'queued' AND started_at IS NULL AND origin IN ('trigger', 'late'){for_update}";
-        let waiting = self.runs(waiting, args![&job.name]).await?;
-        let reason =
-            format!("the job was {} before this run started", if job.is_paused { "paused" } else { "retired" });
-        self.command_all(waiting, Command::Skip { reason }).await
     }
 }
 
@@ -187,6 +176,11 @@ impl Store {
             Some(job) => Ok(job),
             None => Err(tx.no_job(name).await?),
         }
+    }
+
+    /// Retired ones too.
+    pub async fn find_job(&self, name: &str) -> Result<Option<StoredJob>> {
+        Ok(self.read_one().await?.jobs("name = ?", args![name]).await?.pop())
     }
 
     pub async fn jobs(&self) -> Result<Vec<StoredJob>> {

@@ -5,10 +5,13 @@
 
 mod admission;
 mod apply;
+mod asking;
+mod definitions;
 mod deliveries;
 mod dispatch;
 mod events;
 mod firing;
+mod history;
 mod jobs;
 mod keys;
 mod leases;
@@ -18,16 +21,20 @@ mod parts;
 mod prune;
 mod ranges;
 mod runs;
+mod schedule;
 mod schema;
 mod transitions;
 mod tx;
 mod views;
 mod wake;
+mod windows;
 
-pub use apply::Change;
+pub use apply::{Applier, Change};
+pub use asking::{Backfilled, Choice, Found, Situation};
+pub use definitions::{Defined, limit_fingerprint};
 pub use dispatch::{Assignment, Board};
 pub use events::{Actor, Event};
-pub use firing::{Firing, OpenRuns};
+pub use history::Precedent;
 pub use jobs::StoredJob;
 pub use keys::SkippedView;
 pub use leases::{Ack, Claim, Granted, Renewal, Reply, Report};

@@ -11,7 +11,7 @@ use stride_model::facts::Facts;
 use stride_model::lifecycle::{Fact, Input};
 use stride_model::part::{Part, Plan};
 use stride_model::range::Extent;
-use stride_model::run::{Run, Stage};
+use stride_model::run::{Run, RunId, Stage};
 
 /// The next ranges of a part, and its plan with the cursor past them.
 pub struct Cuts {
@@ -24,6 +24,16 @@ impl StoreTx<'_> {
     async fn plan(&mut self, part: &Part) -> Result<Option<Plan>> {
         let sql = "SELECT plan FROM @parts WHERE run_id = ? AND part_no = ?";
         self.query(sql, args![part.run.id, part.number]).await?.pop().map_or(Ok(None), |mut row| row.json())
+    }
+
+    pub(crate) async fn amend_plans(&mut self, run: RunId, piece_rows: Option<u64>) -> Result<()> {
+        for mut row in self.query("SELECT part_no, planned, plan FROM @parts WHERE run_id = ?", args![run]).await? {
+            let (number, is_cut, mut plan) = (row.int()?, row.flag()?, row.json::<Plan>()?);
+            plan.amend(is_cut, piece_rows);
+            let sql = "UPDATE @parts SET plan = ?, planned = 0 WHERE run_id = ? AND part_no = ?";
+            self.defer(sql, args![Value::json(&plan)?, run, number]).await?;
+        }
+        Ok(())
     }
 
     async fn save_plan(&mut self, part: &Part, cuts: &Cuts) -> Result<()> {

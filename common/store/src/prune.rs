@@ -8,11 +8,15 @@ use stride_model::lifecycle::{Fact, Input};
 use stride_model::run::{Run, RunId};
 
 impl Store {
-    /// Seals some runs that ended more than `keep` ago against `retry`, and returns them.
-    pub async fn seal_old(&self, keep: Millis, after: RunId) -> Result<Vec<Run>> {
+    /// Seals some runs that ended more than `keep` ago against `retry`, and returns them. It moves `after` past those
+    /// that it has looked at, and to none at the end. A run with rows left in its window is kept.
+    pub async fn seal_old(&self, keep: Millis, after: &mut Option<RunId>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
-        let old = tx.now().await? - keep;
-        let runs = tx.runs("finished_at < ? AND id > ? ORDER BY id LIMIT 500{for_update}", args![old, after]).await?;
+        let old = "finished_at < ? AND id > ? AND id NOT IN (SELECT run_id FROM @lingering) ORDER BY id LIMIT 500{for_update}";
+        let ended_by = tx.now().await? - keep;
+        let mut runs = tx.runs(old, args![ended_by, after.unwrap_or(RunId(0))]).await?;
+        *after = runs.last().map(|run| run.id);
+        runs.retain(|run| !run.owes_window());
         let sealed =
             tx.transition(&runs.into_iter().map(|run| (run, Input::Fact(Fact::Sealed))).collect::<Vec<_>>()).await?;
         tx.defer("DELETE FROM @members WHERE lease_until < {now} - 600000", args![]).await?;
@@ -22,6 +26,7 @@ impl Store {
 
     pub async fn delete_sealed(&self, runs: &[RunId]) -> Result<()> {
         let (mut tx, runs) = (self.begin(Session::OWN_BULK).await?, list(runs));
+        tx.record_pruned(&runs).await?;
         for table in ["@events", "@keys", "@ranges", "@parts"] {
             tx.defer(&format!("DELETE FROM {table} WHERE run_id IN ({runs})"), args![]).await?;
         }

@@ -13,7 +13,7 @@ pub(crate) const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'pa
 const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
     chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
-    doubted, consent, conflict_count, written_count";
+    doubted, consent, conflict_count, written_count, late_count, given, variant, anew";
 
 /// A run under way, and what its ranges say of its next step.
 #[derive(Clone, Debug)]
@@ -30,6 +30,9 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         uuid: row.column("uuid")?.parse()?,
         name: row.column("job")?.text()?,
         origin: row.column("origin")?.parse()?,
+        given: row.column("given")?.json::<Option<_>>()?.unwrap_or_default(),
+        variant: row.column("variant")?.text()?,
+        is_anew: row.column("anew")?.flag()?,
         listing: row.column("one_key")?.maybe_text()?,
         scheduled_at: row.column("scheduled_at")?.int()?,
         spec: store.spec(row.column("definition")?.text()?)?,
@@ -58,6 +61,7 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
             skipped: row.column("skipped_count")?.int()?,
             conflicts: row.column("conflict_count")?.int()?,
             written: row.column("written_count")?.int()?,
+            late: row.column("late_count")?.int()?,
         },
         held: row.column("held")?.maybe_text()?,
         problem: row.column("problem")?.maybe_text()?,
@@ -74,6 +78,8 @@ fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
         ("uuid", run.uuid.into()),
         ("job", (&run.name).into()),
         ("origin", run.origin.to_string().into()),
+        ("variant", (&run.variant).into()),
+        ("anew", i64::from(run.is_anew).into()),
         ("one_key", run.listing.clone().into()),
         ("scheduled_at", run.scheduled_at.into()),
         // Its index lets a trigger's time have only one run.
@@ -106,6 +112,8 @@ fn changing(run: &Run) -> Result<Vec<(&'static str, Value)>> {
         ("skipped_count", run.totals.skipped.into()),
         ("conflict_count", run.totals.conflicts.into()),
         ("written_count", run.totals.written.into()),
+        ("late_count", run.totals.late.into()),
+        ("given", Value::json(&run.given)?),
         ("doubted", i64::from(run.is_doubted).into()),
         ("consent", i64::from(run.has_consent).into()),
         ("held", run.held.clone().into()),
@@ -236,6 +244,9 @@ impl StoreTx<'_> {
             self.note_run(run.id, run.state, run.error.clone());
         }
         self.wake(&[Topic::Runs]);
+        if drafts.iter().any(|run| run.notify_at.is_some()) {
+            self.wake(&[Topic::Rest]);
+        }
         Ok(drafts)
     }
 }
@@ -243,10 +254,6 @@ impl StoreTx<'_> {
 impl Store {
     pub async fn run(&self, id: RunId) -> Result<Run> {
         self.read_one().await?.runs_by_id([id].into()).await?.pop().ok_or_else(|| no_run(id))
-    }
-
-    pub async fn knows(&self, job: &str, run: Uuid) -> Result<bool> {
-        Ok(!self.query("SELECT 1 FROM @runs WHERE job = ? AND uuid = ?", args![job, run]).await?.is_empty())
     }
 
     pub async fn open_runs(&self, job: &str) -> Result<Vec<Run>> {

@@ -37,8 +37,10 @@ impl StoreTx<'_> {
         self.save_runs(&changes).await?;
         for Transition { run, consequences } in &transitions {
             for consequence in consequences {
-                if let Consequence::Event(event, detail) = consequence {
-                    self.note_run(run.id, event, detail.clone());
+                match consequence {
+                    Consequence::Event(event, detail) => self.note_run(run.id, event, detail.clone()),
+                    Consequence::Replan { piece_rows } => self.amend_plans(run.id, *piece_rows).await?,
+                    _ => {}
                 }
             }
         }
@@ -161,7 +163,9 @@ impl Store {
 
     async fn record_batch(&self, facts: &[(&Run, Fact)]) -> Result<Vec<Run>> {
         let mut tx = self.write_step().await?;
-        let resting = facts.iter().filter(|(_, fact)| matches!(fact, Fact::Settled(_) | Fact::Uncounted { .. }));
+        let resting = facts
+            .iter()
+            .filter(|(_, fact)| matches!(fact, Fact::Settled(_) | Fact::Uncounted { .. } | Fact::Needless(_)));
         let names: BTreeSet<_> = resting.map(|(run, _)| run.name.as_str()).collect();
         let mut jobs = tx.lock_jobs(&names).await?;
         let ids: Vec<_> = facts.iter().map(|(run, _)| run.id).collect();

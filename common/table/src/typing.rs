@@ -29,7 +29,8 @@ impl Scope {
 
     async fn typed(&self, tx: &mut Tx, before: &str, mut template: Template) -> Result<Template> {
         let params = template.params().map(|name| self.param(name)).collect::<Result<Vec<_>>>()?;
-        let has_one_type = |param: &&Param| matches!(param, Param::Bool(_) | Param::Moment(_) | Param::Date(_));
+        let has_one_type =
+            |param: &&Param| matches!(param, Param::Bool(_) | Param::Moment(_) | Param::Edge(_) | Param::Date(_));
         // With a table, asking also finds mistakes in the SQL before rows are blamed for them.
         let is_typed = params.is_empty() || (self.layout.is_none() && params.iter().all(has_one_type));
         if self.engine != Engine::Postgres || is_typed {

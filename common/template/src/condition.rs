@@ -15,6 +15,10 @@ pub struct Comparison {
     pub param: String,
     /// The other side, as it is written.
     pub operand: String,
+    /// How the operand stands to the parameter, as in `>=`. It is empty where that is not plain.
+    pub operator: String,
+    /// The whole comparison, as it is written.
+    pub text: String,
     /// The tables that the operand may come from, the nearest first.
     pub tables: Vec<TableName>,
 }
@@ -33,6 +37,23 @@ fn terms<'a>(nodes: &'a [Node], separators: &'a [&str]) -> impl Iterator<Item = 
 fn sides(term: &[Node]) -> Vec<&[Node]> {
     let divides = |node: &Node| node.is_any(&COMPARING) || node.is_any(&["BETWEEN", "AND", "NOT", "IS", "IN"]);
     term.split(divides).filter(|side| !side.is_empty()).collect()
+}
+
+/// How the term's other side stands to its side of this number.
+fn operator(term: &[Node], side: usize) -> String {
+    if term.iter().any(|node| node.is_any(&["NOT", "IS", "IN"])) {
+        return String::new();
+    }
+    if term.iter().any(|node| node.is("BETWEEN")) {
+        return ["", ">=", "<="].get(side).copied().unwrap_or_default().into();
+    }
+    let symbols = term.iter().filter_map(|node| COMPARING.into_iter().find(|symbol| node.is(symbol)));
+    let mirrored = |symbol| match (side, symbol) {
+        (0, "<") => ">",
+        (0, ">") => "<",
+        _ => symbol,
+    };
+    symbols.map(mirrored).collect()
 }
 
 /// The parameter that a side is, alone or as text.
@@ -103,12 +124,15 @@ impl Template {
             let mut tables = if group.is_statement() { names::tables_of(arm, self.engine) } else { Vec::new() };
             tables.extend_from_slice(outer);
             let conditions = arm.iter().filter(|clause| !clause.is(&["SET"]));
-            for sides in conditions.flat_map(|clause| terms(&clause.nodes, &["AND", "OR", ","])).map(sides) {
-                for param in sides.iter().filter_map(|side| parameter(side)) {
+            for term in conditions.flat_map(|clause| terms(&clause.nodes, &["AND", "OR", ","])) {
+                let sides = sides(term);
+                for (number, param) in sides.iter().enumerate().filter_map(|(at, side)| Some((at, parameter(side)?))) {
                     let operands = sides.iter().filter(|side| !side.iter().any(has_placeholder));
                     found.extend(operands.map(|operand| Comparison {
                         param: param.into(),
                         operand: self.text_of(operand).into(),
+                        operator: operator(term, number),
+                        text: self.text_of(term).into(),
                         tables: tables.clone(),
                     }));
                 }

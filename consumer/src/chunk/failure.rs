@@ -129,14 +129,15 @@ impl<'a> Chunk<'a> {
             Kind::Failed => matches!(piece.part.spec.work.code(), Some(Code::Url { .. })),
             kind => !matches!(kind, Kind::Permanent | Kind::Data | Kind::Duplicate),
         };
-        if is_open || !self.ready.task.would_call_otherwise(&piece).await? {
+        let is_too_large = self.piece_rows().is_some_and(|most| calls.row_count() as u64 > most);
+        if is_open || !(is_too_large || self.ready.task.would_call_otherwise(&piece).await?) {
             return Err(error);
         }
         if !self.held.run.has_consent {
             return Err(Error {
                 message: error.to_string(),
                 ..error.help(format!(
-                    "the call was repeated with the rows that it first had, and they have changed since: \
+                    "the call was repeated with the rows that it first had, which are not those that it would have now: \
                      `stride retry {} --yes` makes a new one under a new idempotency key; \
                      if the job's code has no outside effect, set `pure = true`",
                     self.held.run.id

@@ -164,6 +164,7 @@ impl<'a> Chunk<'a> {
             None => {
                 let (slice, proof) = self.next_slice().await?;
                 let calls = Calls::recall(self.call_site(&slice)).await?;
+                let slice = calls.stops_at().and_then(|end| self.slice_up_to(end)).unwrap_or(slice);
                 (Try { slice, calls, pending: None }, proof)
             }
         };

@@ -114,7 +114,9 @@ impl<'a> Chunk<'a> {
             return Ok((slice, None));
         }
         let (true, Span::Keys(rest)) = (self.can_be_cut(), self.rest()) else {
-            return Ok((Slice::of(Share::Rest, self.rest()), None));
+            // A call that is kept has its own rows.
+            let width = self.piece_rows().filter(|_| self.entry.call_for.is_none() && self.earlier.is_none());
+            return Ok((self.slice_of(width).await?, None));
         };
         if self.needs_proof()
             && let Some(first) = self.key_at(0, true).await?
@@ -124,16 +126,32 @@ impl<'a> Chunk<'a> {
                 return Ok((Slice::of(Share::Proof, Span::Keys(rest.up_to(first))), Some(turn)));
             }
         }
-        if let Some(width) =
-            self.narrowing.width.into_iter().chain(self.held.work.pace.width(&self.held.run.spec)).min()
+        let widths = [self.narrowing.width, self.held.work.pace.width(&self.held.run.spec), self.piece_rows()];
+        Ok((self.slice_of(widths.into_iter().flatten().min()).await?, None))
+    }
+
+    /// The most rows in a piece, if the run was amended to smaller chunks than were cut.
+    pub(super) fn piece_rows(&self) -> Option<u64> {
+        self.ready.part.plan.as_ref()?.amendment.piece_rows
+    }
+
+    async fn slice_of(&self, width: Option<u64>) -> Result<Slice> {
+        if let (Some(width), Span::Keys(rest)) = (width, self.rest())
             && let Some(end) = self.key_at(width - 1, false).await?
         {
-            return Ok((Slice::of(Share::Next(width), Span::Keys(rest.up_to(end))), None));
+            return Ok(Slice::of(Share::Next(width), Span::Keys(rest.up_to(end))));
         }
-        Ok((Slice::of(Share::Rest, self.rest()), None))
+        Ok(Slice::of(Share::Rest, self.rest()))
+    }
+
+    /// The slice of a call that is repeated, and that was for less than the rest.
+    pub(super) fn slice_up_to(&self, end: &Key) -> Option<Slice> {
+        let width = self.piece_rows()?;
+        Some(Slice::of(Share::Next(width), Span::Keys(self.rest().bounds()?.up_to(end.clone()))))
     }
 
     pub(super) fn call_site(&self, slice: &Slice) -> CallSite<'a> {
+        let end = slice.span.bounds().map(|bounds| &bounds.end);
         CallSite {
             held: self.held,
             ready: self.ready,
@@ -142,6 +160,7 @@ impl<'a> Chunk<'a> {
             version: self.entry.version,
             is_kept: self.entry.call_for.is_some(),
             call_for: if let Share::Again(number) = slice.share { number } else { REST },
+            stops_at: end.filter(|end| matches!(slice.share, Share::Next(_)) && Some(*end) != self.last_key()).cloned(),
             redone: self.redone(&slice.share).map(|skipped| skipped.key.clone()),
             earlier: self.earlier.filter(|_| slice.share == Share::Rest),
         }

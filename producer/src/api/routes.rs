@@ -1,10 +1,11 @@
 //! The routes under `/api/v1`.
 
 use super::refusal;
-use crate::control::{self, Control};
+use crate::control::{self, Control, Started};
 use axum::body::Bytes;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -15,6 +16,7 @@ use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use stride_base::error::suggest;
 use stride_base::{Error, Kind, Result, time};
 use stride_db::Value;
 use stride_model::run::RunId;
@@ -59,7 +61,7 @@ fn ok(body: impl Serialize) -> Answer {
 }
 
 fn control(node: &Node, has_consent: bool) -> Control<'_> {
-    Control { node, actor: Actor("api".into()), has_consent }
+    Control { node, actor: Actor("api".into()), has_consent, has_file: false }
 }
 
 #[derive(Deserialize)]
@@ -79,9 +81,11 @@ struct Listing {
 struct Start {
     params: BTreeMap<String, Box<RawValue>>,
     scheduled_at: Option<String>,
+    since: Option<String>,
     key: Option<String>,
     limit: Option<std::num::NonZeroU32>,
     new: bool,
+    amend: bool,
     yes: bool,
 }
 
@@ -122,11 +126,21 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         params.push((name, plain(&text)?.to_owned()));
     }
     given.key.as_deref().map(plain).transpose()?;
-    let Start { scheduled_at, key, limit, new, yes, .. } = given;
-    let request = control::Request { params, scheduled_at, key, limit: limit.map(Into::into), new };
-    let (run, is_new) = control(&node, yes).start(plain(&job)?, &request).await?;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(run.id).await?))
-        .into_response())
+    let Start { scheduled_at, since, key, limit, new, amend, yes, .. } = given;
+    if new && amend {
+        return Err(Error::usage("`new` starts another run, and `amend` continues one", "give only one").into());
+    }
+    let limit = limit.map(Into::into);
+    let request = control::Request { params, scheduled_at, since, key, limit, new, amend, follows: false };
+    let done = |how: String| Kind::Refused.error(format!("that time has been done {how}")).help("`new` does it again");
+    let (status, id) = match control(&node, yes).start(plain(&job)?, &request).await? {
+        Started::New(run) => (StatusCode::CREATED, run.id),
+        Started::Continued(run) => (StatusCode::OK, run.id),
+        Started::Had(run) if !run.is_pruned => (StatusCode::OK, run.id),
+        Started::Had(run) => return Err(done(format!("by run {}, which ended as {}", run.id, run.state)).into()),
+        Started::HadElsewhere(_) => return Err(done("in another store".into()).into()),
+    };
+    Ok((status, Json(node.store.run_view(id).await?)).into_response())
 }
 
 #[derive(Clone, Copy)]
@@ -179,14 +193,31 @@ async fn ranges(State(node): Shared, Path(id): Path<RunId>) -> Answer {
 /// For a bug report. It holds no setting, SQL or parameter.
 async fn dump(State(node): Shared) -> Answer {
     let store = &node.store;
+    let mut runs = store.run_views(None, 200).await?;
+    runs.iter_mut().for_each(|run| run.params.clear());
     ok(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "namespace": node.config.namespace,
         "taken_at": time::rfc3339(store.now().await?),
         "nodes": store.node_views().await?,
         "jobs": store.job_views().await?,
-        "runs": store.run_views(None, 200).await?,
+        "runs": runs,
     }))
+}
+
+/// A query parameter that was ignored would pass for a filter.
+async fn known_query(Query(given): Query<BTreeMap<String, String>>, request: Request, next: Next) -> Answer {
+    let known: &[&str] = match request.uri().path() {
+        "/runs" => &["job", "limit"],
+        path if path.ends_with("/skipped") => &["offset", "limit"],
+        _ => &[],
+    };
+    match given.keys().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => {
+            Err(Error::usage(format!("unknown query parameter {name:?}"), suggest(name, known.to_vec())).into())
+        }
+        None => Ok(next.run(request).await),
+    }
 }
 
 pub fn all() -> Router<Arc<Node>> {
@@ -211,4 +242,5 @@ pub fn all() -> Router<Arc<Node>> {
         .route("/runs/{id}/retry", on_run(Verb::Retry))
         .route("/nodes", get(async |State(node): Shared| ok(node.store.node_views().await?)))
         .route("/dump", get(dump))
+        .route_layer(axum::middleware::from_fn(known_query))
 }

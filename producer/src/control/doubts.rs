@@ -1,51 +1,153 @@
 //! Commands that are valid, but most often a mistake. Each doubt says what would happen, and the other ways on.
 
-use stride_base::{Kind, Result};
-use stride_model::run::Run;
-use stride_model::spec::Spec;
+use super::Request;
+use stride_base::error::is_slip_for;
+use stride_base::time::{Millis, rfc3339};
+use stride_base::{Error, Kind, Result, list_of};
+use stride_model::run::{Run, State};
+use stride_model::spec::{Difference, Keys, Spec};
+use stride_store::{Precedent, Situation, StoredJob};
 
-pub(super) struct Doubt {
+/// How far a client's clock may be ahead of the store's.
+pub(super) const CLOCKS_APART: Millis = 5_000;
+const MOST_DIFFERENCES_SHOWN: usize = 4;
+
+pub(crate) struct Doubt {
     what: String,
     ways: String,
 }
 
-/// A command, with what is known when it is given.
-pub(super) enum Intent<'a> {
-    GoOn(&'a Run),
-    /// With the spec that it would have.
-    Retry(&'a Run, &'a Spec),
+impl From<Error> for Doubt {
+    fn from(error: Error) -> Self {
+        Self { what: error.message, ways: error.help.unwrap_or_default() }
+    }
 }
 
-fn of_pause(run: &Run) -> Option<Doubt> {
+fn doubt(what: impl ToString, ways: impl ToString) -> Doubt {
+    Doubt { what: what.to_string(), ways: ways.to_string() }
+}
+
+fn shown(differences: &[Difference]) -> Option<String> {
+    let (first, others) = differences.split_at(differences.len().min(MOST_DIFFERENCES_SHOWN));
+    let mut lines: Vec<_> = first.iter().map(ToString::to_string).collect();
+    lines.extend((!others.is_empty()).then(|| format!("  and {}", list_of(others.iter().map(|other| &other.key)))));
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+pub(super) fn of_pause(run: &Run) -> Option<Doubt> {
     let (what, _) = run.error.as_deref().filter(|_| run.is_doubted)?.split_once("; ")?;
-    let ways = format!("--yes goes on as if nothing had changed; `stride cancel {}` ends the run", run.id);
-    Some(Doubt { what: format!("run {} has paused, as {what}", run.id), ways })
+    let ways = format!("--yes goes on in spite of that; `stride cancel {}` ends the run", run.id);
+    Some(doubt(format!("run {} has paused, as {what}", run.id), ways))
 }
 
-fn of_conflicts(run: &Run, spec: &Spec) -> Option<Doubt> {
+/// `spec` is what the run would go on with.
+pub(super) fn of_conflicts(run: &Run, spec: &Spec) -> Option<Doubt> {
     let (id, count) = (run.id, run.totals.conflicts);
-    (count > 0 && spec.work.has_outside_effect()).then(|| Doubt {
-        what: format!(
-            "run {id} has called for {count} keys whose rows changed meanwhile, and a retry would call for them again \
-             under new idempotency keys"
+    let what = format!(
+        "run {id} has called for {count} keys whose rows changed meanwhile, and a retry would call for them again \
+         under new idempotency keys"
+    );
+    let ways = format!(
+        "see what those calls did (`stride skipped {id}` lists the keys), and then pass --yes; \
+         if the job's code has no outside effect, set `pure = true`"
+    );
+    (count > 0 && spec.work.has_outside_effect()).then(|| doubt(what, ways))
+}
+
+/// The run would go on with `spec`, though its job is now `current`.
+pub(super) fn of_edit(run: &Run, spec: &Spec, current: &Spec) -> Option<Doubt> {
+    let current = run.spec_under(current).ok().filter(|_| spec.fault().is_none())?;
+    let (Run { id, name, .. }, differences) = (run, shown(&spec.differences(&current, Keys::Work))?);
+    Some(doubt(
+        format!("the job has been edited since run {id} began, and the run would go on without that:\n{differences}"),
+        format!("`stride run {name} --amend` does its remaining rows as the job is now; --yes does them as it was"),
+    ))
+}
+
+/// A run would be of `current`, though the job's triggers fire what is stored.
+pub(super) fn of_store(stored: &StoredJob, current: &Spec) -> Option<Doubt> {
+    let differences = shown(&stored.spec.differences(current, Keys::All))?;
+    Some(doubt(
+        format!("the file differs from the stored job {:?}, which has a trigger:\n{differences}", stored.name),
+        "`stride apply` stores the file's; --yes runs the file's this once, and leaves the stored one as it is",
+    ))
+}
+
+pub(super) fn of_successor(run: &Run, later: Option<&Precedent>) -> Option<Doubt> {
+    let (id, Precedent { id: later, state, .. }) = (run.id, later?);
+    Some(doubt(
+        format!(
+            "run {later}, which began later and is {state}, covers the rows that run {id} left, so they would be done twice"
         ),
-        ways: format!(
-            "see what those calls did (`stride skipped {id}` lists the keys), and then pass --yes; \
-             if the job's code has no outside effect, set `pure = true`"
-        ),
+        format!("leave run {id} as it is; or pass --yes"),
+    ))
+}
+
+fn of_key(draft: &Run) -> [Option<Doubt>; 2] {
+    let (is_listed, spec) = (draft.listing.is_some(), &draft.spec);
+    let steps = doubt(
+        "the job's `before` and `after` would run in full, around that one key",
+        "run a job that has no such step; or pass --yes",
+    );
+    let window = doubt(
+        "--key does that key for the next window without taking it, so the next run would do it again",
+        "`stride retry` does the keys that a run left; or pass --yes",
+    );
+    [(spec.before.is_some() || spec.after.is_some(), steps), (spec.timing.has_windows, window)]
+        .map(|(applies, doubt)| (is_listed && applies).then_some(doubt))
+}
+
+/// Only the job's code can tell which parameters it reads.
+fn of_spelling(draft: &Run, current: &Spec) -> Option<Doubt> {
+    let known = current.known_params();
+    let unknown = draft.given.keys().filter(|name| !known.contains(name));
+    let (name, meant) =
+        unknown.filter_map(|name| Some((name, known.iter().find(|own| is_slip_for(name, own))?))).next()?;
+    Some(doubt(format!("the job has no parameter {name:?}"), format!("did you mean `{meant}`? If not, pass --yes")))
+}
+
+fn of_new_variant(Situation { draft, mark, has_marks, .. }: &Situation, request: &Request) -> Option<Doubt> {
+    (draft.takes_window() && mark.is_none() && *has_marks && request.since.is_none()).then(|| {
+        doubt(
+            "no run has had these --param values, so their first window would begin in 1970",
+            "--since TIME begins it there instead; or pass --yes",
+        )
     })
 }
 
-pub(super) fn of(intent: &Intent<'_>) -> Vec<Doubt> {
-    let all = match *intent {
-        Intent::GoOn(run) => vec![of_pause(run)],
-        Intent::Retry(run, spec) => vec![of_pause(run), of_conflicts(run, spec).filter(|_| !run.state.is_open())],
-    };
-    all.into_iter().flatten().collect()
+fn of_unreported(Situation { draft, last, .. }: &Situation, request: &Request) -> Option<Doubt> {
+    let is_same_command = !request.new && request.scheduled_at.is_none() && draft.listing.is_none();
+    let last = last[1].as_ref().filter(|last| last.is_awaited && last.state == State::Succeeded)?;
+    let timing = draft.spec.timing;
+    let is_same_work = !timing.has_windows && !timing.owns_dates;
+    let what = format!(
+        "run {} has succeeded, with {} rows, though the command that followed it ended before it could say so",
+        last.id, last.rows
+    );
+    (is_same_command && is_same_work).then(|| doubt(what, "nothing is left to do; --new or --yes does every row again"))
+}
+
+/// Those of a run that is about to be added.
+pub(super) fn of_start(situation: &Situation, request: &Request, current: &Spec) -> Vec<Option<Doubt>> {
+    let Situation { job, draft, now, .. } = situation;
+    let future = (draft.scheduled_at > now + CLOCKS_APART).then(|| {
+        let what = format!("{} is in the future, and the run would start now", rfc3339(draft.scheduled_at));
+        doubt(what, "give the job `at` or `cron` to run it then; or pass --yes")
+    });
+    let mut doubts = vec![of_store(job, current), of_spelling(draft, current), future];
+    doubts.extend([of_new_variant(situation, request), of_unreported(situation, request)]);
+    doubts.extend(of_key(draft));
+    doubts
+}
+
+pub(crate) fn of_pruning(retired: &[String], kept: &[String]) -> Option<Doubt> {
+    let what = format!("the file has none of the stored jobs, so --prune would retire them all: {}", list_of(retired));
+    (kept.is_empty() && !retired.is_empty()).then(|| doubt(what, "check that this is the right file; or pass --yes"))
 }
 
 /// Refuses a command that has doubts, unless its giver has said `--yes`.
-pub(super) fn raise(doubts: &[Doubt], has_consent: bool) -> Result<()> {
+pub(crate) fn raise(doubts: impl IntoIterator<Item = Doubt>, has_consent: bool) -> Result<()> {
+    let doubts: Vec<_> = doubts.into_iter().collect();
     if doubts.is_empty() || has_consent {
         return Ok(());
     }

@@ -1,15 +1,17 @@
 //! What people ask, through the commands or the API. Each request becomes a command to the lifecycle.
 
-mod doubts;
+mod backfill;
+pub(crate) mod doubts;
 mod start;
 
-pub use start::Request;
+pub use start::{Request, Started};
 
 use crate::duties::settle;
-use doubts::Intent;
+use std::sync::Arc;
 use stride_base::{Error, Kind, Result};
 use stride_model::lifecycle::{self, Command, Fact, Input};
 use stride_model::run::{Run, RunId, State};
+use stride_model::spec::{Keys, Spec};
 use stride_process::Node;
 use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
 
@@ -19,6 +21,8 @@ pub struct Control<'a> {
     pub actor: Actor,
     /// Whether they have said `--yes`, to go on in spite of any doubt.
     pub has_consent: bool,
+    /// Whether the node's file is theirs, and so says what they take a job to be.
+    pub has_file: bool,
 }
 
 fn refused(message: impl std::fmt::Display, help: impl std::fmt::Display) -> Error {
@@ -34,6 +38,12 @@ fn check_not_retired(job: &StoredJob) -> Result<()> {
 }
 
 impl Control<'_> {
+    /// The job as this person knows it.
+    pub fn current(&self, stored: &StoredJob) -> Arc<Spec> {
+        let own = self.node.config.jobs.get(&stored.name).filter(|spec| self.has_file && spec.overwrites);
+        own.unwrap_or(&stored.spec).clone()
+    }
+
     async fn command(&self, id: RunId, command: Command) -> Result<Run> {
         self.node.store.command(id, &self.actor, |_, _| Ok(command.clone())).await
     }
@@ -63,8 +73,10 @@ impl Control<'_> {
     }
 
     async fn go_on(&self, id: RunId, allowance: Option<i64>) -> Result<Run> {
-        let resume = |run: &Run, _: &StoredJob| {
-            doubts::raise(&doubts::of(&Intent::GoOn(run)), self.has_consent)?;
+        let resume = |run: &Run, job: &StoredJob| {
+            let is_going_on = run.state.is_open() && run.outcome.is_none_or(|outcome| outcome == State::Paused);
+            let edit = doubts::of_edit(run, &run.spec, &self.current(job)).filter(|_| is_going_on);
+            doubts::raise([doubts::of_pause(run), edit].into_iter().flatten(), self.has_consent)?;
             Ok(Command::Resume { allowance, has_consent: self.has_consent })
         };
         self.node.store.command(id, &self.actor, resume).await
@@ -74,8 +86,12 @@ impl Control<'_> {
         self.until_stopped(self.go_on(id, None).await?).await
     }
 
-    /// Returns once no more of the run can commit. With `abandon`, a ledger that is gone for good is not waited for.
+    /// Returns once no more of the run can commit. With `abandon`, a ledger that is gone for good is not waited for,
+    /// and an ended run gives up the rows that it left in its window.
     pub async fn cancel(&self, id: RunId, abandon: bool) -> Result<Run> {
+        if abandon && self.node.store.run(id).await?.owes_window() {
+            return self.command(id, Command::Abandon).await;
+        }
         let run = self.command(id, Command::Cancel { reason: None }).await?;
         if abandon
             && run.state == State::Stopping
@@ -90,11 +106,20 @@ impl Control<'_> {
 
     /// Sets the run to do what it did not commit, with its job's current action.
     pub async fn retry(&self, id: RunId) -> Result<Run> {
+        let successor = self.node.store.successor(&self.node.store.run(id).await?).await?;
         let retry = |run: &Run, job: &StoredJob| {
-            let retry = Command::Retry { current: job.spec.clone(), has_consent: self.has_consent };
-            let retried = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run;
-            self.node.config.check_complete(&run.name, &retried.spec)?;
-            doubts::raise(&doubts::of(&Intent::Retry(run, &retried.spec)), self.has_consent).map(|()| retry)
+            let current = self.current(job);
+            let retry = Command::Retry { current: current.clone(), has_consent: self.has_consent };
+            let spec = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run.spec;
+            self.node.config.check_complete(&run.name, &spec)?;
+            let mut all = vec![doubts::of_pause(run), doubts::of_edit(run, &spec, &current)];
+            if !run.state.is_open() {
+                all.extend([doubts::of_conflicts(run, &spec), doubts::of_successor(run, successor.as_ref())]);
+                all.push(
+                    doubts::of_store(job, &current).filter(|_| !job.spec.differences(&current, Keys::Work).is_empty()),
+                );
+            }
+            doubts::raise(all.into_iter().flatten(), self.has_consent).map(|()| retry)
         };
         self.node.store.command(id, &self.actor, retry).await
     }

@@ -1,49 +1,84 @@
 //! Starting a run, or continuing the job's unfinished one.
 
+use super::doubts::{self, CLOCKS_APART};
 use super::{Control, check_not_retired, refused};
+use crate::rivals::Rivals;
 use std::sync::Arc;
-use stride_base::time::{self, Millis};
+use std::time::Duration;
+use stride_base::time::{self, Millis, rfc3339};
 use stride_base::{Error, Kind, Result};
-use stride_config::Config;
 use stride_model::job::Overlap;
-use stride_model::run::{Origin, Run, State};
+use stride_model::lifecycle::{self, Command, Input};
+use stride_model::run::{Origin, Run, RunId, State};
 use stride_model::spec::Spec;
-use stride_store::StoredJob;
+use stride_store::{Choice, Found, Precedent, Situation, StoredJob};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub params: Vec<(String, String)>,
     pub scheduled_at: Option<String>,
+    /// Where the first window begins.
+    pub since: Option<String>,
     pub key: Option<String>,
     /// Pause after this many more chunks.
     pub limit: Option<u32>,
     pub new: bool,
+    pub amend: bool,
+    /// Whether its giver stays to report the run's end.
+    pub follows: bool,
+}
+
+pub enum Started {
+    New(Run),
+    Continued(Run),
+    /// Nothing was started, as this run has had the time or the date.
+    Had(Precedent),
+    /// The same, by a run for this time in another store.
+    HadElsewhere(Millis),
+}
+
+fn time_in(spec: &Spec, text: &Option<String>) -> Result<Option<Millis>> {
+    text.as_deref().map(|text| time::parse_time(text, spec.zone())).transpose()
 }
 
 impl Request {
-    fn time(&self, spec: &Spec) -> Result<Option<Millis>> {
-        self.scheduled_at.as_deref().map(|text| time::parse_time(text, spec.zone())).transpose()
-    }
-
-    /// The run that this request would add.
-    pub fn draft(&self, config: &Config, name: &str, spec: &Spec, now: Millis) -> Result<Run> {
-        let spec = Arc::new(spec.with_params(&self.params)?);
-        config.check_complete(name, &spec)?;
+    /// The run that this request would add. It may lack a parameter.
+    pub fn draft(&self, name: &str, spec: &Arc<Spec>, now: Millis) -> Result<Run> {
         if self.key.is_some() && spec.rows.is_none() {
             return Err(Error::usage("the job has no table, and so no keys", "leave out --key"));
         }
-        let at = self.time(&spec)?.unwrap_or(now);
-        Ok(Run {
-            listing: self.key.clone(),
-            allowance: self.limit.map(Into::into),
-            ..Run::draft(name, spec, Origin::Manual, at)
-        })
+        let at = time_in(spec, &self.scheduled_at)?.unwrap_or(now);
+        let draft = Run::draft(name, spec.clone(), Origin::Manual, at).with_given(spec.read_params(&self.params)?)?;
+        Ok(Run { listing: self.key.clone(), allowance: self.limit.map(Into::into), is_anew: self.new, ..draft })
     }
 
-    fn check_same(&self, run: &Run) -> Result<()> {
-        let differing = if run.spec.with_params(&self.params)?.params != run.spec.params {
+    /// Reads `--since`.
+    pub fn first_since(&self, draft: &Run, mark: Option<Millis>) -> Result<Option<Millis>> {
+        let Some(since) = time_in(&draft.spec, &self.since)? else { return Ok(None) };
+        let (message, help) = match mark {
+            _ if !draft.takes_window() => ("--since begins the first window of :run.since".into(), "leave it out"),
+            Some(mark) => {
+                (format!("--since is for a first window, and this one begins at {}", rfc3339(mark)), "leave it out")
+            }
+            None if since >= draft.scheduled_at => {
+                ("--since is not before the run's time".into(), "give an earlier one")
+            }
+            None => return Ok(Some(since - since.rem_euclid(1_000))),
+        };
+        Err(Error::usage(message, help))
+    }
+
+    fn check_same(&self, run: &Run, draft: &Run) -> Result<()> {
+        let (first, last) = run.spec.times_owned(run.scheduled_at);
+        let may_change_params = self.amend && !run.spec.timing.has_windows;
+        let has_other_params = match run.spec.read_params(&self.params) {
+            Ok(_) if self.amend && draft.variant == run.variant => false,
+            Ok(other) => !other.is_empty(),
+            Err(_) => draft.given != run.given,
+        };
+        let differing = if has_other_params && !may_change_params {
             "--param"
-        } else if self.time(&run.spec)?.is_some_and(|at| at != run.scheduled_at) {
+        } else if self.scheduled_at.is_some() && !(first..=last).contains(&draft.scheduled_at) {
             "--scheduled-at"
         } else if self.key != run.listing {
             "--key"
@@ -54,78 +89,187 @@ impl Request {
             format!("run {} of {:?} is unfinished, and was started with another {differing}", run.id, run.name);
         Err(refused(message, format!("repeat its flags to continue it, or end it with `stride cancel {}`", run.id)))
     }
+
+    /// The run that it is about, if there is one already.
+    fn existing(&self, Situation { job, draft, open, owner, last, .. }: &Situation) -> Result<Option<Found>> {
+        let owner = owner.as_ref().filter(|_| draft.listing.is_none());
+        let is_held = |run: &&Run| job.is_paused && run.is_waiting_firing();
+        let unfinished = open.iter().find(|run| run.state != State::Queued).or(open.iter().find(|run| !is_held(run)));
+        let is_amendable = |run: &&Precedent| self.amend && run.state != State::Succeeded && !run.is_pruned;
+        let of_owner = |owner: &Precedent| match owner.state.is_open() || is_amendable(&owner) {
+            true => Found::Unfinished(owner.id),
+            false => Found::Ended(owner.clone()),
+        };
+        if let Some(owner) = owner.filter(|_| self.scheduled_at.is_some()) {
+            return Ok(Some(of_owner(owner)));
+        }
+        if let Some(run) = unfinished {
+            return self.check_same(run, draft).map(|()| Some(Found::Unfinished(run.id)));
+        }
+        if self.amend {
+            let last = if draft.given.is_empty() || !draft.spec.timing.has_windows { &last[0] } else { &last[1] };
+            let last = last.as_ref().filter(is_amendable).filter(|_| self.scheduled_at.is_none() && self.key.is_none());
+            let nothing = || refused(format!("{:?} has no unfinished run to amend", job.name), "leave out --amend");
+            return last.map(|last| Some(Found::Unfinished(last.id))).ok_or_else(nothing);
+        }
+        Ok(owner.filter(|_| draft.spec.timing.owns_dates).map(of_owner))
+    }
 }
 
-fn check_last_was_whole(last: Option<&Run>) -> Result<()> {
-    let Some(Run { id, name, state, totals, .. }) = last.filter(|last| last.state != State::Succeeded) else {
+/// Refuses a new run over the rows that an ended one did a part of. Another window or date has other rows.
+fn check_last_was_whole(Situation { draft, last, .. }: &Situation) -> Result<()> {
+    let (timing, (first, end)) = (draft.spec.timing, draft.spec.zone().day_of(draft.scheduled_at));
+    let has_same_rows =
+        |last: &&Precedent| !timing.has_windows && (!timing.names_date || (first..=end).contains(&last.scheduled_at));
+    let Some(last) = last.iter().flatten().filter(has_same_rows).find(|last| last.state != State::Succeeded) else {
         return Ok(());
     };
+    let Precedent { id, job, state, rows, .. } = last;
+    let rest =
+        if last.is_pruned { "it has been pruned".into() } else { format!("`stride retry {id}` does only the rest") };
+    let done = if *rows == 0 { "some of its work".into() } else { format!("{rows} rows") };
     Err(refused(
-        format!(
-            "run {id} of {name:?} ended as {state} with {} rows committed, which a new run would do again",
-            totals.rows
-        ),
-        format!("`stride retry {id}` does only the rest; `stride run --new` does every row"),
+        format!("run {id} of {job:?} ended as {state} with {done} committed, which a new run would do again"),
+        format!("{rest}; `stride run --new` does every row"),
     ))
 }
 
 /// Refuses a new run that would queue behind one which is going nowhere.
-fn check_would_start(job: &StoredJob, unfinished: Option<&Run>, is_led: bool) -> Result<()> {
-    let blocks = |run: &&Run| job.spec.firings.overlap != Overlap::Allow && (run.state == State::Paused || !is_led);
-    let Some(Run { id, name, .. }) = unfinished.filter(blocks) else { return Ok(()) };
+fn check_would_start(Situation { job, open, .. }: &Situation, is_led: bool) -> Result<()> {
+    let is_held = |run: &Run| job.is_paused && run.is_waiting_firing();
+    let blocks = |run: &&Run| run.state == State::Paused || (!is_led && !is_held(run));
+    let Some(Run { id, name, .. }) = open.iter().find(blocks).filter(|_| job.spec.firings.overlap != Overlap::Allow)
+    else {
+        return Ok(());
+    };
     Err(refused(
         format!("run {id} of {name:?} is unfinished, and a new run would wait for it"),
         format!("continue it by leaving out --new, or end it with `stride cancel {id}`"),
     ))
 }
 
+fn check_window(Situation { draft, owner, mark, now, .. }: &Situation) -> Result<()> {
+    let at = rfc3339(draft.scheduled_at);
+    if draft.spec.timing.has_windows && draft.scheduled_at > now + CLOCKS_APART {
+        return Err(Error::usage(
+            format!("{at} is in the future, where no window can end"),
+            "give a time that has passed",
+        ));
+    }
+    match mark.filter(|mark| draft.takes_window() && draft.scheduled_at <= *mark && !(draft.is_anew && owner.is_some()))
+    {
+        Some(mark) => Err(refused(
+            format!("other runs have had the windows up to {}, and so the rows of {at}", rfc3339(mark)),
+            "give a later time, or none",
+        )),
+        None => Ok(()),
+    }
+}
+
 impl Control<'_> {
-    /// Refuses to start over what a store that is gone left half done.
-    async fn check_lost_run(&self, name: &str) -> Result<()> {
-        let (node, job) = (self.node, self.node.store.job(name).await?);
-        let Some(Ok(ledger)) = job.spec.ledger_source.as_deref().map(|source| node.ledger(Some(source))) else {
-            return Ok(());
-        };
-        let Ok(Some((run, gate))) = ledger.unfinished(&node.config.namespace, name).await else { return Ok(()) };
-        if node.store.knows(name, run).await? {
-            return Ok(());
+    /// What the ledger shows of other stores. A source that is out of reach is asked when the run is opened.
+    async fn rivals(&self, draft: &Run) -> Result<Rivals> {
+        if draft.spec.ledger_source.as_deref().is_some_and(|source| self.node.ledger(Some(source)).is_err()) {
+            return Ok(Rivals::default());
         }
-        match ledger.count(gate).await?.known().unwrap_or_default().rows {
-            0 => Ok(()),
-            rows => Err(refused(
-                format!(
-                    "the ledger shows an unfinished run of {name:?} that committed {rows} rows, and this store does not know it"
-                ),
-                "bring back the store that it was started in, and continue or `retry` it there; or pass --new to do every row again",
-            )),
+        match Rivals::of(self.node, draft).await {
+            Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Denied) => {
+                tracing::warn!("cannot see whether another store has run the job: {error}");
+                Ok(Rivals::default())
+            }
+            found => found,
         }
     }
 
-    /// Tells whether the run is new.
-    pub async fn start(&self, name: &str, request: &Request) -> Result<(Run, bool)> {
+    /// Adds a run, or finds the one that the request is about. One that is found has not been set going.
+    async fn choose(&self, name: &str, request: &Request) -> Result<Started> {
+        let fresh = uuid::Uuid::new_v4();
         let (store, config) = (&self.node.store, &self.node.config);
-        if !request.new {
-            self.check_lost_run(name).await?;
+        let draft = |job: &StoredJob, now| {
+            Ok(Run { uuid: fresh, has_consent: self.has_consent, ..request.draft(name, &self.current(job), now)? })
+        };
+        let job = store.job(name).await?;
+        if self.current(&job).timing.has_windows && request.scheduled_at.is_none() {
+            // A window ends on a whole second, and should hold all that was written before this command.
+            tokio::time::sleep(Duration::from_millis(1_002 - store.now().await?.unsigned_abs() % 1_000)).await;
         }
-        let (fresh, is_led) = (uuid::Uuid::new_v4(), config.kafka.is_some() || store.leader().await?.is_some());
-        let choose = |job: &StoredJob, open: &[Run], last: Option<&Run>, now| {
-            let unfinished = open.iter().find(|run| run.state != State::Queued).or(open.first());
-            match unfinished {
-                _ if request.new => check_would_start(job, unfinished, is_led)?,
-                Some(run) => return request.check_same(run).map(|()| run.clone()),
-                None => check_last_was_whole(last)?,
+        let first = draft(&job, store.now().await?)?;
+        let rivals = if request.new || request.amend { Rivals::default() } else { self.rivals(&first).await? };
+        if let Some(at) = rivals.same_time {
+            return Ok(Started::HadElsewhere(at));
+        }
+        let is_led = config.kafka.is_some() || store.leader().await?.is_some();
+        let choose = |situation: &Situation| {
+            let Situation { job, draft, mark, .. } = situation;
+            if request.new {
+                check_would_start(situation, is_led)?;
+            } else if let Some(existing) = request.existing(situation)? {
+                return Ok(Choice::Take(existing));
+            } else {
+                check_last_was_whole(situation)?;
             }
             check_not_retired(job)?;
-            Ok(Run { uuid: fresh, has_consent: self.has_consent, ..request.draft(config, name, &job.spec, now)? })
+            config.check_complete(name, &draft.spec)?;
+            check_window(situation)?;
+            let since = request.first_since(draft, *mark)?;
+            let own = doubts::of_start(situation, request, &self.current(job)).into_iter().flatten();
+            doubts::raise(own.chain(rivals.doubt(draft).map(Into::into)), self.has_consent)?;
+            Ok(Choice::Add { since, is_awaited: request.follows })
         };
-        let run = store.choose_run(name, &self.actor, request.key.as_slice(), choose).await?;
-        if run.uuid == fresh {
-            return Ok((run, true));
+        match store.choose_run(name, &self.actor, request.key.as_slice(), draft, choose).await? {
+            Found::Ended(owner) => Ok(Started::Had(owner)),
+            Found::Unfinished(id) => {
+                let run = store.run(id).await?;
+                Ok(if run.uuid == fresh { Started::New(run) } else { Started::Continued(run) })
+            }
         }
-        match self.go_on(run.id, request.limit.map(Into::into)).await {
-            // It is at its end, which is there to be followed.
-            Err(error) if error.kind == Kind::Refused => Ok((run, false)),
-            continued => Ok((continued?, false)),
+    }
+
+    /// Has the run do its remaining rows as its job is now.
+    async fn amend(&self, id: RunId, request: &Request) -> Result<Run> {
+        let (store, mut run) = (&self.node.store, self.node.store.run(id).await?);
+        let successor = if run.state.is_open() { None } else { store.successor(&run).await? };
+        let amend = |run: &Run, job: &StoredJob| {
+            let (current, has_consent) = (self.current(job), self.has_consent);
+            let mut given = current.read_params(&request.params)?;
+            // A flag that gives the file's own value overrides an earlier flag too.
+            let named = current.params.iter().filter(|(name, _)| request.params.iter().any(|(flag, _)| flag == *name));
+            named.for_each(|(name, own)| _ = given.entry(name.clone()).or_insert(own.clone()));
+            let amend = Command::Amend { current, given, allowance: request.limit.map(Into::into), has_consent };
+            let at_rest = Run { state: if run.state.is_open() { State::Paused } else { run.state }, ..run.clone() };
+            let spec = lifecycle::apply(&at_rest, &Input::Command(amend.clone()), 0)?.run.spec;
+            self.node.config.check_complete(&run.name, &spec)?;
+            let all = [
+                doubts::of_pause(run),
+                doubts::of_conflicts(run, &spec),
+                doubts::of_successor(run, successor.as_ref()),
+            ];
+            doubts::raise(all.into_iter().flatten(), has_consent).map(|()| amend)
+        };
+        if !run.state.is_at_rest() {
+            // It is stopped only for an amendment that will be accepted.
+            amend(&run, &store.job(&run.name).await?)?;
+            run = self.pause(id).await?;
         }
+        store.command(run.id, &self.actor, amend).await
+    }
+
+    pub async fn start(&self, name: &str, request: &Request) -> Result<Started> {
+        let run = match self.choose(name, request).await? {
+            Started::Continued(run) => run,
+            other => return Ok(other),
+        };
+        let run = match request.amend {
+            true => self.amend(run.id, request).await?,
+            false => match self.go_on(run.id, request.limit.map(Into::into)).await {
+                // It is at its end, which is there to be followed.
+                Err(error) if error.kind == Kind::Refused => run,
+                continued => continued?,
+            },
+        };
+        if request.follows {
+            self.node.store.set_awaited(run.id, true).await?;
+        }
+        Ok(Started::Continued(run))
     }
 }

@@ -46,7 +46,13 @@ impl Cutter {
     pub async fn new(sources: &Sources, part: &Part, listed: &[String]) -> Result<Self> {
         let db = sources.of(&part.spec)?;
         let plan = match &part.plan {
-            Some(plan) => plan.clone(),
+            Some(plan) => {
+                let mut plan = plan.clone();
+                if plan.amendment.is_due {
+                    survey::widen(&db, part, listed.first(), &mut plan).await?;
+                }
+                plan
+            }
             None => {
                 let mut plan = survey::survey(&db, part, listed.first()).await?;
                 plan.facts = Some(facts::take(sources, &Part { plan: Some(plan.clone()), ..part.clone() }).await?);
@@ -69,6 +75,10 @@ impl Cutter {
             Some(shards) => (self.shards(shards).await?, true),
             None => self.next_ranges().await?,
         };
+        if is_last && let Some(further) = self.plan.amendment.further.pop() {
+            (self.plan.keys, self.plan.cursor, self.plan.nulls, self.ahead) = (Some(further), None, false, Vec::new());
+            return Ok(Cuts { plan: self.plan.clone(), extents, is_last: false });
+        }
         Ok(Cuts { plan: self.plan.clone(), extents, is_last })
     }
 

@@ -121,5 +121,40 @@ pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result
     };
     let nulls = within.is_none() && scope.has_nulls(&mut tx).await?;
     tx.commit().await?;
-    Ok(Plan { layout, keys, by_ids, nulls, cursor: None, reason: reason.into(), estimated_rows, facts: None })
+    Ok(Plan {
+        layout,
+        keys,
+        by_ids,
+        nulls,
+        cursor: None,
+        reason: reason.into(),
+        estimated_rows,
+        facts: None,
+        amendment: Default::default(),
+    })
+}
+
+/// Adds to an amended plan the keys that now lie beyond its ends.
+pub(super) async fn widen(db: &Db, part: &Part, key: Option<&String>, plan: &mut Plan) -> Result<()> {
+    plan.amendment.is_due = false;
+    let Some(now) = survey(db, part, key).await?.keys else { return Ok(()) };
+    let Some(mut ends) = plan.amendment.ends.clone().or(plan.keys.clone()) else {
+        plan.keys = Some(now);
+        return Ok(());
+    };
+    let mut tx = db.begin(part.reading()).await?;
+    let scope = Scope::of(&mut tx, part).await?.unfiltered();
+    // Only the database compares keys: a span whose ends are the wrong way round has no rows.
+    let below = now.up_to(ends.start.clone());
+    if let Some(last) = scope.key_before(&mut tx, &below, &ends.start).await? {
+        plan.amendment.further.push(below.up_to(last));
+        ends.start = now.start.clone();
+    }
+    let beyond = now.after(ends.end.clone());
+    if scope.walk(&mut tx, Some(&beyond), 0, false).await?.is_some() {
+        plan.amendment.further.push(beyond);
+        ends.end = now.end;
+    }
+    plan.amendment.ends = Some(ends);
+    tx.commit().await
 }

@@ -1,7 +1,7 @@
 //! Turns due triggers into runs.
 
 use super::Lead;
-use crate::{firing, metrics};
+use crate::metrics;
 use std::time::{Duration, Instant};
 use stride_base::Result;
 use stride_model::run::State;
@@ -11,6 +11,19 @@ use stride_store::{POLL, Topic};
 /// How long a job that this release cannot use is passed over, before its definition is read again.
 const PASS_OVER: Duration = Duration::from_secs(5);
 
+async fn rewind(lead: &Lead) -> Result<()> {
+    let jobs = lead.node.store.rewind_schedules().await?;
+    if !jobs.is_empty() {
+        tracing::warn!(?jobs, "the store's clock has jumped back; these jobs go on from now, and repeat no firing");
+    }
+    Ok(())
+}
+
+/// Fails while the store's clock has jumped ahead.
+async fn keep_to_clock(lead: &Lead) -> Result<()> {
+    if lead.node.watch_clock().await? { rewind(lead).await } else { Ok(()) }
+}
+
 /// Fires some due jobs, and tells how long there is until the next.
 pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
     let store = &lead.node.store;
@@ -18,7 +31,8 @@ pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
     if wait > 0 {
         return Ok(Duration::from_millis(wait.unsigned_abs()));
     }
-    let (runs, now) = store.fire(lead.fence, unusable, firing::decide).await?;
+    keep_to_clock(lead).await?;
+    let (runs, now) = store.fire(lead.fence, unusable).await?;
     for run in runs {
         metrics::count_end(&run);
         if run.state == State::Skipped {
@@ -34,8 +48,11 @@ pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
 pub(super) async fn run(lead: Lead) {
     let (mut changed, mut log) = (lead.node.store.wake.listen(Topic::Schedule), FailureLog::of("firing"));
     let (mut unusable, mut listed_at, mut reported) = (Vec::new(), Instant::now(), Vec::new());
+    let mut clock_log = FailureLog::of("watching the store's clock");
+    clock_log.note(rewind(&lead).await);
     loop {
         if listed_at.elapsed() > PASS_OVER {
+            clock_log.note(keep_to_clock(&lead).await);
             (unusable, listed_at) = (Vec::new(), Instant::now());
         }
         let wait = log.note(pass(&lead, &mut unusable).await).unwrap_or(POLL);

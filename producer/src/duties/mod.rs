@@ -2,6 +2,7 @@
 //! called alone. A loop that a wake-up or a timer drives repeats it.
 
 pub mod advance;
+pub mod calendars;
 pub mod dispatch;
 pub mod fire;
 pub mod notify;
@@ -15,6 +16,7 @@ mod step;
 mod supervise;
 pub mod throttle;
 mod topics;
+pub mod window;
 
 pub use outcome::Outcome;
 pub use step::Step;
@@ -76,6 +78,8 @@ impl Lead {
             loops.spawn(fire::run(self.clone()));
             loops.spawn(notify::run(self.clone()));
             loops.spawn(prune::run(self.clone()));
+            loops.spawn(window::run(self.clone()));
+            loops.spawn(calendars::run(self.clone()));
             loops.spawn(topics::run(self));
         }
         // A loop ends only by a panic. Giving up the lead starts them all afresh.

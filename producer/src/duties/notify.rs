@@ -3,6 +3,7 @@
 use super::Lead;
 use futures_util::future::join_all;
 use std::time::Duration;
+use stride_base::time::DAY;
 use stride_base::{Kind, Result, back_off};
 use stride_model::job::Notify;
 use stride_model::lifecycle::Fact;
@@ -14,12 +15,23 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// With a wait that doubles from a second, about an hour.
 const MAX_TRIES: i64 = 12;
 
-async fn post(node: &Node, run: &Run, notify: &Notify) -> Result<()> {
-    let body = serde_json::to_vec(&node.store.run_view(run.id).await?)?;
-    let own = [("Idempotency-Key", format!("{}/{}", run.uuid, run.epoch))];
+pub(super) async fn send(
+    node: &Node,
+    notify: &Notify,
+    key: String,
+    body: &(impl serde::Serialize + Sync),
+) -> Result<()> {
+    let (own, body) = ([("Idempotency-Key", key)], serde_json::to_vec(body)?);
     let posted =
         tokio::time::timeout(TIMEOUT, http::post(&node.config, &notify.url, &notify.headers, &own, body)).await;
     posted.map_err(|_| Kind::Timeout.error("the URL did not answer in 10 s"))?.map(drop)
+}
+
+/// Another state and each day's reminder are other notices.
+async fn post(node: &Node, run: &Run, notify: &Notify) -> Result<()> {
+    let days = run.notify_at.zip(run.finished_at).map_or(0, |(due, ended)| (due - ended) / DAY);
+    let key = format!("{}/{}/{}/{days}", run.uuid, run.epoch, run.state);
+    send(node, notify, key, &node.store.run_view(run.id).await?).await
 }
 
 async fn try_once(node: &Node, run: &Run) -> Fact {

@@ -1,12 +1,15 @@
 //! Checks runs that have started or resumed, and opens their gates.
 
 use super::outcome::{self, Outcome};
-use super::throttle;
+use super::{throttle, window};
 use crate::metrics;
+use crate::rivals::{self, Verdict};
 use futures_util::future::join_all;
 use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
+use stride_base::time::Millis;
 use stride_effect::{facts, inspect};
+use stride_ledger::Ledger;
 use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::run::{MadeGate, Run};
@@ -38,8 +41,11 @@ async fn position_after(node: &Node, part: &Part, mut count: i64) -> Result<i64>
     Ok(run.chunks + count)
 }
 
-async fn opening(node: &Node, part: &Part) -> Result<Fact> {
+async fn opening(node: &Node, part: &Part, since: Millis) -> Result<Fact> {
     let (run, source) = (&part.run, part.gate().source);
+    if run.spec.timing.has_windows && run.opened == 0 {
+        window::wait(node, &Run { since, ..Run::clone(run) }).await?;
+    }
     if part.plan.is_some() {
         let facts = facts::renew(&node.sources, part).await?;
         if part.facts() != Some(&facts) {
@@ -54,7 +60,36 @@ async fn opening(node: &Node, part: &Part) -> Result<Fact> {
     if run.made_gate(source.as_deref()).is_none() {
         gates.push(MadeGate { source, has_runs_id: false });
     }
-    Ok(Fact::Opened { gates, chunk_limit, held: throttle::reason(node, part).await })
+    Ok(Fact::Opened { gates, since, chunk_limit, held: throttle::reason(node, part).await })
+}
+
+/// Opens those of some runs that no other store stands in the way of, in one ledger.
+async fn open_together(node: &Node, source: Option<&str>, parts: &[Part]) -> Result<Vec<Result<Fact>>> {
+    let (ledger, runs) = (node.ledger(source)?, parts.iter().map(|part| &*part.run).collect::<Vec<_>>());
+    let mut verdicts = rivals::verdicts(node, source.map(|_| &ledger), &runs).await.map_err(Ledger::with_mend)?;
+    let (mut gates, mut claims) = (Vec::new(), Vec::new());
+    for (part, verdict) in parts.iter().zip(&mut verdicts) {
+        if let Ok(Verdict::Open { claim, .. }) = verdict {
+            gates.push((&*part.run, part.gate()));
+            claims.extend(claim.take());
+        }
+    }
+    let opened =
+        if gates.is_empty() { Vec::new() } else { ledger.open(&node.config.namespace, &gates, &claims).await? };
+    let (mut opened, mut facts) = (opened.into_iter(), Vec::new());
+    for (part, verdict) in parts.iter().zip(verdicts) {
+        let fact = async {
+            match verdict? {
+                Verdict::Needless(reason) => Ok(Fact::Needless(reason)),
+                Verdict::Open { since, .. } => {
+                    opened.next().transpose()?;
+                    opening(node, part, since).await
+                }
+            }
+        };
+        facts.push(fact.await);
+    }
+    Ok(facts)
 }
 
 pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
@@ -67,18 +102,9 @@ pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
         }
     }
     for (source, parts) in by_ledger {
-        let gates: Vec<_> = parts.iter().map(|(run, part)| (*run, part.gate())).collect();
-        let opened = async { node.ledger(source.as_deref())?.open(&node.config.namespace, &gates).await };
-        for ((run, part), opened) in parts.iter().zip(outcome::for_each(parts.len(), opened.await)) {
-            found.push((
-                run,
-                async {
-                    opened?;
-                    opening(node, part).await
-                }
-                .await,
-            ));
-        }
+        let (runs, parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let facts = outcome::for_each(runs.len(), open_together(node, source.as_deref(), &parts).await);
+        found.extend(runs.into_iter().zip(facts));
     }
     outcome::record(node, found).await
 }

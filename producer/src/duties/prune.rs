@@ -66,17 +66,20 @@ impl Pruner {
 
     /// Tells how many runs it dropped.
     pub async fn pass(&mut self, node: &Node) -> Result<usize> {
-        let (mut after, mut dropped) = (RunId(0), 0);
+        let (mut after, mut dropped) = (Some(RunId(0)), 0);
         self.failed.clear();
-        loop {
-            let runs = node.store.seal_old(node.config.store.keep.millis(), after).await?;
-            let Some(last) = runs.last() else {
-                return self.failed.pop_first().map_or(Ok(dropped), |(_, error)| Err(error));
-            };
+        while after.is_some() {
+            if node.watch_clock().await? {
+                node.store.rewind_schedules().await?;
+            }
+            let runs = node.store.seal_old(node.config.store.keep.millis(), &mut after).await?;
             let forgotten = self.forget_all(node, &runs).await;
-            node.store.delete_sealed(&forgotten).await?;
-            (after, dropped) = (last.id, dropped + forgotten.len());
+            if !forgotten.is_empty() {
+                node.store.delete_sealed(&forgotten).await?;
+            }
+            dropped += forgotten.len();
         }
+        self.failed.pop_first().map_or(Ok(dropped), |(_, error)| Err(error))
     }
 }
 

@@ -71,6 +71,7 @@ async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<
     if totals.skipped > 0 || run.totals.skipped > 0 || run.round > 0 {
         totals.conflicts = copy_skipped(node, run).await?;
     }
+    totals.late = super::window::late_rows(node, run, totals.rows).await?;
     Ok(Fact::Settled(totals))
 }
 

@@ -34,6 +34,7 @@ enum Company {
 
 fn company(step: Step, run: &Run) -> Company {
     let is_quick = match step {
+        _ if run.spec.timing.has_windows => false,
         Step::Open => run.spec.rows.is_none() && !run.spec.limits.has_conditions(),
         Step::Plan => false,
         Step::Advance => run.spec.after.is_none() && run.spec.rows.is_none(),

@@ -63,6 +63,24 @@ pub fn mock(routes: axum::Router) -> String {
     url
 }
 
+/// A URL for `notify`, and the bodies that have been posted to it.
+pub fn listener() -> (String, impl Fn() -> Vec<serde_json::Value>) {
+    let bodies = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let kept = bodies.clone();
+    let note = move |axum::Json(body): axum::Json<serde_json::Value>| async move { kept.lock().unwrap().push(body) };
+    (mock(axum::Router::new().fallback(note)), move || bodies.lock().unwrap().clone())
+}
+
+/// Has a process, and so a SQLite store, read its clock from a file such as `+86400`.
+pub fn with_clock<'c>(command: &'c mut std::process::Command, file: &std::path::Path) -> &'c mut std::process::Command {
+    static LIBRARY: LazyLock<String> = LazyLock::new(|| {
+        let asked = std::process::Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+        String::from_utf8(asked.expect("faketime is installed: use scripts/test").stdout).unwrap().trim().into()
+    });
+    command.env("LD_PRELOAD", &*LIBRARY).env("FAKETIME_TIMESTAMP_FILE", file).env("FAKETIME_CACHE_DURATION", "1");
+    command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("FAKETIME_FORCE_MONOTONIC_FIX", "0")
+}
+
 fn unique_name() -> String {
     format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
 }

@@ -16,6 +16,24 @@ pub struct Site {
     directory: tempfile::TempDir,
 }
 
+pub struct Checkout(tempfile::TempDir);
+
+impl Checkout {
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Process {
+        let mut command = Command::new(program("stride"));
+        Process::spawn(command.args(arguments.split_whitespace()).current_dir(self.path()).env_remove("STRIDE_CONFIG"))
+    }
+
+    #[track_caller]
+    pub fn stride(&self, arguments: &str) -> Output {
+        self.spawn(arguments).wait()
+    }
+}
+
 impl Site {
     /// With no service but the source.
     pub fn embedded(engine: Engine) -> Self {
@@ -118,6 +136,26 @@ impl Site {
         let output = self.stride("run j --new");
         assert!(output.status == 1 && output.has(cause), "{:?}\n{keys}\n{output:?}", self.db.engine);
         output
+    }
+
+    /// The same file and source in another directory, which has a store of its own unless the file names one.
+    pub fn checkout(&self) -> Checkout {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::copy(self.path().join("stride.toml"), directory.path().join("stride.toml")).unwrap();
+        Checkout(directory)
+    }
+
+    /// A job's runs, oldest first.
+    pub fn runs(&self, job: &str) -> Vec<Value> {
+        self.list(&format!("runs {job}")).into_iter().rev().collect()
+    }
+
+    /// The job's runs, once `count` of them are in the state.
+    #[track_caller]
+    pub fn runs_once(&self, job: &str, count: usize, state: &str) -> Vec<Value> {
+        wait_for(&format!("{count} runs of {job} are {state}"), || {
+            Some(self.runs(job)).filter(|runs| runs.iter().filter(|run| run["state"] == state).count() >= count)
+        })
     }
 
     /// `arguments` are split at spaces.

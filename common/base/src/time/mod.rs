@@ -1,5 +1,6 @@
 //! Times, durations, zones and daily windows as people write them.
 
+mod java;
 mod period;
 mod window;
 mod zone;

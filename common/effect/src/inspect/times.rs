@@ -32,7 +32,8 @@ async fn sample(db: &Db, part: &Part, operand: &str, tables: &[TableName]) -> Re
 
 /// What the value is and how to convert the parameter, if the two cannot be compared as they are.
 fn mismatch(value: &Value, param: &Param, name: &str, engine: Engine) -> Option<(&'static str, String)> {
-    let has_clock = matches!(param, Param::Moment(_)) || matches!(param, Param::Text(text) if text.contains(' '));
+    let has_clock =
+        matches!(param, Param::Moment(_) | Param::Edge(_)) || matches!(param, Param::Text(text) if text.contains(' '));
     match (value, engine) {
         // MySQL reads 20270131 as a date, and makes such a number of one.
         (Value::Int(19_000_101..=29_991_231), Engine::MySql) if !has_clock => None,
@@ -52,11 +53,15 @@ fn mismatch(value: &Value, param: &Param, name: &str, engine: Engine) -> Option<
     }
 }
 
-async fn check_one(db: &Db, part: &Part, Comparison { param: name, operand, mut tables }: Comparison) -> Result<()> {
+async fn check_one(
+    db: &Db,
+    part: &Part,
+    Comparison { param: name, operand, mut tables, .. }: Comparison,
+) -> Result<()> {
     let params = part.params(None);
     let is_time = |param: &&Param| match param {
         Param::Text(text) => text.get(..10).is_some_and(|date| date.contains('-') && time::parse_date(date).is_some()),
-        other => matches!(other, Param::Moment(_) | Param::Date(_)),
+        other => matches!(other, Param::Moment(_) | Param::Edge(_) | Param::Date(_)),
     };
     let Some(param) = params.get(&name).filter(is_time) else { return Ok(()) };
     if let Some(own) = &part.spec.rows {

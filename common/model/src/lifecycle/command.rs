@@ -1,6 +1,7 @@
 //! What people and triggers ask of a run. A command that is accepted is whole in the run: it needs its caller no more.
 
 use super::{Consequence, Transition};
+use crate::param::Params;
 use crate::run::{Stage, State};
 use crate::spec::Spec;
 use std::sync::Arc;
@@ -24,6 +25,15 @@ pub enum Command {
         current: Arc<Spec>,
         has_consent: bool,
     },
+    /// Does what the run did not commit, wholly by the job's `current` spec, and with more `given` parameters.
+    Amend {
+        current: Arc<Spec>,
+        given: Params,
+        allowance: Option<i64>,
+        has_consent: bool,
+    },
+    /// Gives up the rows that an ended run has left in its window.
+    Abandon,
     /// Drops a firing that has not started.
     Skip {
         reason: String,
@@ -48,15 +58,19 @@ impl Transition {
             Command::Cancel { reason } => self.cancel(reason, now)?,
             Command::Retry { current, has_consent } => self.retry(current, *has_consent, now)?,
             Command::Skip { reason } if self.run.state == State::Queued && self.run.started_at.is_none() => {
-                self.run.error = Some(reason.clone());
-                self.enter(State::Skipped, now);
+                self.skip(reason, now);
             }
+            Command::Amend { current, given, allowance, has_consent } => {
+                self.amend(current, given, *has_consent, now)?;
+                self.run.allowance = *allowance;
+            }
+            Command::Abandon if self.run.owes_window() => (self.run.is_sealed, self.run.notify_at) = (true, None),
             Command::Limit { current } if self.run.state.is_open() => self.limit(current)?,
             Command::Redeal if self.run.state == State::Running => {
                 self.run.revision += 1;
                 self.follow(Consequence::RecallUnclaimed);
             }
-            Command::Skip { .. } | Command::Limit { .. } | Command::Redeal => {}
+            Command::Abandon | Command::Skip { .. } | Command::Limit { .. } | Command::Redeal => {}
         }
         Ok(())
     }
@@ -127,20 +141,49 @@ impl Transition {
             state if state.is_open() => {
                 (format!("has not ended: it is {state}"), format!("`stride run {name}` continues it"))
             }
-            State::Succeeded => ("succeeded, so nothing is left to do".into(), "`stride run` starts another".into()),
-            State::Skipped => ("was skipped, and never began".into(), "`stride backfill` runs its time".into()),
-            _ if self.run.is_sealed => ("is being pruned".into(), "start again with `stride run --new`".into()),
-            _ => return self.begin_round(current, has_consent, now),
+            _ => {
+                self.check_work_is_left()?;
+                // Until it has been opened, a run has no rows of its own, and the mend may be the table's name.
+                let spec = match self.run.opened {
+                    0 => self.run.spec_under(current)?,
+                    _ => self.run.spec.with_action_of(current)?,
+                };
+                self.begin_round(spec, has_consent, now);
+                return Ok(());
+            }
         };
         Err(refused(format!("run {id} {message}"), help))
     }
 
-    fn begin_round(&mut self, current: &Spec, has_consent: bool, now: Millis) -> Result<()> {
-        // Until it has been opened, a run has no rows of its own, and the mend may be the table's name.
-        let spec = match self.run.opened {
-            0 => current.with_values(&self.run.spec.params)?,
-            _ => self.run.spec.with_action_of(current)?,
+    fn check_work_is_left(&self) -> Result<()> {
+        let (message, help) = match self.run.state {
+            State::Succeeded => ("succeeded, so nothing is left to do", "`stride run` starts another"),
+            State::Skipped => ("was skipped, and never began", "`stride backfill` runs its time"),
+            state if !state.is_at_rest() => ("is at work", "pause it first"),
+            _ if self.run.is_sealed => ("was abandoned, or is being pruned", "start again with `stride run --new`"),
+            _ => return Ok(()),
         };
+        Err(refused(format!("run {} {message}", self.run.id), help))
+    }
+
+    fn amend(&mut self, current: &Spec, given: &Params, has_consent: bool, now: Millis) -> Result<()> {
+        self.check_work_is_left()?;
+        self.run.given.extend(given.clone());
+        let (old, spec) = (self.run.spec.clone(), self.run.spec_under(current)?);
+        if self.run.opened > 0 {
+            old.check_amendment(&spec)?;
+        }
+        if self.run.opened > 0 && old.rows.is_some() {
+            self.run.is_planned = false;
+            self.follow(Consequence::Replan {
+                piece_rows: Some(spec.chunk_size).filter(|size| *size < old.chunk_size),
+            });
+        }
+        self.begin_round(spec, has_consent, now);
+        Ok(())
+    }
+
+    fn begin_round(&mut self, spec: Spec, has_consent: bool, now: Millis) {
         (self.run.spec, self.run.allowance, self.run.has_consent) = (spec.into(), None, has_consent);
         self.run.round += 1;
         if self.run.stage == Stage::After {
@@ -148,7 +191,6 @@ impl Transition {
         }
         self.requeue(now);
         self.follow(Consequence::Redo);
-        Ok(())
     }
 
     fn limit(&mut self, current: &Spec) -> Result<()> {

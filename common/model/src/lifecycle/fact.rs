@@ -4,7 +4,7 @@ use super::{Consequence, Transition};
 use crate::job::OnFailure;
 use crate::range::{AFTER, BEFORE};
 use crate::run::{MadeGate, Stage, State, Totals};
-use stride_base::time::Millis;
+use stride_base::time::{DAY, Millis};
 use stride_base::{Kind, Result};
 
 #[derive(Clone, Debug)]
@@ -12,7 +12,9 @@ pub enum Fact {
     /// Its turn has come. `since` counts only at its first start.
     Admitted { since: Millis },
     /// It has passed its checks, and its gates let its epoch through.
-    Opened { gates: Vec<MadeGate>, chunk_limit: Option<i64>, held: Option<String> },
+    Opened { gates: Vec<MadeGate>, since: Millis, chunk_limit: Option<i64>, held: Option<String> },
+    /// Another store's run has had its time.
+    Needless(String),
     /// What its conditions say, as they were at this revision.
     Held { revision: i64, reason: Option<String> },
     /// What keeps the leader from its next step, which is tried again.
@@ -29,6 +31,8 @@ pub enum Fact {
     Settled(Totals),
     /// Its ledger is gone for good, and it ends in this state. `rows` is what consumers reported.
     Uncounted { state: State, rows: i64, error: String },
+    /// So many more rows have been committed into its window, too late for it.
+    Late(i64),
     /// A try at `notify`, and how long until the next if there is one.
     Notified { failure: Option<String>, again_in: Option<Millis> },
     /// It is about to be pruned.
@@ -43,6 +47,7 @@ impl Fact {
             Self::Blocked(_) => matches!(state, State::Running | State::Stopping),
             Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
             Self::Notified { .. } => true,
+            Self::Late(_) => state == State::Stopping || !state.is_open(),
             Self::Sealed => !state.is_open(),
             _ => state == State::Running,
         }
@@ -61,7 +66,12 @@ impl Transition {
                 }
                 self.enter(State::Running, now);
             }
-            Fact::Opened { gates, chunk_limit, held } => self.open(gates, chunk_limit, held),
+            Fact::Opened { gates, since, chunk_limit, held } => {
+                self.run.since = since;
+                self.open(gates, chunk_limit, held);
+            }
+            Fact::Needless(reason) => self.skip(&reason, now),
+            Fact::Late(rows) => self.fall_short(rows, now),
             Fact::Held { revision, reason } if revision == self.run.revision => self.hold(reason),
             Fact::Held { .. } => {}
             Fact::Blocked(problem) => self.run.problem = Some(problem),
@@ -81,8 +91,9 @@ impl Transition {
                 self.rest(state, Totals { rows, ..self.run.totals }, now);
             }
             Fact::Notified { failure, again_in } => {
-                self.run.notify_at = again_in.map(|wait| now + wait);
-                self.run.notify_tries += 1;
+                let is_reminded = again_in.is_none() && self.run.owes_window() && self.run.is_reported();
+                self.run.notify_at = again_in.or(is_reminded.then_some(DAY)).map(|wait| now + wait);
+                self.run.notify_tries = if is_reminded { 0 } else { self.run.notify_tries + 1 };
                 self.note(if failure.is_some() { "not notified" } else { "notified" }, failure);
             }
             Fact::Sealed => self.run.is_sealed = true,
@@ -140,10 +151,31 @@ impl Transition {
                 self.run.error = Some(shortfall);
                 State::Failed
             }
+            State::Succeeded if totals.late > 0 => {
+                self.run.error = Some(self.lateness(totals.late));
+                State::Partial
+            }
             State::Succeeded if totals.skipped > 0 => State::Partial,
             outcome => outcome,
         };
         self.rest(state, totals, now);
+    }
+
+    fn lateness(&self, rows: i64) -> String {
+        format!(
+            "a transaction that was open at the end of its window has since committed {rows} rows into it, which may \
+             not be done; find and do them by hand, and then `stride cancel {} --abandon`",
+            self.run.id
+        )
+    }
+
+    fn fall_short(&mut self, rows: i64, now: Millis) {
+        self.run.totals.late += rows;
+        if self.run.state == State::Succeeded {
+            self.run.error = Some(self.lateness(self.run.totals.late));
+            self.enter(State::Partial, now);
+            self.report(now);
+        }
     }
 
     fn rest(&mut self, state: State, totals: Totals, now: Millis) {
@@ -156,10 +188,10 @@ impl Transition {
             self.requeue(now);
             return self.follow(Consequence::Unpark);
         }
-        (self.run.notify_at, self.run.notify_tries) = (self.run.is_reported().then_some(now), 0);
+        self.report(now);
         match state {
             State::Succeeded if self.run.listing.is_none() => self.follow(Consequence::NoteSuccess),
-            State::Failed if self.run.spec.firings.on_failure == OnFailure::Pause => {
+            State::Failed | State::Partial if self.run.spec.firings.on_failure == OnFailure::Pause => {
                 self.follow(Consequence::PauseSchedule)
             }
             _ => {}

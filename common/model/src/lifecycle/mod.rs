@@ -41,7 +41,10 @@ pub enum Consequence {
     RecallUnclaimed,
     /// Takes back all ranges that are out.
     RecallAll,
-    /// Moves the job's `:run.since`.
+    /// Has the table's ends read again. Pieces may have to be smaller than the chunks that were cut.
+    Replan {
+        piece_rows: Option<u64>,
+    },
     NoteSuccess,
     PauseSchedule,
 }
@@ -65,6 +68,17 @@ impl Transition {
         (self.run.state, self.run.outcome) = (state, None);
         self.run.finished_at = (!state.is_open()).then_some(now);
         self.note(state, self.run.error.clone());
+    }
+
+    /// Ends a firing that has done nothing.
+    fn skip(&mut self, reason: &str, now: Millis) {
+        (self.run.error, self.run.problem) = (Some(reason.into()), None);
+        self.enter(State::Skipped, now);
+        self.report(now);
+    }
+
+    fn report(&mut self, now: Millis) {
+        (self.run.notify_at, self.run.notify_tries) = (self.run.is_reported().then_some(now), 0);
     }
 
     /// Sets out for `outcome`, which is reported only once the gates have been raised.

@@ -62,6 +62,19 @@ fn month_and_day(date: Date) -> String {
 }
 
 impl Calendar {
+    pub(super) fn included(&self) -> &BTreeSet<Date> {
+        &self.include
+    }
+
+    /// The last of its `dates`, if that is past or within a month.
+    pub fn running_out(&self, now: Millis) -> Option<Date> {
+        self.dates.last().copied().filter(|last| *last <= Zone::utc().clock(now + 31 * time::DAY).date())
+    }
+
+    pub fn excludes(&self, at: Millis, zone: Zone) -> bool {
+        self.excluded_until(at, zone).is_some()
+    }
+
     /// If `at` is excluded, a later moment before which all is excluded too.
     pub(super) fn excluded_until(&self, at: Millis, zone: Zone) -> Option<Millis> {
         let clock = zone.clock(at);

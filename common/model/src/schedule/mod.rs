@@ -10,10 +10,14 @@ use crate::job::Job;
 use crate::spec::Mistake;
 use stride_base::Error;
 use stride_base::time::Zone;
-use stride_base::time::{self, Millis};
+use stride_base::time::{self, DAY, Millis};
 
 /// How many excluded stretches in a row are passed before a trigger counts as never firing.
 const MAX_EXCLUDED: usize = 50_000;
+/// How many firings show whether two can fall on one day.
+const FIRINGS_LOOKED_AT: usize = 64;
+/// 2024-01-01, from which they are looked at, so that the answer does not depend on the day.
+const LOOKED_AT_FROM: Millis = 1_704_067_200_000;
 
 #[derive(Clone, Debug)]
 enum Times {
@@ -101,6 +105,55 @@ impl Schedule {
         }
     }
 
+    /// The number and the time of the first period that begins later than `after`. Whole days keep the local time.
+    fn period_after(&self, first: Millis, period: Millis, after: Millis) -> Option<(i64, Millis)> {
+        if after < first {
+            return Some((0, first));
+        }
+        let passed = (after - first) / period;
+        if period % DAY != 0 {
+            return Some((passed + 1, first + (passed + 1) * period));
+        }
+        let time_of = |index: i64| {
+            let days = jiff::Span::new().try_days(index * (period / DAY)).ok()?;
+            Some((index, self.zone.first_moment(self.zone.clock(first).checked_add(days).ok()?)?))
+        };
+        (passed.max(1)..).map_while(time_of).find(|(_, at)| *at > after)
+    }
+
+    /// Whether no two of its firings fall on one day, whatever its calendar leaves out.
+    pub(crate) fn is_at_most_daily(&self) -> bool {
+        let plain = Self { calendar: None, start: None, end: None, ..self.clone() };
+        let times = plain.times(LOOKED_AT_FROM).take(FIRINGS_LOOKED_AT);
+        let dates: Vec<_> = times.map(|at| self.zone.clock(at).date()).collect();
+        let is_frequent =
+            |trigger: &Trigger| trigger.key == "every" && matches!(trigger.times, Times::Every { period: ..DAY, .. });
+        !self.triggers.is_empty() && !self.triggers.iter().any(is_frequent) && dates.is_sorted_by(|a, b| a < b)
+    }
+
+    pub fn calendar(&self) -> Option<&Calendar> {
+        self.calendar.as_ref().filter(|_| !self.triggers.is_empty())
+    }
+
+    /// The coming days that its calendar includes, and that it does not reach though it fires on most others.
+    pub fn unreached_days(&self, now: Millis) -> Vec<jiff::civil::Date> {
+        let plain = Self { calendar: None, ..self.clone() };
+        let fires_on = |at: Millis| {
+            let (first, last) = self.zone.day_of(at);
+            plain.next(first - 1).is_some_and(|next| next <= last)
+        };
+        let is_unreached = |date: &&jiff::civil::Date| {
+            let noon = self.zone.first_moment(date.at(12, 0, 0, 0)).filter(|noon| *noon > now);
+            noon.is_some_and(|noon| !fires_on(noon) && (-3..=3).filter(|days| fires_on(noon + days * DAY)).count() > 3)
+        };
+        self.calendar().into_iter().flat_map(Calendar::included).filter(is_unreached).copied().collect()
+    }
+
+    /// The time of its `at`, if that is past.
+    pub fn past_at(&self, now: Millis) -> Option<Millis> {
+        self.next_of(self.triggers.iter().find(|trigger| trigger.key == "at")?, -1).filter(|at| *at < now)
+    }
+
     /// One trigger's first firing later than `after`.
     pub fn next_of(&self, trigger: &Trigger, after: Millis) -> Option<Millis> {
         let mut after = self.start.map_or(after, |start| after.max(start - 1));
@@ -108,8 +161,8 @@ impl Schedule {
             let next = match &trigger.times {
                 Times::Cron(cron) => cron.next(after, self.zone)?,
                 Times::Every { first, period, repeat } => {
-                    let index = if after < *first { 0 } else { (after - first) / period + 1 };
-                    repeat.is_none_or(|repeat| index <= repeat.into()).then(|| first + index * period)?
+                    let (index, next) = self.period_after(*first, *period, after)?;
+                    repeat.is_none_or(|repeat| index <= repeat.into()).then_some(next)?
                 }
             };
             if self.end.is_some_and(|end| next > end) {

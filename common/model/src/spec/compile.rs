@@ -1,10 +1,9 @@
 //! From a job's keys to its spec. Each rule is tied to the key that breaks it.
 
 use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placement, Read, Reading, Shards, Spec, Sql};
-use super::{Program, Tolerance, Work, Write};
-use crate::job::{Action, Feed, Job, Mode, Split};
+use super::{Program, Timing, Tolerance, Work, Write};
+use crate::job::{Action, Feed, Job, Misfire, Mode, Split};
 use crate::param;
-use crate::run::State;
 use crate::schedule::Schedule;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -195,11 +194,12 @@ fn tolerance(job: &Job, work: &Work) -> Tolerance {
     }
 }
 
-fn firings(job: &Job) -> Firings {
+fn firings(job: &Job, Timing { owns_dates, .. }: Timing) -> Firings {
     Firings {
         are_enabled: job.enabled.unwrap_or(true),
-        overlap: job.overlap,
-        misfire: job.misfire,
+        overlap: job.overlap.unwrap_or_default(),
+        queues_all: owns_dates && job.overlap.is_none(),
+        misfire: job.misfire.unwrap_or(if owns_dates { Misfire::All } else { Misfire::Once }),
         misfire_after: job.misfire_after.unwrap_or(Period::from_millis(60_000)),
         on_failure: job.on_failure,
     }
@@ -229,10 +229,13 @@ impl Spec {
     pub(super) fn around(job: Job, work: Work) -> Checked<Self> {
         job.params.keys().try_for_each(|name| param::check_name(name)).at("params")?;
         let (range_size, chunk_size) = sizes(&job)?;
+        let schedule = Schedule::of(&job)?;
+        let timing = Timing::of(&job, &schedule);
         let mut spec = Self {
             definition: to_json(&job).at("")?.into(),
-            schedule: Schedule::of(&job)?,
-            firings: firings(&job),
+            schedule,
+            firings: firings(&job, timing),
+            timing,
             overwrites: job.overwrite.unwrap_or(true),
             timezone: job.timezone,
             source: job.source.clone(),
@@ -261,6 +264,8 @@ impl Spec {
     /// The rules for a job that is about to be stored. One that is stored already still runs if it breaks them.
     pub fn check_new(&self) -> Checked {
         self.schedule.check_that_it_fires()?;
+        let is_too_frequent = self.timing.has_windows && self.job.every.is_some_and(|every| every.millis() < 1_000);
+        require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;
         for (key, work) in self.works() {
             let or_own = |own| if key == "sql" { own } else { key };
             let (settings, their_key) = match work.code() {
@@ -274,9 +279,8 @@ impl Spec {
         }
         let Some(notify) = &self.notify else { return Ok(()) };
         for state in &notify.on {
-            let help = "choose among succeeded, partial, failed, cancelled and paused";
-            let is_reported = state.is_at_rest() && *state != State::Skipped;
-            require(is_reported, "notify", format!("a {state} run notifies nobody"), help)?;
+            let help = "choose among succeeded, partial, failed, cancelled, paused and skipped";
+            require(state.is_at_rest(), "notify", format!("a {state} run notifies nobody"), help)?;
         }
         notify.headers.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at("notify")?;
         notify.url.check_http_url().at("notify")

@@ -1,9 +1,10 @@
 //! One spec made from another: with other parameters, other limits, or for one of its steps.
 
-use super::{Read, Reading, Spec, Sql, Work};
+use super::{Keys, Read, Reading, Spec, Sql, Work};
 use crate::job::{Feed, Job};
 use crate::param::{self, Param, Params};
-use stride_base::{Error, Result};
+use stride_base::error::suggest;
+use stride_base::{Engine, Error, Result};
 
 impl Spec {
     fn edited(&self, edit: impl FnOnce(&mut Job)) -> Result<Self> {
@@ -15,17 +16,30 @@ impl Spec {
         Ok(Self::compile(job)?)
     }
 
-    /// Reads `--param` flags over the file's parameters.
-    pub fn with_params(&self, given: &[(String, String)]) -> Result<Self> {
-        let mut params = self.params.clone();
-        for (name, text) in given {
-            param::check_name(name)?;
-            params.insert(name.clone(), Param::parse(name, text, params.get(name))?);
-        }
-        self.with_values(&params)
+    /// The parameters that it declares or that its SQL names, as far as a run can use them.
+    pub fn known_params(&self) -> Vec<String> {
+        let missing = Engine::ALL.into_iter().flat_map(|engine| self.missing_params(engine).unwrap_or_default());
+        let names = self.params.keys().cloned().chain(missing.map(|(_, name)| name));
+        let usable: std::collections::BTreeSet<_> = names.filter(|name| self.can_use(name)).collect();
+        usable.into_iter().collect()
     }
 
-    pub(crate) fn with_values(&self, params: &Params) -> Result<Self> {
+    /// Reads `--param` flags. Returns those that differ from the job's own.
+    pub fn read_params(&self, flags: &[(String, String)]) -> Result<Params> {
+        let mut given = Params::new();
+        for (name, text) in flags {
+            param::check_name(name)?;
+            if !self.can_use(name) {
+                let help = suggest(name, self.known_params().iter().map(String::as_str));
+                return Err(Error::usage(format!("nothing in the job uses a parameter {name:?}"), help));
+            }
+            given.insert(name.clone(), Param::parse(name, text, self.params.get(name))?);
+        }
+        given.retain(|name, param| self.params.get(name) != Some(param));
+        Ok(given)
+    }
+
+    pub fn with_values(&self, params: &Params) -> Result<Self> {
         self.edited(|job| job.params.extend(params.clone()))
     }
 
@@ -68,13 +82,46 @@ impl Spec {
             job.feed = own.feed;
             job.params.extend(own.params);
         })?;
-        if spec.ledger_source != self.ledger_source {
-            return Err(Error::usage(
-                "the job now keeps its ledger in another database, which does not know what the run committed",
-                "restore the job's `write.source` and `ledger`, or start again with `stride run --new`",
-            ));
+        self.check_ledger_of(&spec).map(|()| spec)
+    }
+
+    fn check_ledger_of(&self, other: &Self) -> Result<()> {
+        if other.ledger_source == self.ledger_source {
+            return Ok(());
         }
-        Ok(spec)
+        Err(Error::usage(
+            "the job now keeps its ledger in another database, which does not know what the run committed",
+            "restore the job's `write.source` and `ledger`, or start again with `stride run --new`",
+        ))
+    }
+
+    /// Refuses what `--amend` cannot change in a run whose ranges are cut.
+    pub(crate) fn check_amendment(&self, current: &Self) -> Result<()> {
+        let help = "put that back; or cancel the run, and start again with `stride run --new`";
+        let mut fixed = self.differences(current, Keys::Table);
+        // A row could move from a shard that has done it to one that has not.
+        if [self, current].iter().any(|spec| spec.job.names("shard.item") || spec.job.names("shard.parameter")) {
+            let is_changed = |engine| self.shard_conditions(engine).ok() != current.shard_conditions(engine).ok();
+            if Engine::ALL.into_iter().any(is_changed) {
+                fixed.extend(self.differences(current, Keys::Work));
+            }
+        }
+        if let Some(difference) = fixed.first() {
+            return Err(Error::usage(format!("--amend cannot change how the run's rows are cut:\n{difference}"), help));
+        }
+        if self.timing.has_windows != current.timing.has_windows {
+            return Err(Error::usage("--amend cannot add or remove :run.since", help));
+        }
+        self.check_ledger_of(current)
+    }
+
+    /// Whether its `every` counts from the same moment.
+    pub fn has_anchor_of(&self, other: &Self) -> bool {
+        self.job.every == other.job.every && self.firings.are_enabled == other.firings.are_enabled
+    }
+
+    pub fn has_at_of(&self, other: &Self) -> bool {
+        self.job.at == other.job.at
     }
 
     /// Whether the two fire at the same times. If so, an edit leaves the next firing alone.

@@ -1,11 +1,15 @@
 //! A job, compiled: typed so that a wrong mix of keys cannot be held, and with every default filled in.
 
 mod compile;
+mod difference;
 mod edit;
 mod sql;
+mod timing;
 mod work;
 
 pub use compile::check_name;
+pub use difference::{Difference, Keys};
+pub use timing::{Timing, WindowCondition};
 pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Work, Write};
 
 use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
@@ -62,6 +66,8 @@ pub struct Shards {
 pub struct Firings {
     pub are_enabled: bool,
     pub overlap: Overlap,
+    /// Whether any number of firings may wait, as each is a date of its own.
+    pub queues_all: bool,
     pub misfire: Misfire,
     pub misfire_after: Period,
     pub on_failure: OnFailure,
@@ -110,6 +116,7 @@ pub struct Spec {
     definition: Arc<str>,
     schedule: Schedule,
     pub firings: Firings,
+    pub timing: Timing,
     /// Whether this definition replaces a stored one.
     pub overwrites: bool,
     pub timezone: Option<Zone>,
@@ -163,7 +170,11 @@ impl Spec {
     }
 
     pub fn is_scheduled(&self) -> bool {
-        self.firings.are_enabled && !self.schedule.triggers.is_empty()
+        self.firings.are_enabled && self.has_triggers()
+    }
+
+    pub fn has_triggers(&self) -> bool {
+        !self.schedule.triggers.is_empty()
     }
 
     /// The zone of its triggers, of `:run.date`, and of the times that its code is given.

@@ -92,6 +92,7 @@ impl Spec {
                 template.check_reach().at(key)?;
             }
         }
+        self.window_conditions(engine)?;
         self.shard_conditions(engine).map(drop)
     }
 

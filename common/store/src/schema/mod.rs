@@ -31,6 +31,11 @@ impl Store {
         Ok(self.db.address().file().is_none_or(std::path::Path::exists) && self.steps_done().await?.is_some())
     }
 
+    /// Whether it exists, and needs no migration.
+    pub async fn is_current(&self) -> Result<bool> {
+        Ok(self.exists().await? && self.steps_done().await? == Some(STEPS.len()))
+    }
+
     async fn take_step(&self, number: usize, step: &Step) -> Result<()> {
         match step {
             Step::Add(sql) => self.db.define(&self.spell(sql), Kind::Duplicate).await?,

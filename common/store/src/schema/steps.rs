@@ -71,4 +71,28 @@ pub(super) const STEPS: &[Step] = &[
     Add("ALTER TABLE @runs ADD consent BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD conflict_count BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD written_count BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD late_count BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD given {text}"),
+    Add("ALTER TABLE @runs ADD variant VARCHAR(36) NOT NULL DEFAULT ''"),
+    Add("ALTER TABLE @runs ADD anew BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD awaited BIGINT NOT NULL DEFAULT 0"),
+    Add("CREATE INDEX @runs_by_time ON @runs (job, scheduled_at)"),
+    Add("CREATE TABLE @pruned (id BIGINT NOT NULL PRIMARY KEY, uuid VARCHAR(36) NOT NULL, job VARCHAR(190) NOT NULL, \
+         variant VARCHAR(36) NOT NULL, listed BIGINT NOT NULL, worked BIGINT NOT NULL, scheduled_at BIGINT NOT NULL, \
+         since_at BIGINT NOT NULL, state VARCHAR(16) NOT NULL, row_count BIGINT NOT NULL, awaited BIGINT NOT NULL){options}"),
+    Add("CREATE INDEX @pruned_by_time ON @pruned (job, scheduled_at)"),
+    Add("CREATE INDEX @pruned_by_job ON @pruned (job, id)"),
+    Add("CREATE TABLE @marks (job VARCHAR(190) NOT NULL, variant VARCHAR(36) NOT NULL, mark BIGINT NOT NULL, \
+         PRIMARY KEY (job, variant)){options}"),
+    // Format 1 moved `:run.since` only at a success.
+    Add(
+        "{insert_new} INTO @marks SELECT job, '', MAX(scheduled_at) FROM @runs WHERE one_key IS NULL AND started_at IS NOT NULL \
+         AND (row_count > 0 OR chunks_done > 0 OR finished_at IS NULL) GROUP BY job{if_new}",
+    ),
+    Add("CREATE TABLE @lingering (run_id BIGINT NOT NULL PRIMARY KEY, detail {text} NOT NULL){options}"),
+    Add(
+        "CREATE TABLE @definitions (name VARCHAR(190) NOT NULL, hash VARCHAR(36) NOT NULL, from_file BIGINT NOT NULL, \
+         PRIMARY KEY (name, hash)){options}",
+    ),
+    Add("ALTER TABLE @jobs ADD missed_from BIGINT"),
 ];

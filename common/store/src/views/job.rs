@@ -1,13 +1,13 @@
 //! Jobs, with their triggers and their last runs.
 
 use crate::tx::StoreTx;
-use crate::{Store, StoredJob};
+use crate::{MAX_RUNS_LISTED, Store, StoredJob};
 use serde::Serialize;
 use std::collections::HashMap;
 use stride_base::Result;
 use stride_base::time::{Millis, rfc3339};
 use stride_db::{Value, args};
-use stride_model::run::{RunId, State};
+use stride_model::run::{Run, RunId, State};
 
 #[derive(Debug, Serialize)]
 pub struct TriggerView {
@@ -34,6 +34,8 @@ pub struct JobView {
     pub triggers: Vec<TriggerView>,
     pub next: Option<String>,
     pub last_run: Option<LastRun>,
+    /// The runs that have ended with rows of their windows undone.
+    pub unfinished: Vec<RunId>,
     /// Why this release cannot use it.
     pub error: Option<String>,
 }
@@ -65,6 +67,7 @@ impl JobView {
             triggers: triggers.collect(),
             next: stored.next_at.map(rfc3339),
             last_run,
+            unfinished: Vec::new(),
             error: spec.fault().map(ToString::to_string),
         }
     }
@@ -83,7 +86,15 @@ impl StoreTx<'_> {
             last.insert(job, LastRun { id, state: row.parse()?, scheduled_at: rfc3339(row.int()?) });
         }
         let now = self.now().await?;
-        Ok(jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect())
+        let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect();
+        let short = format!(
+            "state IN ('partial', 'failed', 'cancelled') AND sealed = 0 AND job IN (SELECT job FROM @marks)
+             ORDER BY id + 0 LIMIT {MAX_RUNS_LISTED}"
+        );
+        for run in self.runs(&short, args![]).await?.into_iter().filter(Run::owes_window) {
+            views.iter_mut().filter(|view| view.name == run.name).for_each(|view| view.unfinished.push(run.id));
+        }
+        Ok(views)
     }
 }
 

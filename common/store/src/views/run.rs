@@ -35,6 +35,9 @@ pub struct RunView {
     pub job: String,
     pub state: State,
     pub scheduled_at: String,
+    /// Where its window begins, if it has one.
+    pub since: Option<String>,
+    pub params: BTreeMap<String, serde_json::Value>,
     pub started_at: Option<String>,
     pub finished_at: Option<String>,
     pub ranges: RangeCounts,
@@ -50,6 +53,10 @@ pub struct RunView {
     pub run: Run,
 }
 
+fn shown(param: serde_json::Value) -> serde_json::Value {
+    param.as_str().map(|text| stride_base::secret::mask(text).into()).unwrap_or(param)
+}
+
 impl RunView {
     /// All that its own row says.
     fn of(run: Run) -> Self {
@@ -58,6 +65,8 @@ impl RunView {
             job: run.name.clone(),
             state: run.state,
             scheduled_at: rfc3339(run.scheduled_at),
+            since: run.started_at.filter(|_| run.spec.timing.has_windows).map(|_| rfc3339(run.since)),
+            params: run.spec.params.iter().map(|(name, param)| (name.clone(), shown(param.to_json()))).collect(),
             started_at: run.started_at.map(rfc3339),
             finished_at: run.finished_at.map(rfc3339),
             ranges: RangeCounts { total: run.ranges, ..RangeCounts::default() },
@@ -110,14 +119,15 @@ impl StoreTx<'_> {
         let waiting: Vec<_> = views.values_mut().filter(|view| !view.state.is_at_rest()).collect();
         let cluster = if waiting.is_empty() { Cluster::default() } else { self.cluster().await? };
         // A job's queued runs all wait on the same.
-        let mut queued: HashMap<String, Option<String>> = HashMap::new();
+        let mut queued: HashMap<(String, bool), Option<String>> = HashMap::new();
         for view in waiting {
-            view.waiting_on = match queued.get(&view.job).filter(|_| view.state == State::Queued) {
+            let kind = (view.job.clone(), view.run.is_waiting_firing());
+            view.waiting_on = match queued.get(&kind).filter(|_| view.state == State::Queued) {
                 Some(known) => known.clone(),
                 None => self.waiting_on(&view.run, &cluster).await?,
             };
             if view.state == State::Queued {
-                queued.insert(view.job.clone(), view.waiting_on.clone());
+                queued.insert(kind, view.waiting_on.clone());
             }
         }
         Ok(())

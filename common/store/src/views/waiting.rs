@@ -38,6 +38,10 @@ impl StoreTx<'_> {
     }
 
     pub(super) async fn waiting_on(&mut self, run: &Run, cluster: &Cluster) -> Result<Option<String>> {
+        let is_paused = "SELECT paused FROM @jobs WHERE name = ?";
+        if run.is_waiting_firing() && self.number(is_paused, args![&run.name]).await? == Some(1) {
+            return Ok(Some(format!("its job, which is paused; `stride resume {}` goes on", run.name)));
+        }
         if run.state == State::Queued {
             let sql = "SELECT MIN(id) FROM @runs WHERE job = ? AND state IN ('running', 'stopping', 'paused')";
             if let Some(other) = self.number(sql, args![&run.name]).await? {

@@ -212,7 +212,7 @@ impl Dialect for Postgres {
             Param::Bool(flag) => (Some(flag.to_string()), "boolean"),
             Param::Integer(n) => (Some(n.to_string()), if i32::try_from(*n).is_ok() { "integer" } else { "bigint" }),
             Param::Decimal { decimal } => (Some(decimal.clone()), "numeric"),
-            Param::Moment(at) => (Some(time::rfc3339(*at)), "timestamptz"),
+            Param::Moment(at) | Param::Edge(at) => (Some(time::rfc3339(*at)), "timestamptz"),
             Param::Date(date) => (Some(date.to_string()), "date"),
             Param::Text(text) => (Some(text.clone()), "text"),
             Param::Null => (None, "text"),

@@ -94,7 +94,7 @@ impl Dialect for Sqlite {
             Param::Integer(number) => Value::Int(*number),
             Param::Decimal { decimal } => Value::Number(decimal.clone()),
             // UTC, as CURRENT_TIMESTAMP writes it.
-            Param::Moment(at) => {
+            Param::Moment(at) | Param::Edge(at) => {
                 time::timestamp(*at).strftime(if at % 1_000 == 0 { "%F %T" } else { "%F %T%.3f" }).to_string().into()
             }
             Param::Date(date) => date.to_string().into(),

@@ -125,8 +125,9 @@ impl Dialect for MySql {
             Param::Bool(flag) => _ = to.bind(i64::from(*flag)).push(" "),
             Param::Integer(number) => _ = to.bind(*number).push(" "),
             Param::Decimal { decimal } => bind_decimal(to, decimal),
-            Param::Moment(at) => {
-                time::session_clock(to.push("CAST("), at * 1_000);
+            Param::Moment(at) | Param::Edge(at) => {
+                let clock = if matches!(param, Param::Edge(_)) { time::rising_clock } else { time::session_clock };
+                clock(to.push("CAST("), at * 1_000);
                 to.push(if at % 1_000 == 0 { " AS DATETIME)" } else { " AS DATETIME(3))" });
             }
             Param::Date(date) => _ = to.push("CAST(").bind(date.to_string()).push(" AS DATE)"),

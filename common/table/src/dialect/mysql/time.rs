@@ -30,6 +30,17 @@ pub(super) fn session_clock(to: &mut Statement, micros: i64) {
     to.push(")");
 }
 
+/// The same, but it stands still through an hour that the clock shows twice. MySQL compares readings of the clock, so
+/// a window that ended within that hour would share rows with another.
+pub(super) fn rising_clock(to: &mut Statement, micros: i64) {
+    let hour = HOUR * MICROS;
+    session_clock(to.push("CASE WHEN "), micros);
+    to.push(" IN (").each([-hour, hour], ", ", |to, shift| session_clock(to, micros + shift));
+    session_clock(to.push(") THEN CAST(DATE_FORMAT("), micros);
+    session_clock(to.push(", '%Y-%m-%d %H:00:00') AS DATETIME) ELSE "), micros);
+    to.push(" END");
+}
+
 /// The seconds since 1970 of a derived table's TIMESTAMP, or -1 where they are unknown. MySQL keeps only its reading
 /// there, which may have come twice. MariaDB keeps the moment, and alone reads the comment.
 pub(crate) fn seconds_unless_repeated(name: &str) -> String {

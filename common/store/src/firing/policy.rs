@@ -1,12 +1,15 @@
 //! What a due job's misfire and overlap policies make of its firings.
 
+use super::{Firing, OpenRuns};
+use crate::StoredJob;
 use stride_base::time::{Millis, rfc3339};
 use stride_model::job::{Misfire, Overlap};
 use stride_model::run::{Origin, Run};
-use stride_store::{Firing, OpenRuns, StoredJob};
 
 /// A firing that is seen later than this was kept waiting by the lack of a leader, not by the job's last run.
 const LATE: Millis = 500;
+/// The firings that a change of leader delays are all made up. After a longer gap, `overlap` holds as it is.
+const CHANGE_OF_LEADER: Millis = 15_000;
 const MOST_IN_A_PASS: usize = 100;
 
 /// The times that a due job runs for, and the record of any that its misfire policy drops. Moves the job's next time.
@@ -41,7 +44,7 @@ fn note_last_fired(job: &mut StoredJob, firing: &Firing) {
 }
 
 /// Moves the job's next time past what it returns.
-pub fn decide(job: &mut StoredJob, mut open: OpenRuns, now: Millis) -> Firing {
+pub(super) fn decide(job: &mut StoredJob, mut open: OpenRuns, now: Millis) -> Firing {
     let Some(first) = job.next_at else { return Firing::default() };
     let (times, dropped) = due_times(job, first, now);
     let (policy, mut firing) = (&job.spec.firings, Firing::default());
@@ -56,11 +59,11 @@ pub fn decide(job: &mut StoredJob, mut open: OpenRuns, now: Millis) -> Firing {
             is_busy = true;
             continue;
         }
-        // A backlog that the lack of a leader caused is worked off, for as long as it is not a misfire.
-        let is_behind = matches!(open.waiting, Some((Origin::Late, oldest)) if now - oldest <= grace);
+        let is_made_up = |oldest| now - oldest <= grace.min(CHANGE_OF_LEADER) && policy.misfire != Misfire::Skip;
+        let is_behind = matches!(open.waiting, Some((Origin::Late, oldest)) if is_made_up(oldest) && is_made_up(first));
         let refusal = match policy.overlap {
             Overlap::Skip if is_busy => Some(format!("overlap: {blocker} has not ended")),
-            Overlap::Queue if open.waiting.is_some() && !is_behind => {
+            Overlap::Queue if open.waiting.is_some() && !is_behind && !policy.queues_all => {
                 Some(format!("overlap: {blocker} has not ended, and one firing is waiting already"))
             }
             Overlap::Replace if Some(&at) != times.last() => Some("overlap: a later firing replaced it".into()),
@@ -103,6 +106,13 @@ mod tests {
     #[test]
     fn a_short_gap_loses_no_firing_though_a_run_is_open() {
         assert_eq!(fire("", BUSY, 3_100).0, [(0, true), (1, true), (2, true), (3, true)]);
+    }
+
+    #[test]
+    fn after_a_longer_gap_the_queue_still_lets_only_one_wait() {
+        for (keys, now) in [("", 20_100), (r#", "misfire": "skip""#, 3_100)] {
+            assert_eq!(fire(keys, OpenRuns::default(), now).0.iter().filter(|(_, runs)| *runs).count(), 2);
+        }
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Turning due jobs into runs, many in one transaction.
 
+mod policy;
+
 use crate::runs::IS_OPEN;
 use crate::tx::StoreTx;
-use crate::{Fence, Store, StoredJob};
+use crate::{Fence, Precedent, Store, StoredJob};
 use std::collections::HashMap;
 use stride_base::Result;
 use stride_base::time::Millis;
@@ -12,7 +14,7 @@ use stride_model::run::{Origin, Run, RunId, State};
 
 /// What the overlap policy needs to know of a job's open runs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct OpenRuns {
+struct OpenRuns {
     pub first: Option<RunId>,
     /// The oldest firing that has not started.
     pub waiting: Option<(Origin, Millis)>,
@@ -20,10 +22,26 @@ pub struct OpenRuns {
 
 /// What a due job's triggers ask for.
 #[derive(Debug, Default)]
-pub struct Firing {
+struct Firing {
     /// Each with the reason for skipping it, if there is one.
     pub runs: Vec<(Run, Option<String>)>,
     pub replaces_open: bool,
+}
+
+impl Firing {
+    /// Drops the times that have fired before, and skips those that another run has had.
+    fn yield_to(&mut self, others: &[Precedent]) {
+        let has_slot = |other: &Precedent, draft: &Run| {
+            other.has_slot && (&other.job, other.scheduled_at) == (&draft.name, draft.scheduled_at)
+        };
+        self.runs.retain(|(draft, _)| !others.iter().any(|other| has_slot(other, draft)));
+        for (draft, reason) in self.runs.iter_mut().filter(|(_, reason)| reason.is_none()) {
+            let what = if draft.spec.timing.owns_dates { "date" } else { "time" };
+            *reason =
+                others.iter().rfind(|other| other.owns(draft)).map(|owner| format!("run {} has its {what}", owner.id));
+        }
+        self.replaces_open &= self.runs.iter().any(|(_, reason)| reason.is_none());
+    }
 }
 
 /// A condition that leaves out these jobs.
@@ -69,6 +87,36 @@ impl StoreTx<'_> {
         }
         Ok(drafts)
     }
+
+    /// Moves the next time of locked jobs that are due, and adds their runs. `revise` may alter or skip each first.
+    pub(crate) async fn fire_due(
+        &mut self,
+        jobs: &mut [StoredJob],
+        revise: &(dyn Fn(&mut Run, &mut Option<String>) + Sync),
+    ) -> Result<Vec<Run>> {
+        let (now, open, mut firings) = (self.now().await?, self.open_runs_of(jobs).await?, Vec::new());
+        for job in jobs.iter_mut() {
+            let mut firing = policy::decide(job, open.get(&job.name).copied().unwrap_or_default(), now);
+            firing.runs.iter_mut().for_each(|(draft, reason)| revise(draft, reason));
+            firings.push(firing);
+        }
+        let all: Vec<_> = firings.iter().flat_map(|firing| &firing.runs).map(|(draft, _)| draft).collect();
+        let (near, mut drafts, mut moves) = (self.runs_near(&all).await?, Vec::new(), Vec::new());
+        for (job, mut firing) in jobs.iter().zip(firings) {
+            firing.yield_to(&near);
+            if firing.replaces_open && open.contains_key(&job.name) {
+                let replaced = self.lock_open_runs(&job.name).await?;
+                self.command_all(replaced, Command::Cancel { reason: Some("a later firing replaced it".into()) })
+                    .await?;
+            }
+            drafts.extend(self.drafts(job, firing, !open.contains_key(&job.name)).await?);
+            moves.push((job.name.as_str(), args![job.next_at, Value::json(&job.last_fired)?]));
+        }
+        self.update_jobs("next_at = ?, last_fired = ?", moves).await?;
+        let fired = self.add_runs(drafts).await?;
+        let busy: Vec<_> = jobs.iter().filter(|job| open.contains_key(&job.name)).cloned().collect();
+        self.admit(&busy).await.map(|()| fired)
+    }
 }
 
 impl Store {
@@ -81,33 +129,14 @@ impl Store {
 
     /// Moves the next time of some due jobs and inserts their runs. Returns the runs and the time.
     /// A job that this release cannot use stays due, and joins those that are `passed_over`.
-    pub async fn fire(
-        &self,
-        fence: Option<Fence>,
-        passed_over: &mut Vec<String>,
-        decide: fn(&mut StoredJob, OpenRuns, Millis) -> Firing,
-    ) -> Result<(Vec<Run>, Millis)> {
+    pub async fn fire(&self, fence: Option<Fence>, passed_over: &mut Vec<String>) -> Result<(Vec<Run>, Millis)> {
         let mut tx = self.write().await?;
         tx.pass(fence).await?;
         let (now, (others, names)) = (tx.now().await?, other_than(passed_over));
         let due = format!("{others} AND next_at <= ? ORDER BY next_at LIMIT {BATCH}{{for_update}}");
         let mut jobs = tx.jobs(&due, [names, args![now]].concat()).await?;
         passed_over.extend(jobs.extract_if(.., |job| job.spec.fault().is_some()).map(|job| job.name));
-        let (open, mut drafts, mut moves) = (tx.open_runs_of(&jobs).await?, Vec::new(), Vec::new());
-        for job in &mut jobs {
-            let open = open.get(&job.name).copied().unwrap_or_default();
-            let firing = decide(job, open, now);
-            if firing.replaces_open && open.first.is_some() {
-                let replaced = tx.lock_open_runs(&job.name).await?;
-                tx.command_all(replaced, Command::Cancel { reason: Some("a later firing replaced it".into()) }).await?;
-            }
-            drafts.extend(tx.drafts(job, firing, open.first.is_none()).await?);
-            moves.push((job.name.as_str(), args![job.next_at, Value::json(&job.last_fired)?]));
-        }
-        tx.update_jobs("next_at = ?, last_fired = ?", moves).await?;
-        let fired = tx.add_runs(drafts).await?;
-        jobs.retain(|job| open.contains_key(&job.name));
-        tx.admit(&jobs).await?;
+        let fired = tx.fire_due(&mut jobs, &|_, _| {}).await?;
         tx.commit().await.map(|()| (fired, now))
     }
 }

@@ -1,0 +1,160 @@
+//! A row can commit after its time. So a window's work waits for the transactions that were open at its end.
+
+mod mysql;
+mod postgres;
+
+use crate::Sources;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+use stride_base::time::{Millis, Period};
+use stride_base::{Engine, Result};
+use stride_db::{Db, Row, Session, Tx, Value, args};
+use stride_model::part::Part;
+use stride_table::{Scope, Selection, Table};
+use stride_template::{TableName, Verb, parse_name};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// A table that the window picks rows from.
+struct Watched {
+    table: Table,
+    /// As a FROM clause has it.
+    from: String,
+    /// The condition and what it tests, where the job's SQL has them plainly.
+    condition: Option<(String, String)>,
+}
+
+pub struct Window {
+    db: Db,
+    part: Part,
+    tables: Vec<Watched>,
+    /// Whether the job takes rows out of a table.
+    deletes: bool,
+}
+
+/// Transactions that were not waited for, as they had written nothing to the window's tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lingering {
+    transactions: Vec<String>,
+    /// The rows that the window had when it was last counted, and those that the run had done by then.
+    rows: i64,
+    done: i64,
+}
+
+/// What has become of them.
+pub struct Recount {
+    pub late_rows: i64,
+    pub lingering: Option<Lingering>,
+}
+
+/// Is told what the window waits for.
+#[async_trait::async_trait]
+pub trait Waiting: Sync {
+    async fn waits_on(&self, what: String) -> Result<()>;
+}
+
+/// Runs a query that has the run's parameters.
+async fn query(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Vec<Value>>> {
+    let scope = Scope::with_layout(tx, part, None).await?;
+    let template = scope.template(tx, sql).await?;
+    Ok(tx.fetch(scope.render(tx, &template, Selection::Nothing)?).await?.values)
+}
+
+/// The table, if it is there and the condition means something in it.
+async fn watch(db: &Db, part: &Part, name: &TableName, condition: Option<(String, String)>) -> Result<Option<Watched>> {
+    let (mut tx, from) = (db.begin(part.reading()).await?, name.sql(db.engine()));
+    let Some(table) = Table::find(&mut tx, &name.parts).await? else { return Ok(None) };
+    let watched = Watched { table, from, condition };
+    let tried = query(&mut tx, part, &format!("SELECT 1 {} LIMIT 0", watched.rows())).await;
+    tx.rollback().await;
+    match tried {
+        Err(error) if error.is_transient() => Err(error),
+        tried => Ok(tried.is_ok().then_some(watched)),
+    }
+}
+
+impl Watched {
+    fn rows(&self) -> String {
+        format!("FROM {} WHERE ({}\n)", self.from, self.condition.as_ref().map_or("1 = 1", |(sql, _)| sql))
+    }
+}
+
+impl Window {
+    pub async fn of(sources: &Sources, part: &Part) -> Result<Self> {
+        let (db, mut tables) = (sources.of(&part.spec)?, Vec::new());
+        let own = part.spec.rows.as_ref();
+        let own = own.map(|own| parse_name(&own.table).map(|parts| TableName { parts, alias: own.alias.clone() }));
+        let (own, conditions) = (own.transpose()?, part.spec.window_conditions(db.engine())?);
+        let templates = part.spec.templates(db.engine())?;
+        for condition in &conditions {
+            for name in condition.tables.iter().chain(&own) {
+                let tested = (condition.sql.clone(), condition.operand.clone());
+                if let Some(watched) = watch(&db, part, name, Some(tested)).await? {
+                    tables.push(watched);
+                    break;
+                }
+            }
+        }
+        if tables.len() < conditions.len().max(1) {
+            let naming = templates.iter().filter(|(_, sql)| sql.params().any(|name| name == "run.since"));
+            for name in naming.flat_map(|(_, sql)| sql.tables()).chain(own).collect::<Vec<_>>() {
+                tables.extend(watch(&db, part, &name, None).await?);
+            }
+        }
+        let deletes = templates.iter().flat_map(|(_, sql)| sql.changes()).any(|change| change.verb == Verb::Delete);
+        Ok(Self { db, part: part.clone(), tables, deletes })
+    }
+
+    async fn source_clock(&self) -> Result<Millis> {
+        let mut tx = self.db.begin(Session::ONE_READ).await?;
+        tx.number(&tx.syntax().spell("SELECT {now}"), args![]).await
+    }
+
+    fn start_of_work(&self) -> Millis {
+        self.part.run.scheduled_at + self.part.spec.timing.lag
+    }
+
+    /// Returns once the window's work may start.
+    pub async fn wait(&self, waiting: &dyn Waiting) -> Result<Option<Lingering>> {
+        while let left @ 1.. = self.start_of_work() - self.source_clock().await? {
+            let lag = Period::from_millis(self.part.spec.timing.lag.unsigned_abs());
+            waiting.waits_on(format!("the source's clock, to pass the end of its window by `lag` = {lag}")).await?;
+            tokio::time::sleep(Duration::from_millis(left.min(1_000).unsigned_abs())).await;
+        }
+        let transactions = match self.db.engine() {
+            Engine::Postgres => self.wait_on_postgres(waiting).await?,
+            Engine::MySql => self.wait_on_mysql(waiting).await.map(|()| Vec::new())?,
+            // It has one writer at a time.
+            Engine::Sqlite => self.db.begin(Session::OWN).await?.commit().await.map(|()| Vec::new())?,
+        };
+        if transactions.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Lingering { transactions, rows: self.count().await?, done: 0 }))
+    }
+
+    async fn count(&self) -> Result<i64> {
+        let (mut tx, mut rows) = (self.db.begin(self.part.reading()).await?, 0);
+        for watched in &self.tables {
+            let count = query(&mut tx, &self.part, &format!("SELECT COUNT(*) {}", watched.rows())).await?;
+            rows += Row::new(count.concat()).int()?;
+        }
+        tx.commit().await.map(|()| rows)
+    }
+
+    /// Counts the window again, if one of the transactions has ended or the run, which is not at work, has `done` more.
+    pub async fn recount(&self, known: &Lingering, done: i64) -> Result<Recount> {
+        let (open, mut transactions) = (self.open_transactions().await?, known.transactions.clone());
+        transactions.retain(|id| open.iter().any(|transaction| transaction.id == *id));
+        let has_one_ended = transactions.len() < known.transactions.len();
+        if !has_one_ended && done == known.done {
+            return Ok(Recount { late_rows: 0, lingering: Some(known.clone()) });
+        }
+        let rows = self.count().await?;
+        let expected = if self.deletes && rows < known.rows { known.rows - (done - known.done) } else { known.rows };
+        Ok(Recount {
+            late_rows: if has_one_ended { (rows - expected.max(0)).max(0) } else { 0 },
+            lingering: (!transactions.is_empty()).then_some(Lingering { transactions, rows, done }),
+        })
+    }
+}
