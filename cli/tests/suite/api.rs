@@ -201,7 +201,9 @@ fn every_operation_answers_as_described(engine: Engine) {
     for (path, command) in [("jobs", "jobs"), ("runs", "runs"), ("runs/2/events", "events 2"), ("nodes", "nodes")] {
         assert_eq!(api.ask(200, &format!("GET /{path}")), site.json(command));
     }
-    assert_eq!(api.ask(200, "GET /dump")["runs"], site.json("runs"));
+    let mut runs = site.list("runs");
+    runs.iter_mut().for_each(|run| run["params"] = json!({}));
+    assert_eq!(api.ask(200, "GET /dump")["runs"], json!(runs));
     assert_eq!(*api.seen.borrow(), operations());
 
     site.jobs(&format!("[jobs.count]\n{job}"));

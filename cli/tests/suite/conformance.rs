@@ -54,7 +54,10 @@ fn a_run_does_each_row_once_and_is_shown_until_it_is_pruned(mut site: Site) {
     assert_eq!(events.last().unwrap()["event"], "succeeded");
     site.stride("check").ok().says("store: ready").says("ledger in main: ready");
 
-    site.db.run("INSERT INTO stride_gates VALUES ('sealed long ago', 'other', 'other', 1, 0, 1, 0, 1, NULL, NULL)");
+    site.db.run(
+        "INSERT INTO stride_gates (run_uuid, namespace, job, epoch, skipped_count, succeeded, created_at, sealed_at)
+         VALUES ('sealed long ago', 'other', 'other', 1, 0, 1, 0, 1)",
+    );
     site.head = site.head.replace("'30d'", "'500ms'");
     site.jobs(COUNT);
     let _server = site.serve();
@@ -72,8 +75,8 @@ fn parameters_keep_their_digits_and_times_follow_the_jobs_zone(site: Site) {
     let time = if engine.is_mysql() { "DATETIME" } else { "TIMESTAMP" };
     // SQLite has neither decimals nor zones.
     let (amount, fee, clock) = match engine {
-        Engine::Sqlite => ("100", "7", "2027-01-01 20:00:00"),
-        _ => ("12345678901234567.89", "864197523086419.7523", "2027-01-02 04:00:00"),
+        Engine::Sqlite => ("100", "7", "2026-01-01 20:00:00"),
+        _ => ("12345678901234567.89", "864197523086419.7523", "2026-01-02 04:00:00"),
     };
     site.db.run(&format!(
         "CREATE TABLE t (id INT PRIMARY KEY, amount DECIMAL(30, 2), fee DECIMAL(30, 4), note VARCHAR(40), run_id INT,
@@ -86,11 +89,11 @@ fn parameters_keep_their_digits_and_times_follow_the_jobs_zone(site: Site) {
         sql = '''UPDATE t SET fee = ROUND(amount * :rate, 4), note = :note, run_id = :run.id, on_day = :run.date,
             fired = :run.scheduled_at, since = :run.since WHERE {chunk}'''",
     );
-    site.stride("run fill --param rate=0.07 --scheduled-at 2027-01-02T04:00:00").ok();
+    site.stride("run fill --param rate=0.07 --scheduled-at 2026-01-02T04:00:00").ok();
     let row =
         "SELECT fee, note, run_id, CAST(on_day AS CHAR(10)), CAST(fired AS CHAR(19)) FROM t WHERE fee IS NOT NULL";
-    assert_eq!(site.db.run(row), [[fee, "it's 5% :rate? é", "1", "2027-01-02", clock]]);
-    assert_eq!(site.json("run fill --scheduled-at 2027-02-01T00:00:00Z")["scheduled_at"], "2027-02-01T00:00:00Z");
+    assert_eq!(site.db.run(row), [[fee, "it's 5% :rate? é", "1", "2026-01-02", clock]]);
+    assert_eq!(site.json("run fill --scheduled-at 2026-02-01T00:00:00Z")["scheduled_at"], "2026-02-01T00:00:00Z");
     assert_eq!(site.db.run("SELECT CAST(since AS CHAR(19)) FROM t WHERE run_id = 2"), [[clock]]);
 }
 

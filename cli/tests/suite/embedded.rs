@@ -165,7 +165,7 @@ fn serve_fires_a_schedule_and_ends_a_run_that_a_killed_command_left() {
     assert_eq!(site.ended(1)["state"], "succeeded");
     wait_until("the schedule has fired twice", || site.db.number("SELECT MIN(n) FROM ticks") >= 2);
     // A command beside the server shares its run with it.
-    assert_eq!(site.json("run count")["rows"], 3_000);
+    assert_eq!(site.json("run count --new")["rows"], 3_000);
     assert_eq!(site.db.tally("t"), [(2, 3_000)]);
     server.signal(Signal::INT);
     server.wait().ok();
@@ -177,7 +177,7 @@ fn a_run_is_not_started_over_when_its_store_is_lost() {
     site.counting(100, SIZES);
     site.stride("run count --limit 1").ok();
     std::fs::remove_dir_all(site.path().join(".stride")).unwrap();
-    site.stride("run count").exits(2).says("20 rows").says("--new");
+    site.stride("run count").exits(2).says("20 rows").says("--yes");
     assert_eq!(done(&site), 20);
 }
 

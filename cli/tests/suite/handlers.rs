@@ -149,7 +149,7 @@ fn a_command_gets_its_context_with_the_same_key_on_every_attempt() {
         "{READS}command = ['sh', 'job.sh']\ncwd = 'work'\nenv = {{ NOTES = '${{NAME}}.jsonl' }}\nwrite = {{}}
          chunk_size = 10\nparams = {{ rate = 0.10 }}"
     ));
-    Process::spawn(site.command("stride", "run count --scheduled-at 2027-01-01T00:00:00Z").env("NAME", "seen"))
+    Process::spawn(site.command("stride", "run count --scheduled-at 2026-01-01T00:00:00Z").env("NAME", "seen"))
         .wait()
         .ok();
     let mut seen: Vec<Value> = lines(&site, "work/seen.jsonl").iter().map(|line| line.parse().unwrap()).collect();
@@ -157,7 +157,7 @@ fn a_command_gets_its_context_with_the_same_key_on_every_attempt() {
     let keys: Vec<_> = seen.iter().map(|context| &context["idempotency_key"]).collect();
     assert!(keys.len() == 4 && keys[0] == keys[1] && keys[1] != keys[2] && keys[2] == keys[3], "{keys:?}");
     let wanted = json!({
-        "job": "count", "run": 1, "attempt": 1, "scheduled_at": "2027-01-01T00:00:00Z", "params": { "rate": "0.10" },
+        "job": "count", "run": 1, "attempt": 1, "scheduled_at": "2026-01-01T00:00:00Z", "params": { "rate": "0.10" },
         "start": "1", "start_inclusive": true, "end": "10", "idempotency_key": keys[0], "node": seen[0]["node"],
         "shard": 0, "shards": 1, "shard_parameter": null,
     });

@@ -226,7 +226,7 @@ fn a_time_is_not_compared_with_values_of_another_form() {
             "ALTER TABLE t ADD at BIGINT; UPDATE t SET at = CASE WHEN id <= 400 THEN 1000000000 ELSE 4000000000 END",
         );
         let delete = "sql = 'DELETE FROM t WHERE {chunk}'";
-        for condition in ["at < :run.date", "t.at + 1 BETWEEN :run.since AND :run.scheduled_at", "at < :day"] {
+        for condition in ["at < :run.date", "t.at + 1 BETWEEN :run.date AND :run.scheduled_at", "at < :day"] {
             site.refuses(
                 &format!("where = '{condition}'\nparams = {{ day = '2027-01-01' }}\n{delete}"),
                 "holds numbers",

@@ -69,9 +69,9 @@ fn moments_survive_the_repeated_hour(services: &Services, engine: Engine) {
         }
     }
     assert_eq!(site.db.tally("t"), [(12, 300)]);
-    site.job(&format!("{INC}\nkey = 'id'\nwhere = '{}'", crate::windows::WINDOW));
+    site.jobs(&format!("[jobs.windows]\ntable = 't'\n{INC}\nkey = 'id'\nwhere = '{}'", crate::windows::WINDOW));
     for end in ["05:30", "06:10", "06:50", "09:00"] {
-        site.stride(&format!("run j --scheduled-at 2020-11-01T{end}Z")).ok();
+        site.stride(&format!("run windows --scheduled-at 2020-11-01T{end}Z")).ok();
     }
     assert_eq!(site.db.tally("t"), [(13, 300)]);
     site.db.run("UPDATE t SET n = 12");

@@ -15,18 +15,18 @@ impl StoreTx<'_> {
     /// Where the next window begins, if any has been given out. A job that gains windows goes on from its last success.
     pub(crate) async fn mark(&mut self, job: &StoredJob, variant: &str) -> Result<Option<Millis>> {
         let mark =
-            self.number("SELECT mark FROM @marks WHERE job = ? AND variant = ?", args![&job.name, variant]).await?;
+            self.number("SELECT mark FROM @windows WHERE job = ? AND variant = ?", args![&job.name, variant]).await?;
         Ok(mark.max(Some(job.since).filter(|since| *since > 0 && variant.is_empty())))
     }
 
     pub(crate) async fn has_marks(&mut self, job: &StoredJob) -> Result<bool> {
         Ok(job.since > 0
-            || self.number("SELECT MAX(mark) FROM @marks WHERE job = ?", args![&job.name]).await?.is_some())
+            || self.number("SELECT MAX(mark) FROM @windows WHERE job = ?", args![&job.name]).await?.is_some())
     }
 
     pub(crate) async fn move_mark(&mut self, run: &Run, mark: Millis) -> Result<()> {
-        self.defer("DELETE FROM @marks WHERE job = ? AND variant = ?", args![&run.name, &run.variant]).await?;
-        self.insert("@marks", &[args![&run.name, &run.variant, mark]]).await
+        self.defer("DELETE FROM @windows WHERE job = ? AND variant = ?", args![&run.name, &run.variant]).await?;
+        self.insert("@windows", &[args![&run.name, &run.variant, mark]]).await
     }
 
     /// What starts a run of this locked job. A window is given out here, once, whatever comes of the run.

@@ -82,11 +82,11 @@ pub(super) const STEPS: &[Step] = &[
          since_at BIGINT NOT NULL, state VARCHAR(16) NOT NULL, row_count BIGINT NOT NULL, awaited BIGINT NOT NULL){options}"),
     Add("CREATE INDEX @pruned_by_time ON @pruned (job, scheduled_at)"),
     Add("CREATE INDEX @pruned_by_job ON @pruned (job, id)"),
-    Add("CREATE TABLE @marks (job VARCHAR(190) NOT NULL, variant VARCHAR(36) NOT NULL, mark BIGINT NOT NULL, \
+    Add("CREATE TABLE @windows (job VARCHAR(190) NOT NULL, variant VARCHAR(36) NOT NULL, mark BIGINT NOT NULL, \
          PRIMARY KEY (job, variant)){options}"),
     // Format 1 moved `:run.since` only at a success.
     Add(
-        "{insert_new} INTO @marks SELECT job, '', MAX(scheduled_at) FROM @runs WHERE one_key IS NULL AND started_at IS NOT NULL \
+        "{insert_new} INTO @windows SELECT job, '', MAX(scheduled_at) FROM @runs WHERE one_key IS NULL AND started_at IS NOT NULL \
          AND (row_count > 0 OR chunks_done > 0 OR finished_at IS NULL) GROUP BY job{if_new}",
     ),
     Add("CREATE TABLE @lingering (run_id BIGINT NOT NULL PRIMARY KEY, detail {text} NOT NULL){options}"),

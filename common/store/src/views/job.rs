@@ -88,7 +88,7 @@ impl StoreTx<'_> {
         let now = self.now().await?;
         let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect();
         let short = format!(
-            "state IN ('partial', 'failed', 'cancelled') AND sealed = 0 AND job IN (SELECT job FROM @marks)
+            "state IN ('partial', 'failed', 'cancelled') AND sealed = 0 AND job IN (SELECT job FROM @windows)
              ORDER BY id + 0 LIMIT {MAX_RUNS_LISTED}"
         );
         for run in self.runs(&short, args![]).await?.into_iter().filter(Run::owes_window) {
