@@ -93,7 +93,10 @@ fn parameters_keep_their_digits_and_times_follow_the_jobs_zone(site: Site) {
     let row =
         "SELECT fee, note, run_id, CAST(on_day AS CHAR(10)), CAST(fired AS CHAR(19)) FROM t WHERE fee IS NOT NULL";
     assert_eq!(site.db.run(row), [[fee, "it's 5% :rate? é", "1", "2026-01-02", clock]]);
-    assert_eq!(site.json("run fill --scheduled-at 2026-02-01T00:00:00Z")["scheduled_at"], "2026-02-01T00:00:00Z");
+    assert_eq!(
+        site.json("run fill --param rate=0.07 --scheduled-at 2026-02-01T00:00:00Z")["scheduled_at"],
+        "2026-02-01T00:00:00Z"
+    );
     assert_eq!(site.db.run("SELECT CAST(since AS CHAR(19)) FROM t WHERE run_id = 2"), [[clock]]);
 }
 

@@ -70,7 +70,7 @@ fn moments_survive_the_repeated_hour(services: &Services, engine: Engine) {
     }
     assert_eq!(site.db.tally("t"), [(12, 300)]);
     site.jobs(&format!("[jobs.windows]\ntable = 't'\n{INC}\nkey = 'id'\nwhere = '{}'", crate::windows::WINDOW));
-    for end in ["05:30", "06:10", "06:50", "09:00"] {
+    for end in ["04:59:59.7", "05:00", "05:30", "06:10", "06:59:59.7", "07:00", "09:00"] {
         site.stride(&format!("run windows --scheduled-at 2020-11-01T{end}Z")).ok();
     }
     assert_eq!(site.db.tally("t"), [(13, 300)]);

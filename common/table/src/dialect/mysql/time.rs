@@ -11,6 +11,8 @@ use stride_model::layout::Column;
 
 const MICROS: i64 = 1_000_000;
 const HOUR: i64 = 3_600;
+/// Clocks change at a multiple of this.
+const QUARTER: i64 = HOUR / 4;
 /// The seconds since 1970 that every server can turn into a reading.
 const KNOWN: std::ops::RangeInclusive<i64> = 0..=i32::MAX as i64;
 /// More than clocks have ever gone back at once.
@@ -30,15 +32,21 @@ pub(super) fn session_clock(to: &mut Statement, micros: i64) {
     to.push(")");
 }
 
-/// The same, but it stands still through an hour that the clock shows twice. MySQL compares readings of the clock, so
-/// a window that ended within that hour would share rows with another.
+/// The same, but it stands still from the second before an hour that the clock shows twice. MySQL compares readings, so a
+/// window that ended within that hour would share rows with another, and an index would find only one of its halves.
 pub(super) fn rising_clock(to: &mut Statement, micros: i64) {
-    let hour = HOUR * MICROS;
-    session_clock(to.push("CASE WHEN "), micros);
-    to.push(" IN (").each([-hour, hour], ", ", |to, shift| session_clock(to, micros + shift));
-    session_clock(to.push(") THEN CAST(DATE_FORMAT("), micros);
-    session_clock(to.push(", '%Y-%m-%d %H:00:00') AS DATETIME) ELSE "), micros);
-    to.push(" END");
+    let second = micros.div_euclid(MICROS);
+    let quarter = second - second.rem_euclid(QUARTER);
+    let changes = (quarter - 2 * HOUR..=quarter + 2 * HOUR + QUARTER).step_by(QUARTER as usize);
+    to.push("COALESCE(");
+    for change in changes.filter(|change| KNOWN.contains(change) && *change > 0) {
+        // Going back by so many seconds at that change, the clock would repeat this second or the next.
+        let back = if second < change { (change - second - 1).max(1) } else { second - change + 1 };
+        let (before, after) = (format!("FROM_UNIXTIME({})", change - 1), format!("FROM_UNIXTIME({change})"));
+        to.push(format!("IF({after} + INTERVAL {} SECOND <= {before}, {after} - INTERVAL 1 SECOND, NULL), ", back - 1));
+    }
+    session_clock(to, micros);
+    to.push(")");
 }
 
 /// The seconds since 1970 of a derived table's TIMESTAMP, or -1 where they are unknown. MySQL keeps only its reading
