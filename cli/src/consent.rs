@@ -1,7 +1,7 @@
 //! Doubts: at a terminal they are asked, and elsewhere they refuse the command.
 
 use crate::arguments::Consent;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use stride_base::{Error, Kind, Result};
 use stride_process::Node;
 use stride_producer::control::Control;
@@ -11,7 +11,8 @@ pub fn control(node: &Node) -> Control<'_> {
 }
 
 fn ask(doubt: &Error) -> Result<bool> {
-    eprint!("{}\n{}\nGo on? [y/N] ", doubt.message, doubt.help.as_deref().unwrap_or_default());
+    let question = format!("{}\n{}\nGo on? [y/N] ", doubt.message, doubt.help.as_deref().unwrap_or_default());
+    std::io::stderr().write_all(question.as_bytes()).map_err(|error| Kind::Failed.error(error))?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer).map_err(|error| Kind::Failed.error(error))?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))

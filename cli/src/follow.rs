@@ -10,6 +10,7 @@ use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_model::member::Member;
 use stride_model::run::RunId;
+use stride_process::say;
 use stride_process::server::Readiness;
 use stride_process::{FailureLog, Node, program};
 use stride_store::{POLL, RunView, Topic};
@@ -20,35 +21,34 @@ const LINE_EVERY: Duration = Duration::from_secs(5);
 
 struct Progress {
     bar: ProgressBar,
-    /// When the run was first seen, with its rows and done ranges then.
-    first: Option<(Instant, i64, i64)>,
+    /// When the run was first seen, with its rows and its progress then.
+    first: Option<(Instant, i64, f64)>,
     written: Instant,
 }
 
 impl Progress {
     fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:24.green} {wide_msg}").unwrap_or(ProgressStyle::default_bar());
-        Self { bar: ProgressBar::new(1).with_style(style), first: None, written: Instant::now() }
+        Self { bar: ProgressBar::new(1_000).with_style(style), first: None, written: Instant::now() }
     }
 
     fn show(&mut self, view: &RunView) {
         let (done, total) = (view.ranges.done, view.ranges.total);
-        let (since, first_rows, first_done) = *self.first.get_or_insert((Instant::now(), view.rows, done));
+        let (since, first_rows, first_share) = *self.first.get_or_insert((Instant::now(), view.rows, view.progress));
         let mut text = format!("run {}: {done}/{total} ranges, {} rows", view.id, output::count(view.rows));
         if let Some(what) = &view.waiting_on {
             text += &format!("; waiting on: {}", output::plain(what));
-        } else if done > first_done {
+        } else if view.progress > first_share {
             let seconds = since.elapsed().as_secs_f64();
-            let left = Duration::try_from_secs_f64(seconds * (total - done) as f64 / (done - first_done) as f64);
+            let left = Duration::try_from_secs_f64(seconds * (1.0 - view.progress) / (view.progress - first_share));
             let rate = output::count(((view.rows - first_rows) as f64 / seconds) as u64);
             text += &format!(", {rate} rows/s, {} left", output::duration(left.unwrap_or_default()));
         }
         if self.bar.is_hidden() && self.written.elapsed() > LINE_EVERY {
             self.written = Instant::now();
-            eprintln!("{text}");
+            say!("{text}");
         }
-        self.bar.set_length(total.max(1).unsigned_abs());
-        self.bar.set_position(done.unsigned_abs());
+        self.bar.set_position((view.progress * 1_000.0) as u64);
         self.bar.set_message(text);
     }
 }
@@ -88,7 +88,7 @@ async fn on_interrupt(node: &Node, own: &Member, id: RunId) -> Result<RunView> {
     {
         return Err(left_to_cluster(id));
     }
-    eprintln!("pausing; a second Ctrl-C ends this process at once, which is safe");
+    say!("pausing; a second Ctrl-C ends this process at once, which is safe");
     match control(node).pause(id).await {
         Err(error) if error.kind != Kind::Refused => Err(error),
         _ => store.run_view(id).await,

@@ -20,6 +20,9 @@ struct Guide;
 pub fn main(handlers: Handlers) -> std::process::ExitCode {
     let arguments::Arguments { flags, command } = clap::Parser::parse();
     let is_service = matches!(command, arguments::Command::Serve { .. } | arguments::Command::Consume { .. });
-    let body = commands::dispatch(command, &flags.config, handlers);
+    let body = async {
+        let status = commands::dispatch(command, &flags.config, handlers).await?;
+        output::check().map(|()| status)
+    };
     stride_process::program::main(&flags, if is_service { "info" } else { "warn" }, Box::pin(body))
 }

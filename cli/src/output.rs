@@ -2,17 +2,34 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::OnceLock;
 use std::time::Duration;
-use stride_base::{Result, list_of};
+use stride_base::{Kind, Result, list_of};
 use stride_model::run::State;
 use stride_store::RunView;
 
 /// The most failures and skipped keys that are listed outside JSON.
 const MOST_LISTED: usize = 20;
 
-/// Prints a result. A reader that has gone, as `head` does, is no error.
+/// The first failure to print. The command goes on, and fails at its end.
+static FAILURE: OnceLock<String> = OnceLock::new();
+
+/// A reader that has gone, as `head` does, is no error.
+fn note(written: std::io::Result<()>) {
+    if let Some(error) = written.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+        FAILURE.get_or_init(|| error.to_string());
+    }
+}
+
+/// Fails if a result could not be printed.
+pub fn check() -> Result<()> {
+    FAILURE.get().map_or(Ok(()), |error| {
+        Err(Kind::Failed.error(format!("the command is done, but its result cannot be printed: {error}")))
+    })
+}
+
 pub fn line(text: impl Display) {
-    writeln!(std::io::stdout().lock(), "{text}").ok();
+    note(writeln!(std::io::stdout().lock(), "{text}"));
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
@@ -28,9 +45,9 @@ pub fn plain(text: &str) -> String {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let mut out = tabwriter::TabWriter::new(std::io::stdout().lock());
     for row in [header.map(String::from)].into_iter().chain(rows) {
-        writeln!(out, "{}", row.map(|cell| plain(&cell)).join("\t")).ok();
+        note(writeln!(out, "{}", row.map(|cell| plain(&cell)).join("\t")));
     }
-    out.flush().ok();
+    note(out.flush());
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {
@@ -79,6 +96,9 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         line(format!("  parameters: {params}"));
     }
     view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
+    view.passed_over
+        .iter()
+        .for_each(|consumer| line(format!("  passed over: {}: {}", consumer.node, plain(&consumer.error))));
     view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
     let failures = view.failures.iter().skip(1).map(|failure| format!("range {}: {}", failure.range, failure.error));
     let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped.key, skipped.error));

@@ -1,6 +1,7 @@
 //! A consumer from its start to its leave: what it tells the cluster of itself, and the threads that it works on.
 
 use crate::intake::Intake;
+use crate::threads::Threads;
 use crate::workshop::Workshop;
 use crate::{Handlers, metrics};
 use std::sync::Arc;
@@ -11,7 +12,6 @@ use stride_process::Node;
 use stride_process::server::Readiness;
 use stride_transport::Transport;
 use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 /// What else its process does.
@@ -56,8 +56,6 @@ impl Consumer {
         let (config, transport) = (&node.config, node.transport()?);
         // Such a process can be the whole system, doing the jobs of its own file.
         let is_self_led = topology != Topology::Apart && transport.carrier() == Carrier::Store;
-        let is_usable =
-            |name: &&String| config.source_address(name).inspect_err(|error| tracing::debug!("{error}")).is_ok();
         let member = Member {
             pool: config.consumer.pool().into(),
             covers_other_pools: is_self_led && config.consumer.pool.is_none(),
@@ -65,11 +63,10 @@ impl Consumer {
             is_self_led,
             threads: config.consumer.threads as i64,
             handlers: handlers.0.keys().cloned().collect(),
-            sources: config.sources.keys().filter(is_usable).cloned().collect(),
             allow_commands: config.consumer.allow_commands.unwrap_or(is_self_led),
             ..node.member(Role::Consumer, &transport, address)
         };
-        let workshop = Workshop { threads: Semaphore::new(config.consumer.threads), node, handlers };
+        let workshop = Workshop { threads: Threads::new(config.consumer.threads), node, handlers };
         Ok(Self { workshop, transport, member })
     }
 

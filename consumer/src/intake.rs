@@ -1,5 +1,6 @@
 //! The consumer's bookkeeping: claims, renewals and acknowledgements. No user's code runs on its threads.
 
+use crate::health::Health;
 use crate::metrics;
 use crate::range::{Finish, HeldRange};
 use crate::workshop::{RunWork, Workshop};
@@ -13,7 +14,7 @@ use stride_model::range::{Ending, Ticket};
 use stride_model::run::{RunId, State};
 use stride_process::FailureLog;
 use stride_process::server::Readiness;
-use stride_store::{Ack, Granted, POLL, Reply, Report, Topic};
+use stride_store::{Ack, Claim, Granted, POLL, Reply, Report, Topic};
 use stride_transport::{Delivery, Inbox};
 use tokio::runtime::Handle;
 use tokio::task::{JoinError, JoinSet};
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 const BEAT: Duration = Duration::from_secs(1);
 /// How long after a report acknowledgements gather, unless a claim or a heartbeat takes them along.
 const GATHER: Duration = Duration::from_millis(10);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 const MOST_CLAIMS: usize = 500;
 /// How long, past the grace period, the last acknowledgements may take.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -43,6 +45,9 @@ pub struct Intake {
     acks_due: Instant,
     deliveries: Vec<Delivery>,
     acks: Vec<Ack>,
+    health: Health,
+    /// When a message of another cluster was last logged.
+    warned_at: Option<Instant>,
 
     held: HashMap<Ticket, Arc<HeldRange>>,
     running: JoinSet<Finish>,
@@ -69,6 +74,8 @@ impl Intake {
             acks_due: now,
             deliveries: Vec::new(),
             acks: Vec::new(),
+            health: Health::default(),
+            warned_at: None,
             held: HashMap::new(),
             running: JoinSet::new(),
             tasks: HashMap::new(),
@@ -86,12 +93,23 @@ impl Intake {
     }
 
     fn finish(&mut self, ended: Result<(tokio::task::Id, Finish), JoinError>) {
-        let (id, finish) =
-            ended.unwrap_or_else(|error| (error.id(), Finish::of(Ending::Failed(Kind::Failed.error(error)))));
-        let Some(ticket) = self.tasks.remove(&id) else { return };
-        self.held.remove(&ticket);
-        self.member.refused.extend(finish.refusal.map(|why| (ticket.run, why)));
-        self.acks.push(Ack { ticket, ending: finish.ending, rows: finish.rows });
+        let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        let Some((ticket, held)) = self.tasks.remove(&id).and_then(|ticket| self.held.remove_entry(&ticket)) else {
+            return;
+        };
+        let Finish { ack, refusal, trouble } = match ended {
+            Ok((_, finish)) => finish,
+            Err(error) => {
+                Finish { ack: Ack::of(ticket, Ending::Failed(Kind::Failed.error(error))), refusal: None, trouble: None }
+            }
+        };
+        match trouble {
+            Some(error) => self.health.note_failure(&held.run.name, held.range.part, error),
+            None if held.has_succeeded() => self.health.note_success(&held.run.name, held.range.part),
+            None => {}
+        }
+        self.member.refused.extend(refusal.map(|why| (ticket.run, why)));
+        self.acks.push(ack);
         self.inbox.expect_more();
     }
 
@@ -108,6 +126,13 @@ impl Intake {
         while self.closing.try_join_next().is_some() {}
         let reception = self.grace_ends.map_or_else(|| self.inbox.reception.borrow().clone(), |_| Default::default());
         (self.member.is_listening, self.member.partitions) = (reception.is_listening, reception.partitions);
+        for held in
+            self.held.values().filter(|held| held.has_succeeded() && self.member.failing.contains_key(&held.run.name))
+        {
+            self.health.note_success(&held.run.name, held.range.part);
+        }
+        (self.member.deafness, self.member.failing) = (reception.deafness, self.health.failing());
+        self.member.is_jammed = self.workshop.threads.are_jammed();
     }
 
     fn close(&mut self, run: RunId) {
@@ -122,7 +147,7 @@ impl Intake {
         let (ticket, epoch) = (granted.range.ticket, granted.run.epoch);
         let pushed = match delivery.rows.as_deref().map(Rows::from_typed_array).transpose() {
             Ok(pushed) => pushed,
-            Err(error) => return self.acks.push(Ack { ticket, ending: Ending::Failed(error), rows: None }),
+            Err(error) => return self.acks.push(Ack::of(ticket, Ending::Failed(error))),
         };
         if self.works.get(&ticket.run).is_some_and(|(known, _)| *known != epoch) {
             self.close(ticket.run);
@@ -147,7 +172,9 @@ impl Intake {
                 None => held.abort.cancel(),
                 Some(run) => {
                     held.note_renewal(asked.into_std());
-                    if !run.takes_work() || run.revision != held.run.revision {
+                    let is_better_elsewhere =
+                        self.member.is_jammed && held.is_crowded_out() && reply.movable.contains(&run.id);
+                    if !run.takes_work() || run.revision != held.run.revision || is_better_elsewhere {
                         held.drain.cancel();
                     }
                 }
@@ -208,6 +235,13 @@ impl Intake {
         let report = Report { member: &member, acks: &self.acks, claims: &claims, beat, renew: &renew, watch: &watch };
         let reply = self.workshop.node.store.report(&report).await?;
         self.acks.clear();
+        let is_foreign = |claim: &Claim| reply.runs.get(&claim.ticket.run).is_none_or(|run| run.uuid != claim.run);
+        if claims.iter().any(is_foreign) && self.warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY) {
+            tracing::warn!(
+                "a message is for a run that the store lacks; does another cluster share this Kafka and namespace?"
+            );
+            self.warned_at = Some(Instant::now());
+        }
         if beat {
             self.review(&reply, asked);
             self.after_beat(member, reply.has_overdue, asked);

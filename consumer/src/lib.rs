@@ -7,12 +7,14 @@ mod calls;
 mod chunk;
 mod commit;
 mod consumer;
+mod health;
 mod intake;
 mod invoke;
 mod metrics;
 mod pace;
 mod range;
 mod service;
+mod threads;
 mod trial;
 mod workshop;
 

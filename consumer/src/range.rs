@@ -3,21 +3,27 @@
 use crate::chunk::Chunk;
 use crate::invoke;
 use crate::metrics;
+use crate::threads::Stage;
 use crate::workshop::{RunWork, Workshop};
 use futures_util::StreamExt;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Rows, Tag};
-use stride_ledger::{Entry, Ledger, Place};
+use stride_ledger::{Entry, Ledger, Place, SHUT};
 use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::range::{Ending, Extent, LEASE, Range, outcome_unknown};
 use stride_model::run::{Gate, Run};
-use stride_store::{Granted, Renewal};
+use stride_store::{Ack, Granted, Headway, Renewal};
 use tokio_util::sync::CancellationToken;
+
+/// The code of a call that could not be begun, and so has had no effect.
+pub const UNBEGUN: &str = "unbegun";
+/// For how long a run may have no piece at work here before its range says why.
+const IDLE: Duration = Duration::from_millis(900);
 
 pub struct HeldRange {
     pub workshop: Arc<Workshop>,
@@ -35,21 +41,23 @@ pub struct HeldRange {
     pub rows: AtomicI64,
     /// Whether a call has begun whose piece has not committed.
     pub has_open_call: AtomicBool,
+    pub chunks_done: AtomicI64,
+    pub begun_at: OnceLock<Instant>,
+    pub awaiting_rate: Stage,
+    pub awaiting_thread: Stage,
+    claimed_at: Instant,
+    has_succeeded: AtomicBool,
     waits_on: Mutex<Option<String>>,
+    has_waited: AtomicBool,
 }
 
 /// How a held range ended.
 pub struct Finish {
-    pub ending: Ending,
-    pub rows: Option<i64>,
+    pub ack: Ack,
     /// Why the run is not for this consumer, if it is not.
     pub refusal: Option<String>,
-}
-
-impl Finish {
-    pub fn of(ending: Ending) -> Self {
-        Self { ending, rows: None, refusal: None }
-    }
+    /// What it failed with, if that may be this consumer's own fault.
+    pub trouble: Option<String>,
 }
 
 /// Of several chunks' errors, the gravest decides the range's fate.
@@ -87,25 +95,70 @@ impl HeldRange {
     ) -> Self {
         let (Granted { run, range, extent }, abort) = (granted, CancellationToken::new());
         let (pushed, drain) = (pushed.map(Arc::new), abort.child_token());
-        let (renewed, rows, (has_open_call, waits_on)) = (claimed.into(), (-1).into(), Default::default());
-        Self { workshop, work, run, range, extent, pushed, abort, drain, renewed, rows, has_open_call, waits_on }
+        Self {
+            workshop,
+            work,
+            run,
+            range,
+            extent,
+            pushed,
+            abort,
+            drain,
+            renewed: claimed.into(),
+            rows: (-1).into(),
+            has_open_call: false.into(),
+            chunks_done: 0.into(),
+            begun_at: OnceLock::new(),
+            awaiting_rate: Stage::default(),
+            awaiting_thread: Stage::default(),
+            claimed_at: claimed,
+            has_succeeded: false.into(),
+            waits_on: Mutex::default(),
+            has_waited: false.into(),
+        }
     }
 
-    fn known_rows(&self) -> Option<i64> {
-        Some(self.rows.load(Relaxed)).filter(|rows| *rows >= 0)
+    fn headway(&self) -> Headway {
+        let rows = Some(self.rows.load(Relaxed)).filter(|rows| *rows >= 0);
+        let begun_for = self.begun_at.get().map(|at| at.elapsed().as_millis() as i64);
+        Headway { done: rows.map(|rows| (rows, self.chunks_done.load(Relaxed))), begun_for }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.claimed_at.elapsed() > IDLE && self.work.at_work.has_been_empty_for(IDLE)
+    }
+
+    /// Whether it waits for a thread, while other runs have them all.
+    pub fn is_crowded_out(&self) -> bool {
+        self.is_idle() && self.awaiting_thread.has_any()
     }
 
     pub fn renewal(&self) -> Renewal {
-        let waits_on = self.waits_on.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Renewal { ticket: self.range.ticket, rows: self.known_rows(), waits_on }
+        let rate = self.run.spec.limits.max_rows_per_second.filter(|_| self.is_idle() && self.awaiting_rate.has_any());
+        let waits_on = match self.is_crowded_out() {
+            true => Some("a free thread; other runs have them all".into()),
+            false => self.waits_on.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+        };
+        let waits_on = waits_on.or(rate.map(|rate| format!("its turn under `max_rows_per_second` = {rate}")));
+        let has_waited = self.has_waited.fetch_or(waits_on.is_some(), Relaxed) || waits_on.is_some();
+        Renewal { ticket: self.range.ticket, headway: self.headway(), waits_on, has_waited }
+    }
+
+    /// Whether this attempt has shown that the consumer can do the job.
+    pub fn has_succeeded(&self) -> bool {
+        self.has_succeeded.load(Relaxed)
     }
 
     pub fn note_wait(&self, error: &Error) {
         *self.waits_on.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.to_string());
     }
 
-    pub fn note_commit(&self) {
-        self.has_open_call.store(false, Relaxed);
+    /// A piece of a job that `has_code` shows nothing unless it called that.
+    pub fn note_commit(&self, has_code: bool) {
+        if self.has_open_call.swap(false, Relaxed) || !has_code {
+            self.has_succeeded.store(true, Relaxed);
+            self.work.note_success(self.range.part);
+        }
         *self.waits_on.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
@@ -167,7 +220,9 @@ impl HeldRange {
             let place = Place { gate: gate.clone(), range: self.range.ticket.range, chunk };
             chunks.push(Chunk::new(self, &ready, &ledger, place, span, entries.remove(&chunk).unwrap_or_default()));
         }
+        let allowed = chunks.len();
         chunks.retain(|chunk| !chunk.is_done());
+        self.chunks_done.store((allowed - chunks.len()) as i64, Relaxed);
         let work: Vec<_> = chunks.into_iter().map(|chunk| self.run_chunk(chunk)).collect();
         let ends: Vec<_> =
             futures_util::stream::iter(work).buffer_unordered(self.range.slots.max(1) as usize).collect().await;
@@ -232,19 +287,64 @@ impl HeldRange {
         }
     }
 
+    /// A gate that is shut to a run which the store has not stopped will stay so.
+    async fn explain_gate(&self, error: Error) -> Error {
+        let is_unmoved = |run: Run| run.epoch == self.run.epoch;
+        if !error.has_code(SHUT) || !self.workshop.node.store.run(self.run.id).await.is_ok_and(is_unmoved) {
+            return error;
+        }
+        let id = self.run.id;
+        Kind::Elsewhere.error("the run's gate is at another epoch than the store's, as after a copy or a restore of either").help(format!(
+            "`stride pause {id}` and `stride resume {id}` open it again; if the pause does not end, `stride cancel {id} --abandon`"
+        ))
+    }
+
+    /// Whether another consumer may try what has failed here without that counting as a retry.
+    fn may_be_repeated(&self, error: &Error) -> bool {
+        let part = Part::of(self.run.clone(), self.range.part);
+        let is_unbegun = !self.has_open_call.load(Relaxed) || error.has_code(UNBEGUN) || error.kind == Kind::Usage;
+        is_unbegun
+            || part.spec.rows.is_some()
+            || !part.spec.work.has_outside_effect()
+            || part.spec.tolerance.retries > 0
+    }
+
+    async fn finish_after(&self, error: Error) -> Finish {
+        let error = self.explain_gate(error).await;
+        let refusal = (error.kind == Kind::Elsewhere).then(|| error.to_string());
+        let is_untried = !self.work.has_succeeded(self.range.part) && !error.blames_a_row();
+        let is_suspect = match gravity(&error) {
+            _ if error.kind == Kind::Unreachable => !self.has_succeeded(),
+            Gravity::Retried | Gravity::Final => is_untried && !matches!(error.kind, Kind::Doubt | Kind::Elsewhere),
+            _ => false,
+        };
+        let (trouble, may_be_own_fault) =
+            (is_suspect.then(|| error.to_string()), is_suspect && self.may_be_repeated(&error));
+        let may_be_own_fault = may_be_own_fault && !self.has_lost_call(&error);
+        let ending = self.ending_after(error).await;
+        Finish {
+            ack: Ack { ticket: self.range.ticket, ending, headway: self.headway(), may_be_own_fault },
+            refusal,
+            trouble,
+        }
+    }
+
     pub async fn run(&self) -> Finish {
         let ended = tokio::select! { ended = self.run_chunks() => ended, () = self.aborted() => Err(handed_back()) };
-        let refusal = ended.as_ref().err().filter(|error| error.kind == Kind::Elsewhere).map(ToString::to_string);
-        let (job, rows) = (&self.run.name, self.known_rows());
         let ending = match ended {
             Ok(()) if self.allowed_chunks() < self.range.chunks => Ending::Parked,
             Ok(()) => {
+                let (job, rows) = (&self.run.name, self.rows.load(Relaxed));
                 metrics::RANGES.with_label_values(&[job]).inc();
                 tracing::debug!(job, run = self.run.id.0, range = self.range.ticket.range, rows, "range done");
                 Ending::Done
             }
-            Err(error) => self.ending_after(error).await,
+            Err(error) => return self.finish_after(error).await,
         };
-        Finish { ending, rows, refusal }
+        Finish {
+            ack: Ack { headway: self.headway(), ..Ack::of(self.range.ticket, ending) },
+            refusal: None,
+            trouble: None,
+        }
     }
 }

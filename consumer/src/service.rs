@@ -27,7 +27,7 @@ pub async fn serve(config: Config, listen: &Listen, handlers: Handlers) -> Resul
     let ((listener, address), ready) = (listen.bind().await?, Readiness::default());
     let consumer = Consumer::new(node, handlers, Topology::Apart, Some(address.to_string()))?;
     let routes = axum::Router::new().route("/metrics", get(|| async { server::metrics_page(Vec::new()) }));
-    let _server = server::serve(listener, routes, vec![ready.clone()]);
+    let _server = server::serve(listener, routes, vec![ready.clone()])?;
     consumer.run(ready, stop).await
 }
 

@@ -17,8 +17,8 @@ pub async fn try_chunk(sources: &Sources, part: &Part, shard: Option<u32>, span:
     };
     let piece = Piece { is_proof: true, ..Piece::new(part, span, shard) };
     let pending = task.begin(&piece).await?;
-    let mut tx =
-        db.begin(Session { tag: Some(Tag { run: part.run.uuid, range: 0, attempt: 0 }), ..manner.session }).await?;
+    let tag = Some(Tag { run: part.run.uuid, range: 0, attempt: 0 });
+    let mut tx = db.begin(Session { tag, writes: manner.db.is_some(), ..manner.session }).await?;
     let applied = async {
         let applied = pending.apply(&piece, &mut tx).await?;
         tx.check_constraints().await.map(|()| applied)

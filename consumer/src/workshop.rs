@@ -3,8 +3,9 @@
 use crate::api::handler::Call;
 use crate::invoke::{rust, within};
 use crate::pace::Pace;
+use crate::threads::{Stage, Threads};
 use crate::{Context, Handlers};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::Result;
@@ -15,14 +16,13 @@ use stride_model::part::Part;
 use stride_model::run::Run;
 use stride_model::spec::Code;
 use stride_process::Node;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
 /// What all ranges share.
 pub struct Workshop {
     pub node: Arc<Node>,
     pub handlers: Handlers,
-    /// First come, first served, a piece at a time: that is how runs share the threads.
-    pub threads: Semaphore,
+    pub threads: Threads,
 }
 
 /// A part, made ready on this consumer.
@@ -59,11 +59,22 @@ pub struct RunWork {
     listener: OnceCell<(String, Context)>,
     pub pace: Pace,
     pub proof: Proof,
+    pub at_work: Stage,
+    /// The parts that this consumer has shown it can do.
+    shown: Mutex<HashSet<i64>>,
 }
 
 impl RunWork {
     fn cell(&self, part: i64) -> Arc<OnceCell<Arc<ReadyPart>>> {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner).entry(part).or_default().clone()
+    }
+
+    pub fn note_success(&self, part: i64) {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).insert(part);
+    }
+
+    pub fn has_succeeded(&self, part: i64) -> bool {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).contains(&part)
     }
 
     pub fn is_ready(&self, part: i64) -> bool {

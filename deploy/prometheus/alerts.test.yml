@@ -17,7 +17,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No producer leads, so no job fires and no range is handed out.
-              description: Check that a producer is running, and that it can reach Redis and the store.
+              description: Check that a producer is running, and that it can write to the store.
 
   - name: no producer at all is no leader, and is not blamed on consumers
     interval: 1m
@@ -90,11 +90,9 @@ tests:
   - name: a run that stands still is stuck, through a change of leader
     interval: 1m
     input_series:
-      - { series: 'stride_run_progress_ratio{job_name="settle",instance="a"}', values: 0+0.1x4 0.4x15 stale }
-      - { series: 'stride_run_progress_ratio{job_name="settle",instance="b"}', values: _x21 0.4x20 }
-      - { series: 'stride_run_held{job_name="settle"}', values: 0x40 }
-      - { series: 'stride_chunks_total{job_name="settle",outcome="done"}', values: 0+10x4 40x35 }
-      - { series: 'stride_chunks_total{job_name="settle",outcome="returned"}', values: 0+1x40 }
+      - { series: 'stride_run_stalled{job_name="settle",instance="a"}', values: 0x4 1x15 stale }
+      - { series: 'stride_run_stalled{job_name="settle",instance="b"}', values: _x21 1x20 }
+      - { series: 'stride_runs_total{job_name="settle",state="skipped"}', values: 0+1x40 }
     alert_rule_test:
       - { alertname: StrideRunStuck, eval_time: 25m }
       - alertname: StrideRunStuck
@@ -105,17 +103,11 @@ tests:
               summary: A run of settle has made no progress for over 25 minutes.
               description: No limit holds it. `stride status RUN` says what it waits on.
 
-  - name: a run that moves, is held or has ended is not stuck
+  - name: a run that moves now and then, or has ended, is not stuck
     interval: 1m
     input_series:
-      - { series: 'stride_run_progress_ratio{job_name="moving"}', values: 0+0.01x40 }
-      - { series: 'stride_run_progress_ratio{job_name="held"}', values: 0.5x40 }
-      - { series: 'stride_run_held{job_name="held"}', values: 1x40 }
-      - { series: 'stride_run_progress_ratio{job_name="large"}', values: 0x40 }
-      - { series: 'stride_chunks_total{job_name="large",outcome="done"}', values: 0+5x40 }
-      - { series: 'stride_run_progress_ratio{job_name="frequent"}', values: 0x40 }
-      - { series: 'stride_runs_total{job_name="frequent",state="succeeded"}', values: 0+1x40 }
-      - { series: 'stride_run_progress_ratio{job_name="ended"}', values: 0.5x10 stale }
+      - { series: 'stride_run_stalled{job_name="slow"}', values: 1x19 0 1x20 }
+      - { series: 'stride_run_stalled{job_name="ended"}', values: 1x10 stale }
     alert_rule_test:
       - { alertname: StrideRunStuck, eval_time: 40m }
 

@@ -10,7 +10,16 @@ groups:
           severity: critical
         annotations:
           summary: No producer leads, so no job fires and no range is handed out.
-          description: Check that a producer is running, and that it can reach Redis and the store.
+          description: Check that a producer is running, and that it can write to the store.
+
+      - alert: StrideStoreDown
+        expr: max(stride_store_up) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No producer can write to the store.
+          description: Their logs say why. It may be down, full, or a standby.
 
       # The clauses: a pool is empty; a pool that has never had a consumer has work; there is no pool.
       # Keep only the second if pools scale to zero.
@@ -35,17 +44,26 @@ groups:
           summary: Job {{ $labels.job_name }} is over five minutes late to fire.
           description: See the leader's log, and `stride jobs`.
 
-      # Progress may stand still while a large range is at work, and a frequent job may be at the same
-      # point of a new run at every scrape, so committed chunks and ended runs count as progress too.
+      - alert: StrideConsumerFailing
+        expr: max by (node, job_name) (stride_consumer_failing) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Consumer {{ $labels.node }} fails at {{ $labels.job_name }} where others do not, and is passed over.
+          description: '`stride nodes` has its error.'
+
+      - alert: StrideRunDoubted
+        expr: max by (job_name) (stride_run_doubted) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A run of {{ $labels.job_name }} has paused by itself, and needs a person.
+          description: '`stride status RUN` says what to look at.'
+
       - alert: StrideRunStuck
-        expr: |
-          max by (job_name) (stride_run_progress_ratio)
-          unless on (job_name) (
-            changes(stride_run_progress_ratio[5m]) > 0
-            or stride_run_held == 1
-            or increase(stride_chunks_total{outcome="done"}[5m]) > 0
-            or increase(stride_runs_total[5m]) > 0
-          )
+        expr: max by (job_name) (stride_run_stalled) == 1
         for: 25m
         labels:
           severity: warning
@@ -74,3 +92,43 @@ groups:
         annotations:
           summary: A run of {{ $labels.job_name }} failed in the last 15 minutes.
           description: '`stride status RUN` has the errors; `stride retry RUN` redoes what did not commit.'
+
+      - alert: StrideRunPartial
+        expr: |
+          max by (job_name) (
+            increase(stride_runs_total{state="partial"}[15m]) > 0
+            or (
+              stride_runs_total{state="partial"} > 0
+              unless stride_runs_total{state="partial"} offset 15m
+              unless on (job, instance) up offset 15m == 0
+            )
+            or (
+              stride_runs_total{state="partial"} > 0
+              and on (job, instance) time() - process_start_time_seconds < 900
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: A run of {{ $labels.job_name }} ended with keys skipped in the last 15 minutes.
+          description: '`stride skipped RUN` lists them; mend the rows, and `stride retry RUN`.'
+
+      - alert: StrideFiringDropped
+        expr: |
+          max by (job_name) (
+            increase(stride_firings_dropped_total[15m]) > 0
+            or (
+              stride_firings_dropped_total > 0
+              unless stride_firings_dropped_total offset 15m
+              unless on (job, instance) up offset 15m == 0
+            )
+            or (
+              stride_firings_dropped_total > 0
+              and on (job, instance) time() - process_start_time_seconds < 900
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: A firing of {{ $labels.job_name }} was dropped in the last 15 minutes.
+          description: '`stride runs JOB` says why; `stride backfill` makes it up.'

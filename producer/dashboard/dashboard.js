@@ -143,12 +143,18 @@ function askForToken() {
 
 // Rate and time left
 
+/**
+ * With the done part of those that are at work.
+ * @type {(run: Run) => number}
+ */
+const rangesDone = (run) => run.progress * run.ranges.total;
+
 /** @type {(run: Run | null) => void} */
 function sample(run) {
   if (run?.state !== "running" || run.id !== shown.run?.id) samples = [];
   if (run?.state !== "running") return;
   const at = performance.now();
-  samples.push({ at, rows: run.rows, ranges: run.ranges.done });
+  samples.push({ at, rows: run.rows, ranges: rangesDone(run) });
   while (samples.length > 2 && at - samples[1].at > RATE_WINDOW_MS) samples.shift();
 }
 
@@ -163,7 +169,7 @@ function elapsed(run) {
  * @type {(run: Run) => { rows: number, ranges: number }}
  */
 function pace(run) {
-  const mean = { rows: run.rows / elapsed(run), ranges: run.ranges.done / elapsed(run) };
+  const mean = { rows: run.rows / elapsed(run), ranges: rangesDone(run) / elapsed(run) };
   const [first, last] = [samples[0], samples[samples.length - 1]];
   const seconds = first ? (last.at - first.at) / 1000 : 0;
   if (seconds < 5) return mean;
@@ -232,9 +238,9 @@ const badge = (state) => h("span", { class: `state ${state}` }, state);
 const named = (name) => h("span", { class: "name", title: name }, name);
 /** @type {(choice: Record<string, string>, ...children: Child[]) => HTMLElement} */
 const link = (choice, ...children) => h("a", { href: `#${new URLSearchParams(choice)}` }, ...children);
-/** @type {(value: number, max: number) => HTMLElement} */
-const bar = (value, max) =>
-  h("span", {}, `${count(value)} / ${count(max)}`, h("progress", { value, max: Math.max(max, 1) }));
+/** @type {(whole: number, max: number, value?: number) => HTMLElement} */
+const bar = (whole, max, value = whole) =>
+  h("span", {}, `${count(whole)} / ${count(max)}`, h("progress", { value, max: Math.max(max, 1) }));
 
 /** @type {(time: string) => HTMLElement} */
 function moment(time) {
@@ -322,7 +328,7 @@ function figures(run) {
     ["Rows a second", rate && count(rate.rows)],
     run.finished_at
       ? ["Took", run.started_at && duration(elapsed(run))]
-      : ["Time left", known && duration((total - done - failed) / rate.ranges)],
+      : ["Time left", known && duration(Math.max(total - rangesDone(run) - failed, 0) / rate.ranges)],
     ["Failed ranges", count(failed)],
     // The store learns of them from the ledger when the run comes to rest.
     ["Skipped keys", !isMoving(run) && count(run.skipped_count)],
@@ -364,6 +370,9 @@ function renderRun({ run, stretches }) {
   patch(
     $("run-problems"),
     run.waiting_on && h("p", { class: "note warn" }, h("strong", {}, "Waiting on: "), run.waiting_on),
+    ...run.passed_over.map(({ node, error }) =>
+      h("p", { class: "note warn" }, h("strong", {}, `Passed over: ${node}: `), error),
+    ),
     run.error && h("p", { class: "note bad" }, run.error),
     errors("Failed range", run.failures, ({ range }) => (range < 0 ? "step" : String(range))),
     errors("Skipped key", run.skipped, ({ key }) => [key].flat().join(", ")),
@@ -413,7 +422,7 @@ function renderRuns({ runs }) {
     link({ ...chosenJob(), run: String(run.id) }, `${run.id} `, named(run.job)),
     badge(run.state),
     moment(run.scheduled_at),
-    bar(run.ranges.done, run.ranges.total),
+    bar(run.ranges.done, run.ranges.total, rangesDone(run)),
   ];
   const headings = ["Run", "State", "Scheduled", "Ranges"];
   patch($("runs"), runs.length > 0 ? table(headings, runs.map(cells)) : quiet("None yet."));

@@ -12,7 +12,9 @@ interface Run {
   skipped: { key: string | string[]; error: string }[];
   skipped_count: number;
   failures: { range: number; error: string }[];
+  progress: number;
   waiting_on: string | null;
+  passed_over: { node: string; error: string }[];
   error: string | null;
 }
 

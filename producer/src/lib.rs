@@ -26,7 +26,7 @@ pub struct Producer {
     pub address: String,
     file: tokio::sync::Mutex<apply::OwnFile>,
     ready: Readiness,
-    _server: tokio_util::task::AbortOnDropHandle<()>,
+    _server: tokio_util::sync::DropGuard,
 }
 
 impl Producer {
@@ -35,11 +35,11 @@ impl Producer {
         let transport = node.transport()?;
         node.check_clock().await?;
         let (listener, address) = listen.bind().await?;
-        let routes = api::routes(node.clone(), address)?;
+        let routes = api::routes(&node, address)?;
         let member = node.member(Role::Producer, &transport, Some(address.to_string()));
         let file = apply::OwnFile::start(&node, member).await?.into();
         let ready = Readiness::default();
-        let _server = server::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat());
+        let _server = server::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat())?;
         Ok(Self { node, transport, address: address.to_string(), file, ready, _server })
     }
 

@@ -16,13 +16,14 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 18] = [
+const BENCHMARKS: [(&str, fn()); 19] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
     ("handlers", peers::handlers),
     ("transports", throughput::transports),
     ("growth", throughput::growth),
     ("consumers", scale::consumers),
+    ("broken", scale::broken),
     ("ranges", scale::ranges),
     ("uuid", throughput::uuid),
     ("recovery", recovery::times),

@@ -33,6 +33,29 @@ fn start_and_tail(site: &Site) -> (f64, f64) {
     (quantile(firsts, 1.0) - seconds(&run["scheduled_at"]), quantile(lasts.clone(), 1.0) - quantile(lasts, 0.0))
 }
 
+/// Three good consumers, alone and beside one that has an old password.
+pub fn broken() {
+    const RANGES: i64 = 360;
+    let site = site(RANGES, 200, 2);
+    let nodes = [site.producer(), site.rust_consumer(), site.rust_consumer(), site.rust_consumer()];
+    let (source, mut good, mut beside) = (format!("[sources.main]\nurl = '{}'", site.db.url), Vec::new(), Vec::new());
+    let job = std::fs::read_to_string(site.path().join("stride.toml")).unwrap()
+        + "read = 'SELECT id FROM t WHERE {chunk}'\npure = true";
+    site.write("stride.toml", &job);
+    site.write("broken.toml", &job.replace(&source, &source.replace("stride-local", "last-year")));
+    for _ in 0..3 {
+        wait_until("each has a partition", || nodes.iter().all(Process::is_ready));
+        good.push(run(&site, RANGES));
+        let mut broken = site.spawn("examples/counter", "consume --config broken.toml --listen 127.0.0.1:0").ready();
+        beside.push(run(&site, RANGES));
+        assert!(broken.log().contains("cannot reach"));
+        broken.signal(rustix::process::Signal::TERM);
+        broken.wait();
+    }
+    println!("  three good consumers: {} s; with a broken fourth: {} s", spread(&good, 1), spread(&beside, 1));
+    println!("  ratio {:.2}", quantile(good, 0.5) / quantile(beside, 0.5));
+}
+
 pub fn consumers() {
     const RANGES: i64 = 800;
     let site = site(RANGES, 200, 2);

@@ -12,6 +12,7 @@ use stride_model::part::Part;
 use stride_model::run::{Origin, Run};
 use stride_model::spec::{Keys, Spec};
 use stride_process::Node;
+use stride_process::say;
 use stride_producer::apply;
 use stride_producer::duties::{calendars, throttle};
 use stride_store::limit_fingerprint;
@@ -41,10 +42,19 @@ impl Findings {
     async fn services(&mut self, node: &Node) -> Result<()> {
         self.is_store_sound = self.note("store", store(node).await);
         if let Some(redis) = &node.redis {
-            self.note("Redis", redis.ping().await.map(|()| "reached"));
+            self.note("Redis", redis.check(&node.id).await.map(|()| "reached"));
         }
         if node.config.kafka.is_some() {
-            self.note("Kafka", node.transport()?.check(node.config.consumer.pool()).await.map(|()| "reached"));
+            let pools = node.config.jobs.values().map(|job| job.placement.pool.as_str());
+            let (pools, transport): (BTreeSet<_>, _) =
+                (pools.chain([node.config.consumer.pool()]).collect(), node.transport()?);
+            let tried = async {
+                for pool in pools {
+                    transport.check(pool).await?;
+                }
+                Ok("reached")
+            };
+            self.note("Kafka", tried.await);
         }
         Ok(())
     }
@@ -101,6 +111,9 @@ impl Findings {
 
 async fn store(node: &Node) -> Result<&'static str> {
     let db = node.store.db();
+    if node.store.is_shared() {
+        db.check_writable().await?;
+    }
     match node.store.exists().await {
         Ok(true) => node.check_clock().await.map(|()| "ready"),
         Ok(false) if !node.store.is_shared() || rights::may_create(db).await? => Ok("its tables are made on first use"),
@@ -169,7 +182,7 @@ async fn try_servers(node: &Node, findings: &mut Findings) -> Result<()> {
 
 pub async fn check(file: &Path) -> Result<u8> {
     let ((config, mistakes), mut findings) = (Config::load_with_mistakes(file)?, Findings::default());
-    mistakes.iter().for_each(|mistake| eprintln!("{}", mistake.report()));
+    mistakes.iter().for_each(|mistake| say!("{}", mistake.report()));
     (findings.problems, findings.status) = (mistakes.len(), if mistakes.is_empty() { 0 } else { 2 });
     findings.is_file_sound = mistakes.is_empty();
     if let Some(config) = config {

@@ -4,6 +4,7 @@ use crate::arguments::{Format, RunArguments, Selection};
 use crate::inspection;
 use crate::output::{self, count, counted, line, or_dash};
 use std::sync::Arc;
+use std::time::Duration;
 use stride_base::keys::ShownBounds;
 use stride_base::{Result, time};
 use stride_config::Config;
@@ -111,6 +112,9 @@ pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
         part.plan.as_ref().filter(|plan| plan.layout.unique && !plan.nulls).and_then(|plan| plan.keys.as_ref()?.ids());
     let most = ids.and_then(|(first, last)| i64::try_from(last - first + 1).ok());
     let rows = most.filter(|_| tried.unsigned_abs() <= run.spec.chunk_size).map_or(rows, |most| rows.min(most));
+    let at_rate = |rate| Duration::try_from_secs_f64(rows as f64 / rate as f64).ok();
+    let paced = run.spec.limits.max_rows_per_second.and_then(at_rate).filter(|paced| *paced > in_all);
+    let (in_all, pace) = paced.map_or((in_all, "on one thread"), |paced| (paced, "at `max_rows_per_second`"));
     if arguments.format.json {
         return output::json(&serde_json::json!({
             "job": run.name, "rows": tried, "seconds": took.as_secs_f64(), "chunks": chunks,
@@ -120,7 +124,7 @@ pub async fn dry_run(config: Config, arguments: &RunArguments) -> Result<()> {
     show_window(&run);
     line(format!("one chunk: {} in {}, rolled back", counted(tried, "row"), output::duration(took)));
     let (chunks, rows, in_all) = (counted(chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
-    line(format!("estimate for {chunks}: {rows}, in {in_all} on one thread"));
+    line(format!("estimate for {chunks}: {rows}, in {in_all} {pace}"));
     if run.spec.work.code().is_some() {
         line("the job's command, URL or handler was not called, and is not in the estimate");
     }

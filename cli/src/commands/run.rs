@@ -11,6 +11,7 @@ use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_effect::inspect::is_left_to_before;
 use stride_model::run::{Origin, Run, RunId, State};
+use stride_process::say;
 use stride_process::{FailureLog, Node};
 use stride_producer::apply;
 use stride_producer::control::{Request, Started};
@@ -52,6 +53,7 @@ async fn preflight(node: &Node, run: &Run) -> Result<()> {
 /// Prints a run that is at rest, and returns the exit status.
 async fn report(node: &Node, view: &RunView, format: Format) -> Result<u8> {
     output::run(view, format.json)?;
+    output::check()?;
     FailureLog::of("noting that the run is reported").note(node.store.set_awaited(view.id, false).await);
     let run = &view.run;
     Ok(match run.state {
@@ -104,18 +106,18 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
         Started::New(run) => run,
         Started::Continued(run) => {
             let amended = ", as the file has it now; chunks that are done keep what they got";
-            eprintln!("continuing run {}{}", run.id, if amend { amended } else { "" });
+            say!("continuing run {}{}", run.id, if amend { amended } else { "" });
             run
         }
         Started::Had(run) => {
-            eprintln!("{nothing_started}");
+            say!("{nothing_started}");
             return match run.is_pruned {
                 true => report_gone(name, run.scheduled_at, Some(&run), format),
                 false => report(&node, &node.store.run_view(run.id).await?, format).await,
             };
         }
         Started::HadElsewhere(at) => {
-            eprintln!("{nothing_started}");
+            say!("{nothing_started}");
             return report_gone(name, at, None, format);
         }
     };

@@ -6,6 +6,7 @@ use stride_base::time::{self, parse_time};
 use stride_base::{Error, Result};
 use stride_model::schedule::Cron;
 use stride_process::Node;
+use stride_process::say;
 use stride_producer::apply;
 use stride_store::Backfilled;
 
@@ -44,9 +45,9 @@ pub async fn backfill(node: &Node, arguments: &BackfillArguments) -> Result<()> 
     if *dry_run {
         line("dry run: nothing was queued");
     } else if node.store.job(job).await?.is_paused {
-        eprintln!("the job is paused, which holds its queue until `stride resume {job}`");
+        say!("the job is paused, which holds its queue until `stride resume {job}`");
     } else if node.store.leader().await?.is_none() {
-        eprintln!("no producer is running; `stride serve` does the queued runs");
+        say!("no producer is running; `stride serve` does the queued runs");
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use crate::output::{self, count, or_dash, table};
 use stride_base::Result;
 use stride_model::run::RunId;
 use stride_process::Node;
+use stride_process::say;
 use stride_store::MAX_RUNS_LISTED;
 
 pub async fn jobs(node: &Node, format: Format) -> Result<()> {
@@ -13,19 +14,16 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
         return output::json(&jobs);
     }
     if jobs.is_empty() {
-        eprintln!("no job is stored; `stride apply` stores the file's");
+        say!("no job is stored; `stride apply` stores the file's");
     }
     let mut rows = Vec::new();
     for job in jobs {
         if let Some(error) = &job.error {
-            eprintln!("{}: {}", job.name, output::plain(error));
+            say!("{}: {}", job.name, output::plain(error));
         }
         if !job.unfinished.is_empty() {
             let runs = stride_base::list_of(&job.unfinished);
-            eprintln!(
-                "{}: these runs have left rows of their windows, which only `stride retry` does: {runs}",
-                job.name
-            );
+            say!("{}: these runs have left rows of their windows, which only `stride retry` does: {runs}", job.name);
         }
         let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
         if job.triggers.is_empty() {
@@ -98,6 +96,9 @@ pub async fn nodes(node: &Node, format: Format) -> Result<()> {
     if format.json {
         return output::json(&nodes);
     }
+    let failing = nodes.iter().flat_map(|node| node.failing.iter().map(move |(job, error)| (&node.node, job, error)));
+    let failing: Vec<_> =
+        failing.map(|(node, job, error)| format!("{node} is failing at {job}: {}", output::plain(error))).collect();
     let rows = nodes.into_iter().map(|node| {
         let role = if node.leader { "leader".into() } else { node.role.to_string() };
         let load = |number: i64| or_dash(node.pool.as_ref().map(|_| number));
@@ -105,5 +106,6 @@ pub async fn nodes(node: &Node, format: Format) -> Result<()> {
         [node.node, role, or_dash(node.pool), threads, ranges, or_dash(node.address), node.version, node.started_at]
     });
     table(["NODE", "ROLE", "POOL", "THREADS", "RANGES", "ADDRESS", "VERSION", "STARTED"], rows);
+    failing.iter().for_each(output::line);
     Ok(())
 }

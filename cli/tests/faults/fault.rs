@@ -1,6 +1,6 @@
 //! The kinds of fault, and how each is dealt and undone.
 
-use crate::harness::{Fate, Point, Proxy, Services};
+use crate::harness::{Database, Fate, Point, Proxy, Services, Session};
 use crate::world::{Member, World};
 use fastrand::Rng;
 use rustix::process::Signal;
@@ -25,7 +25,8 @@ faults! {
     KillLeader, KillLeaderAtCommit, TerminateLeader, FreezeLeader, FreezeLeaderAtCommit,
     FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource,
     DeafenConsumer, CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
-    ReplayMessages, ForgeMessages, WrongClock, WrongSource
+    ReplayMessages, ForgeMessages, WrongClock, WrongSource,
+    OldPassword, NoPrograms, OldProducer, OtherRedis, LockStore, DemoteStore, DemoteSource
 }
 
 /// How long a trap waits for its statement.
@@ -54,6 +55,15 @@ fn outage(turn: &Mutex<()>, services: &Services, how: &str, server: &str, random
     services.command(&format!("{how} {server}"));
     linger(random, if how == "stop" { 8 } else { 1 });
     services.command(&format!("start {server}"));
+    Some(())
+}
+
+/// A switchover as a client meets it: its sessions stay and turn read-only, and new ones can write again.
+fn demote(turn: &Mutex<()>, db: &Database, random: &mut Rng) -> Option<()> {
+    let (_turn, mut session) = (turn.try_lock().ok()?, Session::open(&db.url).ok()?);
+    db.engine.read_only(true).iter().for_each(|sql| _ = session.run(sql));
+    linger(random, 7);
+    db.engine.read_only(false).iter().for_each(|sql| _ = session.run(sql));
     Some(())
 }
 
@@ -176,11 +186,26 @@ impl Fault {
                 member.restart(&world.site, None);
                 Some(())
             }
-            WrongSource => {
-                let _stranger = world.stranger();
+            WrongSource | OldPassword | NoPrograms | OldProducer | OtherRedis => {
+                let _stranger = world.misdeployed(self);
                 std::thread::sleep(Duration::from_secs(10));
                 Some(())
             }
+            LockStore => {
+                let (_turn, mut session) = (store.try_lock().ok()?, Session::open(&world.site.db.url).ok()?);
+                let table = format!("stride_{}_ranges", world.site.namespace);
+                let is_mysql = world.source.engine.is_mysql();
+                let lock = if is_mysql {
+                    format!("LOCK TABLES {table} READ")
+                } else {
+                    format!("BEGIN; LOCK {table} IN EXCLUSIVE MODE")
+                };
+                session.try_rows(&lock).ok()?;
+                linger(random, 14);
+                session.try_rows(if is_mysql { "UNLOCK TABLES" } else { "COMMIT" }).ok().map(drop)
+            }
+            DemoteStore => demote(store, &world.site.db, random),
+            DemoteSource => demote(source, &world.source, random),
         }
     }
 }

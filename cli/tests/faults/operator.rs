@@ -7,10 +7,13 @@ use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+/// For how long a run may make no progress with neither a `waiting_on` nor a piece at work.
+const SILENCE: Duration = Duration::from_secs(15);
+
 /// Takes a run to its success, and counts the times that it rested before that.
 fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand::Rng) -> usize {
     let (mut rests, mut seen, mut since) = (0, Value::Null, Instant::now());
-    let mut retried = Vec::new();
+    let (mut retried, mut unexplained) = (Vec::new(), 0);
     loop {
         // A stop matters most while a consumer cannot hear of it.
         let (deaf, wake) =
@@ -29,6 +32,11 @@ fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand
         assert!(since.elapsed() < 2 * DEADLINE, "the run hangs: {run}");
         let state = run["state"].as_str().unwrap();
         if matches!(state, "queued" | "running" | "stopping") {
+            // The two are not read at the same moment, so one look proves nothing.
+            let is_silent =
+                since.elapsed() > SILENCE && run["waiting_on"].is_null() && world.is_at_work(id) == Some(false);
+            unexplained = if is_silent { unexplained + 1 } else { 0 };
+            assert!(unexplained < 4, "the run stands still, and does not say why: {run}");
             continue;
         }
         job.judge(world, round, &run);

@@ -1,5 +1,6 @@
 //! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
 
+use crate::fault::Fault;
 use crate::harness::{Database, Engine, Payments, Process, Proxy, Services, Session, Site, Started};
 use crate::jobs::{self, Job, ROWS, WRITE};
 use serde_json::Value;
@@ -45,7 +46,7 @@ const CONSUMER: (&str, &str) = ("examples/counter", "consume --listen 127.0.0.1:
 
 fn command(site: &Site, (name, arguments): (&str, &str), store: &str, source: &str) -> Command {
     let mut command = site.command(name, arguments);
-    command.env("STORE", store).env("SOURCE", source);
+    command.env("STORE", store).env("SOURCE", source).env("REDIS_DB", "0");
     command
 }
 
@@ -72,6 +73,7 @@ impl World {
         [&source, &decoy].into_iter().for_each(jobs::make_tables);
         let mut site = Site::cluster_on(&main_servers, engine);
         let head = site.head.replacen(&site.db.url, "${STORE}", 1).replacen(&site.db.url, "${SOURCE}", 1);
+        let head = head.replace(&main_servers.redis(), &format!("{}/${{REDIS_DB}}", main_servers.redis()));
         site.head = format!("max_clock_skew = 'off'\n{head}[sources.other]\nurl = '${{STORE}}'\n");
         if !has_kafka {
             site.head =
@@ -118,9 +120,31 @@ impl World {
         serde_json::from_str(&output.stdout).ok()
     }
 
-    /// A consumer whose source URL names the decoy.
-    pub fn stranger(&self) -> Process {
-        Process::spawn(&mut command(&self.site, CONSUMER, &self.site.db.url, &self.decoy.url))
+    /// One more node, with something wrong in its deployment.
+    pub fn misdeployed(&self, fault: Fault) -> Process {
+        let (site, store, source) = (&self.site, &self.site.db.url, &self.source.url);
+        let mut node = match fault {
+            Fault::WrongSource => command(site, CONSUMER, store, &self.decoy.url),
+            Fault::OldPassword => command(site, CONSUMER, store, &source.replace("stride-local", "last-year")),
+            Fault::NoPrograms => command(site, CONSUMER, store, source),
+            _ => command(site, PRODUCER, store, source),
+        };
+        match fault {
+            Fault::NoPrograms => node.env("PATH", "/nowhere"),
+            Fault::OldProducer => node.env_remove("SOURCE"),
+            Fault::OtherRedis => node.env("REDIS_DB", "1"),
+            _ => &mut node,
+        };
+        Process::spawn(&mut node)
+    }
+
+    /// Whether a range of the run is with a consumer that has said of no wait.
+    pub fn is_at_work(&self, run: &Value) -> Option<bool> {
+        let sql = format!(
+            "SELECT 1 FROM stride_{}_ranges WHERE run_id = {run} AND state IN ('sent', 'running') AND error IS NULL",
+            self.site.namespace
+        );
+        Some(!Session::open(&self.site.db.url).ok()?.try_rows(&sql).ok()?.is_empty())
     }
 
     /// A number that rises with each chunk that commits, unless the source is down. Like a supervisor, this also

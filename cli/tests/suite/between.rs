@@ -84,6 +84,17 @@ fn amend_cuts_the_calls_of_a_job_whose_chunks_were_too_large_and_each_row_is_pai
 }
 
 #[test]
+fn a_chunk_that_is_too_large_late_in_a_run_is_amended_to_smaller_pieces() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.db.counters("t", 30);
+    let job = "read = \"SELECT id, printf('%.*c', iif(id > 10, 3500000, 1), 'x') AS body FROM t WHERE {chunk}\"\ncommand = ['wc']\npure = false";
+    site.db.run("DELETE FROM t WHERE id <= 10; INSERT INTO t (id) VALUES (-9), (-8)");
+    site.fails(&format!("{job}\nchunk_size = 20\nsplit = 'ids'"), "--amend");
+    site.job(&format!("{job}\nchunk_size = 10\nsplit = 'ids'"));
+    assert_eq!(site.json("run j --amend")["rows"], 22);
+}
+
+#[test]
 fn a_parameter_that_nothing_can_use_is_refused_and_a_run_shows_its_own() {
     let site = counters(Engine::Sqlite);
     site.job(&format!("{ADD}\nparams = {{ step = 1, unused = 2 }}"));

@@ -18,7 +18,7 @@ pub fn balanced(site: &Site, consumers: usize) {
 pub fn prometheus(site: &Site, targets: &[Process]) -> (Process, String) {
     let targets: Vec<_> = targets.iter().map(|target| target.url().replace("http://", "")).collect();
     let scrape = json!({ "job_name": "stride", "scrape_interval": "1s", "static_configs": [{ "targets": targets }] });
-    site.write("prometheus.yml", &json!({ "scrape_configs": [scrape] }).to_string());
+    site.write("prometheus.yml", &json!({ "global": { "evaluation_interval": "1s" }, "rule_files": ["alerts*.yml"], "scrape_configs": [scrape] }).to_string());
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut command = std::process::Command::new("prometheus");
     command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]).current_dir(site.path());

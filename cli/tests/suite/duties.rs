@@ -165,9 +165,10 @@ fn dispatch_sends_each_range_once_and_reap_takes_back_only_those_whose_lease_is_
         let id = rig.start("j");
         rig.take_all();
         assert_eq!((rig.claim().len(), rig.dispatch()), (3, 0));
-        assert!(block_on(reap::pass(&rig.lead)).is_empty());
+        assert!(block_on(reap::pass(&rig.lead, |_| false)).taken.is_empty());
         rig.sql("UPDATE @ranges SET due = 1 WHERE range_no = 1");
-        assert_eq!(block_on(reap::pass(&rig.lead)).len(), 1);
+        assert_eq!(block_on(reap::pass(&rig.lead, |_| true)).spared.len(), 1);
+        assert_eq!(block_on(reap::pass(&rig.lead, |_| false)).taken.len(), 1);
         let again = rig.claim().remove(0).range;
         assert_eq!((again.ticket.run, again.ticket.range, again.ticket.attempt, again.crashes), (id, 1, 2, 1));
     });

@@ -144,7 +144,7 @@ impl Rig {
     }
 
     pub fn acknowledge(&self, ticket: Ticket, ending: Ending) {
-        self.report(Report { acks: &[Ack { ticket, ending, rows: None }], ..self.no_news() });
+        self.report(Report { acks: &[Ack::of(ticket, ending)], ..self.no_news() });
     }
 
     /// Records a chunk as done with one row, or with these keys skipped.

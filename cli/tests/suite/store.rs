@@ -22,7 +22,12 @@ fn only_the_latest_attempt_can_be_claimed_renewed_and_acknowledged() {
 
         let stale = Claim { ticket: old.range.ticket, run: old.run.uuid, digest: None };
         assert!(rig.report(Report { claims: &[stale], ..rig.no_news() }).granted.is_empty());
-        let renew = [&old, &new].map(|held| Renewal { ticket: held.range.ticket, rows: None, waits_on: None });
+        let renew = [&old, &new].map(|held| Renewal {
+            ticket: held.range.ticket,
+            headway: Default::default(),
+            waits_on: None,
+            has_waited: false,
+        });
         let renewed = rig.report(Report { renew: &renew, ..rig.no_news() }).renewed;
         assert_eq!(renewed, [new.range.ticket]);
         rig.acknowledge(old.range.ticket, Ending::Done);
@@ -61,10 +66,10 @@ fn of_two_leaders_that_cut_the_same_ranges_one_stores_them() {
 fn a_leader_that_has_been_replaced_can_keep_and_send_nothing() {
     on_each_engine(JOB, |rig| {
         let store = &rig.node.store;
-        let first = block_on(store.seize("first", 60_000, Some(0))).unwrap();
-        assert_eq!(block_on(store.seize("second", 60_000, Some(0))), None);
+        let first = block_on(store.seize("first", 60_000, 0)).unwrap();
+        assert_eq!(block_on(store.seize("second", 60_000, 0)), None);
         assert!(block_on(store.keep_lead(first, 0)));
-        crate::harness::wait_for("the second leads", || block_on(store.seize("second", 60_000, Some(0))));
+        crate::harness::wait_for("the second leads", || block_on(store.seize("second", 60_000, 0)));
         assert_eq!(
             (block_on(store.keep_lead(first, 60_000)), block_on(store.leader())),
             (false, Some("second".into()))

@@ -5,6 +5,7 @@ mod driver;
 mod json;
 mod others;
 mod pool;
+mod primary;
 mod row;
 mod rows;
 mod session;

@@ -3,7 +3,7 @@
 use crate::driver::Connection;
 use crate::turn::{Turn, Turns};
 use crate::{Address, Session, Tx};
-use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleResult};
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::{Engine, Error, Kind, Result};
@@ -33,8 +33,11 @@ impl Manager for Connector {
     }
 
     // BEGIN tests a connection, at no extra round trip.
-    async fn recycle(&self, _: &mut Connection, _: &Metrics) -> RecycleResult<Error> {
-        Ok(())
+    async fn recycle(&self, _: &mut Connection, metrics: &Metrics) -> RecycleResult<Error> {
+        match crate::primary::has_been_demoted_since(metrics.created) {
+            true => Err(RecycleError::message("it may lead to a former primary")),
+            false => Ok(()),
+        }
     }
 }
 
@@ -116,6 +119,11 @@ impl Db {
 
     pub async fn begin(&self, session: Session) -> Result<Tx> {
         Tx::begin(self, session).await
+    }
+
+    /// Fails for a server that takes no writes.
+    pub async fn check_writable(&self) -> Result<()> {
+        self.begin(Session::OWN_BULK).await?.script("SELECT 1").await.map(drop)
     }
 
     /// Runs one statement that makes or changes one of Stride's tables. Another process may have done so already.

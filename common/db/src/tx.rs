@@ -5,7 +5,7 @@
 
 use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, ZoneSamples};
 use crate::pool::{CONNECT_TIMEOUT, Lent};
-use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Settings, Statement, Syntax, Value, list, marks};
+use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Settings, Statement, Syntax, Value, list, marks, primary};
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{Period, Zone};
@@ -99,9 +99,30 @@ impl Tx {
         }
     }
 
+    /// Tells whether the server has been demoted since this connection last heard from it.
+    fn note_read_only(&mut self, is_read_only: bool) -> bool {
+        let is_demoted = self.lent.as_mut().is_some_and(|lent| lent.connection().turns_read_only(is_read_only));
+        if is_demoted {
+            primary::note_demotion();
+        }
+        is_demoted
+    }
+
+    /// A former primary is not even read, since it has stopped changing.
     async fn open_alone(&mut self) -> Result<()> {
-        if let Some(mut row) = self.open(&[]).await?.rows.values.pop().map(Row::new) {
-            self.server_id = row.maybe_int()?;
+        while let Some(mut row) = self.open(&[]).await?.rows.values.pop().map(Row::new) {
+            let (id, is_read_only) = (row.maybe_int()?, row.flag()?);
+            let commits = self.session.writes && (self.session.settings == Settings::Own || self.session.tag.is_some());
+            if self.note_read_only(is_read_only) {
+                self.lent.take().map(Lent::detach);
+                self.lent = Some(self.db.lend().await?);
+            } else if is_read_only && commits {
+                self.lent.take().map(Lent::detach);
+                return Err(primary::read_only(self.db.address()));
+            } else {
+                self.server_id = id;
+                break;
+            }
         }
         Ok(())
     }
@@ -152,6 +173,22 @@ impl Tx {
         self.engine() == Engine::Postgres
     }
 
+    /// A message or JSON, with what the database's encoding may lack written as JSON's escapes.
+    pub fn storable(&self, value: impl Into<Value>) -> Value {
+        match value.into() {
+            Value::Text(text) if !text.is_ascii() && self.connection().is_ok_and(|to| !to.holds_any_text()) => {
+                let escaped = |unit| {
+                    u8::try_from(unit)
+                        .ok()
+                        .filter(u8::is_ascii)
+                        .map_or(format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+                };
+                Value::Text(text.encode_utf16().map(escaped).collect())
+            }
+            other => other,
+        }
+    }
+
     /// Whether the server is a node of a Galera cluster, where locks do not reach the other nodes.
     pub fn is_galera(&self) -> bool {
         self.connection().is_ok_and(Connection::is_galera)
@@ -183,6 +220,11 @@ impl Tx {
             Err(error) if error.kind == Kind::TooLarge => Health::Busy,
             Err(_) => Health::Failed,
         };
+        if answer.as_ref().is_err_and(|error| error.has_code(primary::READ_ONLY)) {
+            self.note_read_only(true);
+            self.is_reusable = false;
+            return Err(primary::read_only(self.db.address()));
+        }
         answer.map_err(|error| match error.kind {
             Kind::Unreachable => error.context(format!("lost the connection to {}", self.db.address())),
             _ => error,

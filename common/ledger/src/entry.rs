@@ -46,8 +46,11 @@ pub struct Place {
     pub chunk: i64,
 }
 
+/// The code of a gate that is at another epoch than the claim.
+pub const SHUT: &str = "shut";
+
 fn stopped() -> Error {
-    Kind::Stopped.error("the run has been stopped")
+    Kind::Stopped.error("the run has been stopped").with_code(SHUT)
 }
 
 impl Entry {
@@ -165,7 +168,9 @@ impl Place {
             tx.defer(&format!("DELETE FROM stride_skipped WHERE {place} AND key_no IN ({numbers})"), args![], None)
                 .await?;
         }
-        let row = |(number, key): (i64, _)| Ok(args![self.gate.id, self.range, self.chunk, number, Value::json(key)?]);
+        let row = |(number, key): (i64, _)| {
+            Ok(args![self.gate.id, self.range, self.chunk, number, tx.storable(Value::json(key)?)])
+        };
         let rows = (read.next_number()..).zip(&advance.skipped).map(row).collect::<Result<Vec<_>>>()?;
         tx.insert("INSERT INTO stride_skipped", &rows, "").await
     }

@@ -153,7 +153,7 @@ impl Ledger {
                 .help("give all that run this job one [store]")),
             Some(_) => Err(Kind::Failed
                 .error("the run's gate is ahead of the store")
-                .help("was the store restored from a backup?")),
+                .help("was the store copied, or restored from a backup? `stride cancel --abandon` ends the run here")),
             None => Err(self.no_gate()),
         };
         Ok(gates.iter().map(judge).collect())

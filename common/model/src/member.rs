@@ -27,6 +27,14 @@ pub enum Carrier {
     Store,
 }
 
+/// A job that a consumer has failed at, and has done nothing of since.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failing {
+    pub error: String,
+    /// Whether it has rested long enough to be tried with one range.
+    pub may_be_tried: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Member {
@@ -47,6 +55,12 @@ pub struct Member {
     /// Whether a range that is sent to it would arrive.
     pub is_listening: bool,
     pub partitions: Vec<i32>,
+    /// What Kafka says of its having none.
+    pub deafness: Option<String>,
+    /// Whether all its threads have been taken for a while, by pieces that do not end.
+    pub is_jammed: bool,
+    /// By job.
+    pub failing: BTreeMap<String, Failing>,
     pub handlers: BTreeSet<String>,
     pub sources: BTreeSet<String>,
     pub allow_commands: bool,
@@ -79,11 +93,15 @@ impl Member {
         if let Some(why) = self.refused.get(&run.id) {
             return Some(format!("has the run's database; on {}, {why}", self.node));
         }
+        let crowded = "its group has more consumers than partitions, perhaps another cluster's with the same namespace";
+        let deaf = || {
+            format!("has a Kafka partition; {} has none: {}", self.node, self.deafness.as_deref().unwrap_or(crowded))
+        };
         let unreached = match (carrier, self.carrier) {
             (Carrier::Kafka, Carrier::Store) => Some("has [kafka] in its file, as the leader has"),
             (Carrier::Store, Carrier::Kafka) => Some("has no [kafka] in its file, as the leader has none"),
             _ if self.is_listening => None,
-            (Carrier::Kafka, _) => Some("has a Kafka partition"),
+            (Carrier::Kafka, _) => return self.lacks(&run.spec).or_else(|| Some(deaf())),
             (Carrier::Store, _) => Some("is not shutting down"),
         };
         self.lacks(&run.spec).or(unreached.map(Into::into))
@@ -107,4 +125,11 @@ pub fn serving<'a>(members: &'a [Member], run: &Run) -> Vec<&'a Member> {
     }
     let is_served = services.iter().any(|service| service.lacks_handler(&run.spec).is_none());
     if is_served || stand_ins.is_empty() { services } else { stand_ins }
+}
+
+/// The consumers that could take the run's ranges now, and are not failing at its job.
+pub fn sound<'a>(members: &'a [Member], run: &Run) -> impl Iterator<Item = &'a Member> {
+    let is_sound =
+        |member: &&Member| member.obstacle(run, member.carrier).is_none() && !member.failing.contains_key(&run.name);
+    serving(members, run).into_iter().filter(is_sound).collect::<Vec<_>>().into_iter()
 }

@@ -20,6 +20,9 @@ pub const SENT_LEASE: Millis = 5_000;
 const MAX_CRASHES: i64 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(64);
+const LONGEST_FREE_BACK_OFF: Duration = Duration::from_secs(4);
+/// So many free attempts in a row that get nowhere are traced. Further ones would only fill the store.
+const IDLE_TRIES_TRACED: i64 = 5;
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3_600);
 
 /// A range at one attempt: the token that every claim, renewal and acknowledgement must show.
@@ -135,6 +138,12 @@ pub struct Range {
     /// How many of its chunks may run at once.
     pub slots: i64,
     pub rows: i64,
+    /// How many of its chunks are done, while it is not.
+    pub chunks_done: i64,
+    /// The free attempts that have got nowhere, since the last that did.
+    pub idle_tries: i64,
+    /// When its first piece began, if it is among its run's first and that was well after the run's start.
+    pub began_at: Option<Millis>,
     /// Its last failure, or what it waits on.
     pub error: Option<String>,
     /// The hash of the rows that are pushed with it. It is empty until they have been read.
@@ -151,6 +160,15 @@ impl Range {
         self.crashes >= 2
     }
 
+    pub fn is_traced(&self) -> bool {
+        self.idle_tries <= IDLE_TRIES_TRACED || matches!(self.state, RangeState::Done | RangeState::Failed)
+    }
+
+    /// Whether its start is its run's.
+    pub fn is_first(&self) -> bool {
+        self.ticket.range == BEFORE || self.ticket.range == 0
+    }
+
     fn set(&mut self, state: RangeState, due: Millis, error: Option<String>) {
         (self.state, self.due, self.error) = (state, due, error);
     }
@@ -158,11 +176,16 @@ impl Range {
     /// Applies the end of an attempt, and names the event.
     pub fn end(&mut self, ending: &Ending, tolerance: &Tolerance, now: Millis) -> &'static str {
         match ending {
-            Ending::Done => self.set(RangeState::Done, 0, None),
+            Ending::Done => {
+                (self.chunks_done, self.idle_tries) = (0, 0);
+                self.set(RangeState::Done, 0, None);
+            }
             Ending::Parked => self.set(RangeState::Parked, 0, None),
             Ending::Returned(None) => self.set(RangeState::Pending, 0, None),
             Ending::Returned(why) => {
-                self.set(RangeState::Pending, now + FIRST_BACK_OFF.as_millis() as Millis, why.clone())
+                let wait = back_off::after(self.idle_tries, FIRST_BACK_OFF, LONGEST_FREE_BACK_OFF);
+                self.idle_tries += 1;
+                self.set(RangeState::Pending, now + wait.as_millis() as Millis, why.clone());
             }
             Ending::Failed(error) => self.fail(error, tolerance, now),
         }
@@ -178,7 +201,7 @@ impl Range {
     fn fail(&mut self, error: &Error, tolerance: &Tolerance, now: Millis) {
         let asked = error.retry_after.unwrap_or_default().min(LONGEST_ASKED_WAIT);
         let wait = back_off::after(self.failures, FIRST_BACK_OFF, LONGEST_BACK_OFF).max(asked);
-        self.failures += 1;
+        (self.failures, self.idle_tries) = (self.failures + 1, 0);
         let is_spent = error.kind == Kind::Permanent || self.failures > tolerance.retries.into();
         let state = if is_spent { RangeState::Failed } else { RangeState::Pending };
         self.set(state, now + wait.as_millis() as Millis, Some(error.to_string()));
@@ -188,6 +211,7 @@ impl Range {
     pub fn expire(&mut self, tolerance: &Tolerance, counts_as_crash: bool) -> &'static str {
         let node = self.node.clone().unwrap_or_else(|| "a consumer".into());
         if self.state != RangeState::Running {
+            self.idle_tries += 1;
             self.set(RangeState::Pending, 0, Some(format!("its message did not reach {node}, and is sent again")));
             return "unclaimed";
         }

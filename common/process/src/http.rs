@@ -48,7 +48,9 @@ pub async fn post(
     while let Some(part) = response.chunk().await.map_err(failed)? {
         body.extend_from_slice(&part);
         if body.len() > MAX_CHUNK_BYTES {
-            return Err(Kind::Failed.error("the answer is over the limit of 64 MiB").help("lower `chunk_size`"));
+            return Err(Kind::Failed
+                .error("the answer is over the limit of 64 MiB")
+                .help("lower `chunk_size`, and go on with `stride run --amend`"));
         }
     }
     let status = response.status();

@@ -59,6 +59,20 @@ impl Node {
         Ok(Arc::new(Self { id, sources, config, store, redis, store_ledger, clock, _relay }))
     }
 
+    /// The same node with connections of its own to the store, so that its users take none from the leases.
+    pub fn apart(&self, connections: usize) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            id: self.id.clone(),
+            config: self.config.clone(),
+            store: self.store.through(Db::new(self.store.db().address().clone(), connections)?),
+            sources: Sources::new(self.config.clone()),
+            redis: None,
+            store_ledger: self.store_ledger.clone(),
+            clock: ClockWatch::default(),
+            _relay: None,
+        }))
+    }
+
     /// For a producer or a consumer that is a process of its own.
     pub async fn join_cluster(config: Config) -> Result<Arc<Self>> {
         if config.store.url.is_none() {
@@ -134,6 +148,9 @@ impl Node {
 
     pub fn member(&self, role: Role, transport: &Transport, address: Option<String>) -> Member {
         let (version, carrier) = (env!("CARGO_PKG_VERSION").into(), transport.carrier());
-        Member { node: self.id.clone(), role, version, address, carrier, ..Member::default() }
+        let is_usable =
+            |name: &&String| self.config.source_address(name).inspect_err(|error| tracing::debug!("{error}")).is_ok();
+        let sources = self.config.sources.keys().filter(is_usable).cloned().collect();
+        Member { node: self.id.clone(), role, version, address, carrier, sources, ..Member::default() }
     }
 }

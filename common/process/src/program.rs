@@ -25,12 +25,23 @@ pub struct Flags {
     pub log_format: LogFormat,
 }
 
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is full or gone.
+#[macro_export]
+macro_rules! say {
+    ($($words:tt)*) => {{
+        use std::io::Write;
+        writeln!(std::io::stderr(), $($words)*).unwrap_or_default()
+    }};
+}
+
 /// Standard error, without secrets. Each write is a whole line of the log.
 struct MaskedLog;
 
 impl std::io::Write for MaskedLog {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        std::io::stderr().write_all(secret::mask(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+        // There is nowhere else to say that this has failed.
+        std::io::stderr().write_all(secret::mask(&String::from_utf8_lossy(line)).as_bytes()).ok();
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -60,16 +71,27 @@ pub fn main(flags: &Flags, level: &str, body: impl Future<Output = Result<u8>>) 
         ended
     });
     ExitCode::from(ended.unwrap_or_else(|error| Err(Kind::Failed.error(error))).unwrap_or_else(|error| {
-        eprintln!("{}", error.report());
+        say!("{}", error.report());
         error.exit_status()
     }))
 }
 
-/// Cancelled at the first SIGTERM or Ctrl-C. A second ends the process at once, which is safe.
+/// Whether the process was started as `nohup` does it. Only Linux tells without a change to the signal's action.
+fn ignores_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|signals| signals & 1 == 1)
+}
+
+/// Cancelled at the first SIGTERM, Ctrl-C or SIGHUP. A second SIGTERM or Ctrl-C ends the process at once, which is safe.
 pub fn stop_signal() -> Result<CancellationToken> {
     let listen = |kind| signal(kind).map_err(|error| Kind::Failed.error(error));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
+    if !ignores_hang_up() {
+        let (mut hang_up, token) = (listen(SignalKind::hangup())?, stop.clone());
+        tokio::spawn(async move { hang_up.recv().await.inspect(|()| token.cancel()) });
+    }
     let token = stop.clone();
     tokio::spawn(async move {
         loop {

@@ -7,8 +7,9 @@ use prometheus::core::Collector;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use stride_base::{Error, Result};
+use stride_base::{Error, Kind, Result};
 use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 const FIRST_PORT: u16 = 9470;
 
@@ -71,8 +72,9 @@ pub fn metrics_page(extra: Vec<prometheus::proto::MetricFamily>) -> impl axum::r
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
 }
 
-/// Serves `routes` beside the probes until the handle is dropped.
-pub fn serve(listener: TcpListener, routes: Router, parts: Vec<Readiness>) -> tokio_util::task::AbortOnDropHandle<()> {
+/// Serves `routes` beside the probes until the guard is dropped. It has threads of its own, so that no crowd of
+/// requests delays a lease.
+pub fn serve(listener: TcpListener, routes: Router, parts: Vec<Readiness>) -> Result<DropGuard> {
     let ready = move || async move {
         if parts.iter().all(Readiness::holds) {
             (StatusCode::OK, "ready\n")
@@ -81,7 +83,14 @@ pub fn serve(listener: TcpListener, routes: Router, parts: Vec<Readiness>) -> to
         }
     };
     let routes = routes.route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(ready));
-    tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-        axum::serve(listener, routes).await.unwrap_or_default()
-    }))
+    let failed = |error| Kind::Failed.error(format!("cannot serve HTTP: {error}"));
+    let (listener, stop) = (listener.into_std().map_err(failed)?, CancellationToken::new());
+    let (guard, mut threads) = (stop.clone().drop_guard(), tokio::runtime::Builder::new_multi_thread());
+    threads.worker_threads(2).thread_name("stride-http").enable_all();
+    std::thread::spawn(move || {
+        let serve = async { axum::serve(TcpListener::from_std(listener)?, routes).await };
+        let served = threads.build().and_then(|runtime| runtime.block_on(stop.run_until_cancelled(serve)).transpose());
+        served.map_err(failed).inspect_err(|error| tracing::error!("{error}"))
+    });
+    Ok(guard)
 }

@@ -16,6 +16,12 @@ impl Store {
         self.execute(&sql, args![digest, rows, SENT_LEASE, ticket.run, ticket.range, ticket.attempt]).await
     }
 
+    /// Starts the lease of a range that is on its way afresh.
+    pub async fn keep_sent(&self, ticket: Ticket) -> Result<()> {
+        let sql = format!("UPDATE @ranges SET due = {{now}} + ? WHERE {IS_SENT}");
+        self.execute(&sql, args![SENT_LEASE, ticket.run, ticket.range, ticket.attempt]).await.map(drop)
+    }
+
     /// What a consumer may claim, each with the rows that are pushed with it.
     pub async fn deliveries(&self, node: &str) -> Result<Vec<(Claim, Option<String>)>> {
         let sql = "SELECT run_id, range_no, attempt, (SELECT uuid FROM @runs WHERE id = of_run), digest, pushed FROM @ranges

@@ -8,6 +8,7 @@ use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
 use stride_db::{BATCH, args, list};
 use stride_model::job::Strategy;
+use stride_model::lifecycle::Command;
 use stride_model::member::{Member, Role};
 use stride_model::range::{Ending, Extent, LEASE, Range, RangeState, SENT_LEASE, Ticket};
 use stride_model::run::{Run, RunId};
@@ -36,6 +37,13 @@ pub struct Assignment {
     pub revision: i64,
     /// Whether it can be claimed only together with its rows.
     pub is_pushed: bool,
+}
+
+/// Ranges whose lease has run out, as they were.
+#[derive(Debug, Default)]
+pub struct Reaped {
+    pub taken: Vec<Range>,
+    pub spared: Vec<Range>,
 }
 
 const OUT: &str = "state IN ('sent', 'running')";
@@ -135,12 +143,24 @@ impl Store {
         tx.commit().await
     }
 
-    /// Takes back the ranges whose lease has run out, or whose holder `is_dead`. Returns them as they were.
-    pub async fn reap(&self, is_dead: impl Fn(&Member) -> bool + Sync) -> Result<Vec<Range>> {
+    /// Has runs hand back their ranges, to be dealt anew.
+    pub async fn redeal(&self, runs: &[RunId]) -> Result<()> {
+        let mut tx = self.write().await?;
+        let runs = tx.lock_runs(runs).await?;
+        tx.command_all(runs, Command::Redeal).await?;
+        tx.commit().await
+    }
+
+    /// Takes back the ranges whose holder `is_dead`, and those whose lease has run out unless they are `spared`.
+    pub async fn reap(
+        &self,
+        is_dead: impl Fn(&Member) -> bool + Sync,
+        is_spared: impl Fn(&Range) -> bool + Sync,
+    ) -> Result<Reaped> {
         let mut tx = self.read().await?;
         let out = tx.ranges(OUT, args![]).await?;
         if out.is_empty() {
-            return tx.commit().await.map(|()| Vec::new());
+            return tx.commit().await.map(|()| Reaped::default());
         }
         let (now, members) = (tx.now().await?, tx.known_members().await?);
         tx.commit().await?;
@@ -158,16 +178,20 @@ impl Store {
         };
         let tickets: Vec<_> = out.iter().filter(|range| has_expired(range, now)).map(|range| range.ticket).collect();
         if tickets.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Reaped::default());
         }
         despite_contention(|| async {
             let mut tx = self.write().await?;
             let runs = tx.runs_by_id(tickets.iter().map(|ticket| ticket.run).collect()).await?;
             let locked = tx.lock_ranges(&tickets, false).await?;
-            let (now, mut before, mut after) = (tx.now().await?, Vec::new(), Vec::new());
+            let (now, mut reaped, mut after) = (tx.now().await?, Reaped::default(), Vec::new());
             for (mut range, _) in locked.into_iter().filter(|(range, _)| has_expired(range, now)) {
                 let Some(run) = runs.iter().find(|run| run.id == range.ticket.run) else { continue };
-                before.push(range.clone());
+                if range.state == RangeState::Running && is_spared(&range) && !holder(&range).is_some_and(&is_dead) {
+                    reaped.spared.push(range);
+                    continue;
+                }
+                reaped.taken.push(range.clone());
                 let counts_as_crash = holder(&range).is_none_or(|member| !member.is_self_led);
                 let event = range.expire(&run.spec.tolerance, counts_as_crash);
                 tx.note_range(&range, event, range.error.clone());
@@ -175,7 +199,7 @@ impl Store {
             }
             tx.save_ranges(&after).await?;
             tx.wake(&[Topic::Ranges, Topic::Runs]);
-            tx.commit().await.map(|()| before)
+            tx.commit().await.map(|()| reaped)
         })
         .await
     }

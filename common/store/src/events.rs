@@ -49,6 +49,9 @@ impl StoreTx<'_> {
     }
 
     pub(crate) fn note_range(&mut self, range: &Range, event: &str, detail: Option<String>) {
+        if !range.is_traced() {
+            return;
+        }
         let (ticket, node) = (Some(range.ticket), range.node.clone());
         self.events.push(NewEvent { ticket, node, ..NewEvent::new(range.ticket.run, event, detail) });
     }
@@ -62,12 +65,12 @@ impl StoreTx<'_> {
         if self.events.is_empty() {
             return Ok(());
         }
-        let now = self.now().await?;
+        let (now, events) = (self.now().await?, std::mem::take(&mut self.events));
         let row = |NewEvent { run, event, ticket, node, actor, detail }| {
             let (range, attempt) = ticket.map(|ticket| (ticket.range, ticket.attempt)).unzip();
-            args![run, now, event, range, attempt, node, actor.map(|actor| actor.0), detail]
+            args![run, now, event, range, attempt, node, actor.map(|actor| actor.0), self.tx.storable(detail)]
         };
-        let rows: Vec<_> = self.events.drain(..).map(row).collect();
+        let rows: Vec<_> = events.into_iter().map(row).collect();
         self.insert("@events (run_id, happened_at, kind, range_no, attempt, node, actor, detail)", &rows).await
     }
 }

@@ -33,7 +33,7 @@ pub struct Precedent {
 /// Whether an ended run may have committed anything, be it only its `before`.
 fn has_worked() -> String {
     format!(
-        "(state IN ('succeeded', 'partial') OR row_count > 0 OR chunks_done > 0 OR EXISTS (SELECT 1 FROM @ranges b
+        "(state IN ('succeeded', 'partial') OR r.row_count > 0 OR r.chunks_done > 0 OR EXISTS (SELECT 1 FROM @ranges b
             WHERE b.run_id = r.id AND b.range_no = {BEFORE} AND b.attempt > 0 AND b.state <> 'failed'))"
     )
 }

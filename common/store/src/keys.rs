@@ -32,9 +32,17 @@ impl StoreTx<'_> {
         )
         .await?;
         let row = |(number, key): (i64, &Skipped)| {
-            Ok(args![run, "skipped", number, Value::json(&key.key)?, &key.error, key.range])
+            Ok(args![
+                run,
+                "skipped",
+                number,
+                self.tx.storable(Value::json(&key.key)?),
+                self.tx.storable(&key.error),
+                key.range
+            ])
         };
-        self.insert(INTO, &(first..).zip(keys).map(row).collect::<Result<Vec<_>>>()?).await
+        let rows = (first..).zip(keys).map(row).collect::<Result<Vec<_>>>()?;
+        self.insert(INTO, &rows).await
     }
 
     /// The skipped keys with these numbers, of each of the runs.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stride_base::Result;
 use stride_base::time::Millis;
 use stride_db::args;
-use stride_model::member::Member;
+use stride_model::member::{self, Member};
 use stride_model::range::{Ending, Extent, LEASE, Range, RangeState, SENT_LEASE, Ticket};
 use stride_model::run::{Run, RunId};
 use uuid::Uuid;
@@ -15,20 +15,41 @@ use uuid::Uuid;
 /// How long a message may be on its way before its consumer suspects its own Kafka client.
 const OVERDUE: Millis = 3_000;
 
+/// A first piece that begins later than this after its run's start was kept waiting.
+const LATE: Millis = 500;
+
+/// How far a range has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Headway {
+    /// The rows and the chunks that the ledger holds for it, if it was read.
+    pub done: Option<(i64, i64)>,
+    /// How long ago its first piece got a thread.
+    pub begun_for: Option<Millis>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Ack {
     pub ticket: Ticket,
     pub ending: Ending,
-    /// What the ledger holds for the range, if it was read.
-    pub rows: Option<i64>,
+    pub headway: Headway,
+    /// Whether a failure may be this consumer's own, and another may try.
+    pub may_be_own_fault: bool,
+}
+
+impl Ack {
+    pub fn of(ticket: Ticket, ending: Ending) -> Self {
+        Self { ticket, ending, headway: Headway::default(), may_be_own_fault: false }
+    }
 }
 
 /// What a consumer says of a range that it still holds.
 #[derive(Clone, Debug)]
 pub struct Renewal {
     pub ticket: Ticket,
-    pub rows: Option<i64>,
+    pub headway: Headway,
     pub waits_on: Option<String>,
+    /// Whether this attempt has said before what it waits on.
+    pub has_waited: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +87,8 @@ pub struct Reply {
     pub runs: HashMap<RunId, Arc<Run>>,
     /// Whether a message that was sent to this consumer is long on its way.
     pub has_overdue: bool,
+    /// For a consumer that is jammed, the runs that another has a thread for.
+    pub movable: Vec<RunId>,
 }
 
 impl Report<'_> {
@@ -84,19 +107,45 @@ impl Report<'_> {
     }
 }
 
+/// Tells whether the range has got further.
+fn advance(range: &mut Range, run: &Run, Headway { done, begun_for }: Headway, now: Millis) -> bool {
+    let is_late = |at: &Millis| run.round == 0 && run.started_at.is_some_and(|started| at - started > LATE);
+    if range.is_first() && range.began_at.is_none() && range.rows == 0 && range.failures == 0 {
+        range.began_at = begun_for.map(|age| now - age).filter(is_late);
+    }
+    let before = (range.rows, range.chunks_done);
+    (range.rows, range.chunks_done) = done.unwrap_or(before);
+    let is_further = range.rows > before.0 || range.chunks_done > before.1;
+    if is_further {
+        range.idle_tries = 0;
+    }
+    is_further
+}
+
 /// An earlier attempt's error stays until this one has got further.
-fn renew(range: &mut Range, renewal: &Renewal, now: Millis) {
-    if renewal.waits_on.is_some() || renewal.rows > Some(range.rows) {
+fn renew(range: &mut Range, run: &Run, renewal: &Renewal, now: Millis) {
+    if advance(range, run, renewal.headway, now) || renewal.has_waited {
         range.error.clone_from(&renewal.waits_on);
     }
-    (range.due, range.rows) = (now + LEASE, renewal.rows.unwrap_or(range.rows));
+    range.due = now + LEASE;
 }
 
 impl StoreTx<'_> {
-    fn acknowledge(&mut self, range: &mut Range, run: &Run, ack: &Ack, now: Millis) {
-        let event = range.end(&ack.ending, &run.spec.tolerance, now);
-        range.rows = ack.rows.unwrap_or(range.rows);
-        self.note_range(range, event, range.error.clone().or(ack.rows.map(|rows| format!("{rows} rows"))));
+    /// A failure that may be the consumer's own costs no retry while one of the `others` may do better.
+    fn acknowledge(&mut self, range: &mut Range, run: &Run, ack: &Ack, others: &[Member], now: Millis) {
+        advance(range, run, ack.headway, now);
+        let ending = match &ack.ending {
+            Ending::Failed(error)
+                if ack.may_be_own_fault
+                    && error.retry_after.is_none()
+                    && member::sound(others, run).next().is_some() =>
+            {
+                &Ending::Returned(Some(error.to_string()))
+            }
+            ending => ending,
+        };
+        let event = range.end(ending, &run.spec.tolerance, now);
+        self.note_range(range, event, range.error.clone().or(ack.headway.done.map(|(rows, _)| format!("{rows} rows"))));
         self.wake(&[Topic::Ranges, Topic::Runs]);
     }
 
@@ -123,15 +172,22 @@ impl Store {
         let ids = locked.iter().map(|(range, _)| range.ticket.run).chain(report.watch.iter().copied()).collect();
         let runs = tx.runs_by_id(ids).await?.into_iter().map(|run| (run.id, Arc::new(run))).collect();
         let (mut reply, now, mut changed) = (Reply { runs, ..Reply::default() }, tx.now().await?, Vec::new());
+        let mut others = Vec::new();
+        if member.is_jammed || report.acks.iter().any(|ack| ack.may_be_own_fault) {
+            others = tx.members().await?;
+            others.retain(|other| other.node != member.node && other.stands_in_for.is_none());
+        }
+        let has_room = |run: &&Arc<Run>| member::sound(&others, run).any(|other| !other.is_jammed);
+        reply.movable = reply.runs.values().filter(has_room).map(|run| run.id).collect();
         for (mut range, extent) in locked {
             let Some(run) = reply.runs.get(&range.ticket.run) else { continue };
             let is_its_own = range.state == RangeState::Running && range.node.as_ref() == Some(&member.node);
             if let Some(ack) = report.acks.iter().find(|ack| ack.ticket == range.ticket && is_its_own) {
-                tx.acknowledge(&mut range, run, ack, now);
+                tx.acknowledge(&mut range, run, ack, &others, now);
             } else if let Some(renewal) =
                 report.renew.iter().find(|renewal| renewal.ticket == range.ticket && is_its_own)
             {
-                renew(&mut range, renewal, now);
+                renew(&mut range, run, renewal, now);
                 reply.renewed.push(range.ticket);
             } else if !report.claims(run, &range) || !(is_its_own || range.state == RangeState::Sent) {
                 continue;

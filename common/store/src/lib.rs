@@ -32,12 +32,12 @@ mod windows;
 pub use apply::{Applier, Change};
 pub use asking::{Backfilled, Choice, Found, Situation};
 pub use definitions::{Defined, limit_fingerprint};
-pub use dispatch::{Assignment, Board};
+pub use dispatch::{Assignment, Board, Reaped};
 pub use events::{Actor, Event};
 pub use history::Precedent;
 pub use jobs::StoredJob;
 pub use keys::SkippedView;
-pub use leases::{Ack, Claim, Granted, Renewal, Reply, Report};
+pub use leases::{Ack, Claim, Granted, Headway, Renewal, Reply, Report};
 pub use members::Fence;
 pub use parts::Cuts;
 pub use runs::Progress;
@@ -76,6 +76,11 @@ impl Store {
             steps: Semaphore::new(STEP_CONNECTIONS).into(),
             specs: Arc::default(),
         }
+    }
+
+    /// The same store through other connections.
+    pub fn through(&self, db: Db) -> Self {
+        Self { db, ..self.clone() }
     }
 
     pub fn db(&self) -> &Db {

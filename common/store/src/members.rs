@@ -22,7 +22,7 @@ const LONGEST_LEASE: Millis = 600_000;
 
 impl StoreTx<'_> {
     pub async fn beat(&mut self, member: &Member) -> Result<()> {
-        let (info, until) = (Value::json(member)?, self.now().await? + MEMBER_LEASE);
+        let (info, until) = (self.tx.storable(Value::json(member)?), self.now().await? + MEMBER_LEASE);
         let sql = "UPDATE @members SET info = ?, lease_until = ? WHERE node = ? AND kind = ?";
         if self.execute(sql, args![info.clone(), until, &member.node, member.role.to_string()]).await? == 0 {
             let row = args![&member.node, member.role.to_string(), info, until - MEMBER_LEASE, until];
@@ -82,11 +82,9 @@ impl Store {
         self.read_one().await?.members().await
     }
 
-    /// Takes the lead: at once, or else only when the last leader's lease has been over for `patience`.
-    pub async fn seize(&self, node: &str, ttl: Millis, patience: Option<Millis>) -> Result<Option<Fence>> {
-        let free = patience.map_or("1 = 1".into(), |patience| {
-            format!("lease_until - {{now}} NOT BETWEEN -{patience} AND {}", LONGEST_LEASE.max(2 * ttl))
-        });
+    /// Takes the lead, if the last leader's lease has been over for `patience`.
+    pub async fn seize(&self, node: &str, ttl: Millis, patience: Millis) -> Result<Option<Fence>> {
+        let free = format!("lease_until - {{now}} NOT BETWEEN {} AND {}", 1 - patience, LONGEST_LEASE.max(2 * ttl));
         let Some(mut row) = self.query(&format!("SELECT epoch FROM @leader WHERE {free}"), args![]).await?.pop() else {
             return Ok(None);
         };

@@ -4,12 +4,13 @@ use crate::tx::StoreTx;
 use crate::{Store, Topic};
 use std::collections::BTreeMap;
 use stride_base::Result;
+use stride_base::time::Millis;
 use stride_db::{BATCH, Row, Value, args, list};
-use stride_model::range::{Extent, Range, Ticket};
+use stride_model::range::{BEFORE, Extent, Range, Ticket};
 use stride_model::run::RunId;
 
 const COLUMNS: &str = "run_id, range_no, attempt, part_no, state, failures, crashes, node, due, chunks, first_chunk, slots, \
-    row_count, error, digest";
+    row_count, chunks_done, idle_tries, began_at, error, digest";
 
 pub(crate) struct NewRange {
     pub run: RunId,
@@ -33,6 +34,9 @@ fn read(row: &mut Row) -> Result<Range> {
         first_chunk: row.column("first_chunk")?.int()?,
         slots: row.column("slots")?.int()?,
         rows: row.column("row_count")?.int()?,
+        chunks_done: row.column("chunks_done")?.int()?,
+        idle_tries: row.column("idle_tries")?.int()?,
+        began_at: row.column("began_at")?.maybe_int()?,
         error: row.column("error")?.maybe_text()?,
         digest: row.column("digest")?.maybe_text()?,
     })
@@ -93,18 +97,40 @@ impl StoreTx<'_> {
     pub(crate) async fn save_ranges<'r>(&mut self, ranges: impl IntoIterator<Item = &'r Range>) -> Result<()> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for range in ranges {
-            let numbers = [range.ticket.attempt, range.failures, range.crashes, range.due, range.slots, range.rows];
+            let numbers = [
+                range.ticket.attempt,
+                range.failures,
+                range.crashes,
+                range.due,
+                range.slots,
+                range.rows,
+                range.chunks_done,
+                range.idle_tries,
+            ];
             let texts = (range.state.to_string(), range.node.clone(), range.error.clone(), range.digest.clone());
-            groups.entry((numbers, texts)).or_default().push(range.ticket);
+            groups.entry((numbers, range.began_at, texts)).or_default().push(range.ticket);
         }
-        let set = "attempt = ?, failures = ?, crashes = ?, due = ?, slots = ?, row_count = ?, state = ?, node = ?, error = ?, digest = ?, pushed = NULL";
-        for ((numbers, (state, node, error, digest)), tickets) in groups {
-            let values = [numbers.map(Value::Int).to_vec(), args![state, node, error, digest]].concat();
+        let set = "attempt = ?, failures = ?, crashes = ?, due = ?, slots = ?, row_count = ?, \
+            chunks_done = ?, idle_tries = ?, began_at = ?, state = ?, node = ?, error = ?, digest = ?, pushed = NULL";
+        for ((numbers, began_at, (state, node, error, digest)), tickets) in groups {
+            let values =
+                [numbers.map(Value::Int).to_vec(), args![began_at, state, node, self.tx.storable(error), digest]]
+                    .concat();
             for found in conditions(&tickets) {
                 self.defer(&format!("UPDATE @ranges SET {set} WHERE {found}"), values.clone()).await?;
             }
         }
         Ok(())
+    }
+
+    /// `before` comes first, where there is one.
+    pub(crate) async fn late_beginnings(&mut self, ids: &str) -> Result<BTreeMap<RunId, Millis>> {
+        let sql = format!(
+            "SELECT run_id, began_at FROM @ranges WHERE run_id IN ({ids}) AND range_no IN ({BEFORE}, 0) ORDER BY range_no DESC"
+        );
+        let rows =
+            self.query(&sql, args![]).await?.into_iter().map(|mut row| Ok((RunId(row.int()?), row.maybe_int()?)));
+        Ok(rows.collect::<Result<BTreeMap<_, _>>>()?.into_iter().filter_map(|(run, at)| Some((run, at?))).collect())
     }
 
     /// A step's range may be there already.
@@ -130,6 +156,11 @@ impl Store {
     /// The run's ranges that consumers hold.
     pub async fn held_ranges(&self, run: RunId) -> Result<Vec<Range>> {
         self.read_one().await?.ranges("state = 'running' AND of_run = ? AND due > {now}", args![run]).await
+    }
+
+    /// When the work of each of these runs began, where that was well after its start.
+    pub async fn late_beginnings(&self, runs: &[RunId]) -> Result<BTreeMap<RunId, Millis>> {
+        if runs.is_empty() { Ok(BTreeMap::new()) } else { self.read_one().await?.late_beginnings(&list(runs)).await }
     }
 
     /// In order, and without the steps.

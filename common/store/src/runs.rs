@@ -4,7 +4,7 @@ use crate::tx::StoreTx;
 use crate::{Store, Topic};
 use std::collections::{BTreeSet, HashMap};
 use stride_base::{Error, Kind, Result};
-use stride_db::{Row, Value, args, list};
+use stride_db::{Row, Tx, Value, args, list};
 use stride_model::run::{Origin, Run, RunId, State, Totals};
 use uuid::Uuid;
 
@@ -87,7 +87,7 @@ fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
     ]
 }
 
-fn changing(run: &Run) -> Result<Vec<(&'static str, Value)>> {
+fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
     Ok(vec![
         ("definition", run.spec.definition().into()),
         ("state", run.state.to_string().into()),
@@ -116,9 +116,9 @@ fn changing(run: &Run) -> Result<Vec<(&'static str, Value)>> {
         ("given", Value::json(&run.given)?),
         ("doubted", i64::from(run.is_doubted).into()),
         ("consent", i64::from(run.has_consent).into()),
-        ("held", run.held.clone().into()),
-        ("problem", run.problem.clone().into()),
-        ("error", run.error.clone().into()),
+        ("held", tx.storable(run.held.clone())),
+        ("problem", tx.storable(run.problem.clone())),
+        ("error", tx.storable(run.error.clone())),
         ("notify_at", run.notify_at.into()),
         ("notify_tries", run.notify_tries.into()),
         ("sealed", i64::from(run.is_sealed).into()),
@@ -203,7 +203,7 @@ impl StoreTx<'_> {
     pub(crate) async fn save_runs(&mut self, changes: &[(&Run, &Run)]) -> Result<()> {
         let mut alike: Vec<(Vec<_>, Vec<RunId>)> = Vec::new();
         for (old, new) in changes {
-            let pairs = changing(old)?.into_iter().zip(changing(new)?);
+            let pairs = changing(old, &self.tx)?.into_iter().zip(changing(new, &self.tx)?);
             let differing: Vec<_> = pairs.filter(|(old, new)| old != new).map(|(_, new)| new).collect();
             if differing.is_empty() {
                 continue;
@@ -227,7 +227,7 @@ impl StoreTx<'_> {
         let (mut names, mut rows) = (Vec::new(), Vec::new());
         for draft in &drafts {
             let values;
-            (names, values) = [fixed(draft), changing(draft)?].concat().into_iter().unzip();
+            (names, values) = [fixed(draft), changing(draft, &self.tx)?].concat().into_iter().unzip();
             rows.push(values);
         }
         if rows.is_empty() {

@@ -26,6 +26,8 @@ pub struct Reception {
     pub has_joined: bool,
     pub is_listening: bool,
     pub partitions: Vec<i32>,
+    /// What the transport says of its not listening.
+    pub deafness: Option<String>,
 }
 
 /// What a consumer tells its transport.

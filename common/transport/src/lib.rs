@@ -54,10 +54,10 @@ impl Transport {
         if self.kafka.is_some() { Carrier::Kafka } else { Carrier::Store }
     }
 
-    /// Checks that the pool's ranges could be sent, and changes nothing.
+    /// Checks that the pool's ranges could be sent and received. It leaves only a record that consumers ignore.
     pub async fn check(&self, pool: &str) -> Result<()> {
         let Some(kafka) = &self.kafka else { return Ok(()) };
-        kafka.partitions(pool).await.map(drop)
+        kafka.check(pool).await
     }
 
     /// Makes what the pool needs, and tells how many consumers it can keep busy.

@@ -25,7 +25,7 @@ async fn poll(store: &Store, node: &str, feed: &Feed, delivered: &mut HashSet<Ti
 }
 
 async fn run(store: Store, node: String, feed: Feed) {
-    feed.reception.send_replace(Reception { has_joined: true, is_listening: true, partitions: Vec::new() });
+    feed.reception.send_replace(Reception { has_joined: true, is_listening: true, ..Reception::default() });
     let (mut sent, mut delivered, mut quiet_polls) = (store.wake.listen(Topic::Sent), HashSet::new(), 0);
     loop {
         match poll(&store, &node, &feed, &mut delivered).await {

@@ -77,9 +77,12 @@ impl Redis {
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {}", Period(self.timeout)),
         };
-        Err(Kind::Unreachable
-            .error(format!("cannot reach Redis at {}: {why}", self.place))
-            .help("check its URL, and that it is up"))
+        Err(Kind::Unreachable.error(format!("cannot reach Redis at {}: {why}", self.place)).help(
+            match self.sentinels {
+                Some(_) => "check its URL and the sentinels, that it is up, and that the account may run ROLE",
+                None => "check its URL, and that it is up",
+            },
+        ))
     }
 
     /// A connection that failed is not used again, so the next call finds the current master.
@@ -103,6 +106,32 @@ impl Redis {
 
     pub async fn ping(&self) -> Result<()> {
         self.ask(&redis::cmd("PING")).await
+    }
+
+    /// Tries each command that Stride uses, on a key and a channel of its own.
+    pub async fn check(&self, node: &str) -> Result<()> {
+        let (key, db) = (self.key(&format!("check:{node}")), self.server.redis_settings().db());
+        let tried = async {
+            if db != 0 {
+                self.ask::<()>(redis::cmd("SELECT").arg(db)).await?;
+            }
+            for script in [HOLD, HOLD, RELEASE] {
+                self.ask::<()>(redis::cmd("EVAL").arg(script).arg(1).arg(&key).arg(node).arg(5_000)).await?;
+            }
+            self.release_lock(node).await?;
+            self.publish("check", "").await?;
+            self.subscribe("check").await.map(drop)
+        };
+        self.ping().await?;
+        let help = "Stride needs one Redis, not a Cluster, and the rights that the manual's page on security lists";
+        let is_cluster = self
+            .ask::<String>(redis::cmd("INFO").arg("cluster"))
+            .await
+            .is_ok_and(|info| info.contains("cluster_enabled:1"));
+        if is_cluster {
+            return Err(Error::usage(format!("Redis at {} is a Cluster", self.place), help));
+        }
+        tried.await.map_err(|error| error.help(help))
     }
 
     /// Whether `node` has the leader's lock for another `ttl`.

@@ -139,11 +139,17 @@ impl<'a> Chunk<'a> {
         let (held, part) = (self.held, &self.ready.part);
         let (is_paced, can_be_cut) = (!part.is_step() && self.unfinished.is_none(), self.can_be_cut());
         let admitted = async {
-            let paid =
-                if is_paced { held.work.pace.wait(&held.workshop.node.store, &held.run, can_be_cut).await? } else { 0 };
-            Ok::<_, Error>((paid, held.workshop.threads.acquire().await))
+            let mut paid = 0;
+            if is_paced {
+                let _waiting = held.awaiting_rate.enter();
+                paid = held.work.pace.wait(&held.workshop.node.store, &held.run, can_be_cut).await?;
+            }
+            let _waiting = held.awaiting_thread.enter();
+            Ok::<_, Error>((paid, held.workshop.threads.take().await))
         };
         let (paid, _thread) = held.drain.run_until_cancelled(admitted).await.ok_or_else(handed_back)??;
+        let _at_work = held.work.at_work.enter();
+        held.begun_at.get_or_init(Instant::now);
         let (_busy, started, rows_before) = (metrics::Busy::start(), Instant::now(), self.entry.rows);
         let ended = self.take_next_share().await;
         let rows = self.entry.rows - rows_before;
@@ -180,8 +186,8 @@ impl<'a> Chunk<'a> {
         };
         drop(proof);
         if let Some(entry) = entry {
+            self.held.note_commit(self.ready.part.spec.work.code().is_some());
             (self.entry, self.setbacks) = (entry, Arc::default());
-            self.held.note_commit();
         }
         Ok(())
     }
@@ -239,6 +245,7 @@ impl<'a> Chunk<'a> {
         while !self.is_done() {
             took += self.do_piece_patiently().await?;
         }
+        self.held.chunks_done.fetch_add(1, Relaxed);
         metrics::DURATION.with_label_values(&[&self.held.run.name]).observe(took.as_secs_f64());
         Ok(())
     }

@@ -65,7 +65,7 @@ pub async fn call(
     let watched = [stdout.try_clone().map_err(failed)?, stderr.try_clone().map_err(failed)?];
     let mut group =
         Group::new(watched).map_err(|error| failed(error).context("/bin/sh, which watches over a command"))?;
-    let mut child = group.spawn(command).map_err(failed)?;
+    let mut child = group.spawn(command).map_err(|error| failed(error).with_code(crate::range::UNBEGUN))?;
     let [stdout, stderr] = [stdout, stderr].map(|end| pipe::Receiver::from_owned_fd(end.into()).map_err(failed));
     let (stdout, stderr) = (stdout?, stderr?);
 
@@ -98,7 +98,7 @@ pub async fn call(
         if output.len() > MAX_CHUNK_BYTES {
             return Err(Kind::Failed
                 .error(format!("{program:?} printed more than the limit of 64 MiB"))
-                .help("lower `chunk_size`"));
+                .help("lower `chunk_size`, and go on with `stride run --amend`"));
         }
         Ok(())
     };

@@ -56,9 +56,13 @@ inter.broker.listener.name=PLAINTEXT
 
 sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_ssl.plain.sasl.jaas.config=\
-org.apache.kafka.common.security.plain.PlainLoginModule required user_stride="$PASSWORD";
+org.apache.kafka.common.security.plain.PlainLoginModule required user_stride="$PASSWORD" user_guest="$PASSWORD";
 ssl.keystore.type=PEM
 ssl.keystore.location=$home/keystore.pem
+
+# The account "guest" has only what ACLs give it.
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:stride
 
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0

@@ -9,6 +9,7 @@ use std::path::Path;
 use stride_base::secret;
 use stride_base::{Error, Result};
 use stride_process::Node;
+use stride_process::say;
 
 const TOKEN_FILE: &str = ".stride/token";
 
@@ -43,7 +44,7 @@ fn announce_own_token(node: &Node, address: SocketAddr) -> Result<String> {
     secret::register(&token);
     tracing::info!("the API's token is in {}", path.display());
     if std::io::stderr().is_terminal() {
-        eprintln!("the dashboard: http://{address}/#token={}", token.trim());
+        say!("the dashboard: http://{address}/#token={}", token.trim());
     }
     Ok(token)
 }

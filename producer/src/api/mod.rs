@@ -14,10 +14,12 @@ use guard::Guard;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_base::Result;
+use stride_base::{Kind, Result};
 use stride_process::Node;
 use stride_process::server;
+use tokio::sync::Semaphore;
 
+const READERS: usize = 2;
 const MAX_BODY: usize = 64 << 10;
 const POLICY: &str =
     "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
@@ -67,7 +69,11 @@ async fn page(guard: Arc<Guard>, headers: HeaderMap) -> Response {
 async fn scrape(State(node): State<Arc<Node>>) -> impl IntoResponse {
     let cluster = match metrics::LEADER.get() {
         0 => None,
-        _ => tokio::time::timeout(Duration::from_secs(3), metrics::cluster(&node)).await.ok().and_then(Result::ok),
+        _ => {
+            let read = tokio::time::timeout(Duration::from_secs(3), metrics::cluster(&node)).await;
+            let read = read.unwrap_or_else(|_| Err(Kind::Timeout.error("the store did not answer in 3 s")));
+            read.inspect_err(|error| tracing::warn!("cannot read the cluster's metrics: {error}")).ok()
+        }
     };
     server::metrics_page(cluster.unwrap_or_default())
 }
@@ -82,12 +88,20 @@ async fn harden(mut response: Response) -> Response {
     response
 }
 
-pub fn routes(node: Arc<Node>, address: SocketAddr) -> Result<Router> {
+/// Readers take turns, and leave a connection to those who change something and one to the metrics.
+async fn in_turn(State(turns): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
+    let _turn = if request.method().is_safe() { turns.acquire().await.ok() } else { None };
+    next.run(request).await
+}
+
+pub fn routes(node: &Node, address: SocketAddr) -> Result<Router> {
+    let node = node.apart(READERS + 2)?;
     let guard = Arc::new(Guard::new(&node, address)?);
     let file =
         |kind: &'static str, text: &'static str| get(move || async move { ([(header::CONTENT_TYPE, kind)], text) });
     let api = routes::all().route("/openapi.json", file("application/json", include_str!("openapi.json")));
     let api = api.fallback(|| async { StatusCode::NOT_FOUND }).layer(DefaultBodyLimit::max(MAX_BODY));
+    let api = api.layer(middleware::from_fn_with_state(Arc::new(Semaphore::new(READERS)), in_turn));
     Ok(Router::new()
         .nest("/api/v1", api.layer(middleware::from_fn_with_state(guard.clone(), guarded)))
         .route("/", get(move |headers| page(guard, headers)))

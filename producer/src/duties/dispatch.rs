@@ -1,9 +1,9 @@
 //! Marks ranges as sent, and has the transport take each to the consumer chosen for it.
 
 use super::Lead;
-use crate::{cut, metrics, placement};
+use crate::placement::{self, Deal, Lately};
+use crate::{cut, metrics};
 use serde_json::value::RawValue;
-use std::collections::HashSet;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -20,6 +20,9 @@ use stride_transport::Parcel;
 use tokio::task::JoinSet;
 
 const PASS_OVER: Duration = Duration::from_secs(6);
+/// For how long a run that has handed back its slots comes last, and is not asked again.
+const YIELD: Duration = Duration::from_secs(3);
+const RENEW_SENT_EVERY: Duration = Duration::from_secs(2);
 /// Under Kafka's default limit on a message.
 const MAX_PUSH_BYTES: usize = 950 << 10;
 
@@ -47,7 +50,15 @@ async fn pushed_rows(node: &Node, run: &Run, range: &Range, extent: &Extent) -> 
 
 async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Option<Member>) {
     let sent = async {
-        let rows = pushed_rows(&lead.node, &run, &range, &extent).await?;
+        let renew = async {
+            let mut log = FailureLog::of("keeping a range while its rows are read");
+            loop {
+                tokio::time::sleep(RENEW_SENT_EVERY).await;
+                log.note(lead.node.store.keep_sent(range.ticket).await);
+            }
+        };
+        let rows =
+            tokio::select! { rows = pushed_rows(&lead.node, &run, &range, &extent) => rows?, never = renew => never };
         lead.transport
             .send(Parcel { run: &run, ticket: range.ticket, extent: &extent, consumer: consumer.as_ref(), rows })
             .await
@@ -58,6 +69,7 @@ async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Opti
             let doubt = [(&run, Fact::Doubted(error.to_string()))];
             Ending::Returned(lead.node.store.record(&doubt).await.err().map(|error| error.to_string()))
         }
+        Err(_) if let Some(lack) = super::outcome::lack(&lead.node, &run) => Ending::Returned(Some(lack.to_string())),
         Err(error) if error.is_transient() || matches!(error.kind, Kind::Outdated | Kind::Elsewhere) => {
             Ending::Returned(Some(error.to_string()))
         }
@@ -68,17 +80,28 @@ async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Opti
     }
 }
 
-fn passed_over(lead: &Lead) -> HashSet<String> {
+fn lately(lead: &Lead) -> Lately {
     let mut unheard = lead.unheard.lock().unwrap_or_else(PoisonError::into_inner);
     unheard.retain(|_, since| since.elapsed() < PASS_OVER);
-    unheard.keys().cloned().collect()
+    let mut yielded = lead.yielded.lock().unwrap_or_else(PoisonError::into_inner);
+    yielded.retain(|_, since| since.elapsed() < YIELD);
+    Lately { unheard: unheard.keys().cloned().collect(), yielded: yielded.keys().copied().collect() }
 }
 
 /// Starts each range on its way in `sending`, and tells how many there are.
 pub async fn pass(lead: &Lead, sending: &mut JoinSet<()>) -> Result<usize> {
     let mut board = lead.node.store.board(lead.only).await?;
     board.consumers.retain(|consumer| !(consumer.is_self_led && has_exited(&consumer.node)));
-    let assignments = placement::place(&board, lead.transport.carrier(), &passed_over(lead));
+    let lately = lately(lead);
+    let Deal { assignments, must_yield } = placement::place(&board, lead.transport.carrier(), &lately);
+    let must_yield: Vec<_> = must_yield.into_iter().filter(|run| !lately.yielded.contains(run)).collect();
+    if !must_yield.is_empty() {
+        lead.node.store.redeal(&must_yield).await?;
+        lead.yielded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(must_yield.iter().map(|run| (*run, Instant::now())));
+    }
     if assignments.is_empty() {
         return Ok(0);
     }

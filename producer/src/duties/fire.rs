@@ -32,13 +32,12 @@ pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
         return Ok(Duration::from_millis(wait.unsigned_abs()));
     }
     keep_to_clock(lead).await?;
-    let (runs, now) = store.fire(lead.fence, unusable).await?;
+    let runs = store.fire(lead.fence, unusable).await?;
     for run in runs {
-        metrics::count_end(&run);
+        metrics::count_firing(&run);
         if run.state == State::Skipped {
             tracing::info!(job = run.name, run = run.id.0, reason = run.error, "skipped a firing");
         } else {
-            metrics::TRIGGER_DELAY.observe((now - run.scheduled_at) as f64 / 1_000.0);
             tracing::info!(job = run.name, run = run.id.0, "fired");
         }
     }

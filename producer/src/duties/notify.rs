@@ -14,6 +14,7 @@ use stride_store::Topic;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// With a wait that doubles from a second, about an hour.
 const MAX_TRIES: i64 = 12;
+const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
 pub(super) async fn send(
     node: &Node,
@@ -40,8 +41,9 @@ async fn try_once(node: &Node, run: &Run) -> Fact {
     };
     let Err(error) = post(node, run, notify).await else { return Fact::Notified { failure: None, again_in: None } };
     tracing::warn!(job = run.name, run = run.id.0, "cannot notify: {error}");
-    let wait = back_off::after(run.notify_tries, Duration::from_secs(1), Duration::from_secs(3_600));
-    let is_tried_again = error.kind != Kind::Permanent && run.notify_tries < MAX_TRIES;
+    let wait = back_off::after(run.notify_tries, Duration::from_secs(1), LONGEST_WAIT);
+    let wait = wait.max(error.retry_after.unwrap_or_default().min(LONGEST_WAIT));
+    let is_tried_again = run.notify_tries < MAX_TRIES;
     Fact::Notified { failure: Some(error.to_string()), again_in: is_tried_again.then_some(wait.as_millis() as i64) }
 }
 

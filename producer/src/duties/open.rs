@@ -16,6 +16,7 @@ use stride_model::run::{MadeGate, Run};
 use stride_process::Node;
 
 async fn check(node: &Node, run: &Run) -> Result<Part> {
+    outcome::lack(node, run).map_or(Ok(()), Err)?;
     let part = if run.opened > 0 { node.store.part(run.clone().into(), 0).await? } else { Part::first(run) };
     match inspect::inspect(&node.sources, &part).await {
         Err(mistake) if !inspect::is_left_to_before(run, &mistake.1) => Err(mistake.into()),

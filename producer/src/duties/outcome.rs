@@ -14,6 +14,13 @@ pub struct Outcome {
     pub blocked: Vec<(RunId, Error)>,
 }
 
+/// What this process lacks to lead the run. Another may have it.
+pub(super) fn lack(node: &Node, run: &Run) -> Option<Error> {
+    let (source, error) =
+        run.spec.leader_sources().find_map(|source| Some((source, node.config.source_address(source).err()?)))?;
+    Some(Kind::Unreachable.error(format!("a leader that has the source {source:?}; on {}, {}", node.id, error.message)))
+}
+
 /// A step is tried again while a service is out of reach, and a stop until it has been made sure of.
 fn setback(run: &Run, error: &Error) -> Fact {
     let text = error.to_string();
@@ -36,7 +43,7 @@ pub(super) async fn record(node: &Node, found: Vec<(&Run, Result<Fact>)>) -> Res
         match result {
             Ok(fact) => facts.push((*run, fact.clone())),
             Err(error) if error.kind == Kind::Stopped => {}
-            Err(error) => facts.push((*run, setback(run, error))),
+            Err(error) => facts.push((*run, setback(run, lack(node, run).as_ref().unwrap_or(error)))),
         }
     }
     for run in node.store.record(&facts).await? {
@@ -48,6 +55,9 @@ pub(super) async fn record(node: &Node, found: Vec<(&Run, Result<Fact>)>) -> Res
     for run in outcome.moved.iter().filter(|run| run.state.is_at_rest()) {
         metrics::count_end(run);
         tracing::info!(job = run.name, run = run.id.0, rows = run.totals.rows, error = run.error, "{}", run.state);
+    }
+    if let Err(error) = metrics::observe_delays(node, &outcome.moved).await {
+        tracing::warn!("cannot measure how late runs began: {error}");
     }
     Ok(outcome)
 }

@@ -18,10 +18,12 @@ const EVERY: Duration = Duration::from_millis(500);
 /// A question that takes longer counts as unanswered.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A replica that has replayed all there is reports its last lag for a while, though it has none.
+/// A replica that has replayed all there is reports its last lag for a while, though it has none. A client that
+/// only stores the log, such as `pg_receivewal`, is no replica.
 const POSTGRES_LAG: &str = "SELECT COUNT(*), COUNT(state), MAX(CASE WHEN replay_lsn >= pg_current_wal_flush_lsn() THEN 0 \
     ELSE COALESCE(EXTRACT(EPOCH FROM replay_lag), 0) END)::float8, (pg_current_wal_flush_lsn() - '0/0')::float8, \
-    MIN(replay_lsn - '0/0')::float8 FROM pg_stat_replication";
+    MIN(replay_lsn - '0/0')::float8 FROM pg_stat_replication \
+    WHERE state IS NULL OR replay_lsn IS NOT NULL OR state IN ('startup', 'catchup') AND application_name <> 'pg_receivewal'";
 
 /// When PostgreSQL's log was seen at each position that a replica has yet to replay. The server's own figure moves only
 /// when the replica reports, and so stands still while that is frozen or cut off.

@@ -43,6 +43,19 @@ impl Engine {
         format!("{} FROM (SELECT COUNT(*) FROM {table} WHERE {{chunk}}) AS c", self.sleep(seconds))
     }
 
+    /// Statements, to be sent one by one, after which a server takes no writes, or takes them again.
+    pub fn read_only(self, is_on: bool) -> Vec<String> {
+        match self {
+            Self::Postgres => {
+                vec![
+                    format!("ALTER SYSTEM SET default_transaction_read_only = {is_on}"),
+                    "SELECT pg_reload_conf()".into(),
+                ]
+            }
+            _ => vec![format!("SET GLOBAL read_only = {is_on}")],
+        }
+    }
+
     /// SQL that waits.
     pub fn sleep(self, seconds: f64) -> String {
         format!("SELECT {}({seconds})", if self.is_mysql() { "SLEEP" } else { "pg_sleep" })

@@ -34,6 +34,8 @@ type Trap = (Point, mpsc::Sender<oneshot::Sender<Fate>>);
 struct Shared {
     traps: Mutex<Vec<Trap>>,
     cut: Notify,
+    /// Where new connections go.
+    server: Mutex<String>,
     /// How often the client waited for the server in each piece that committed.
     round_trips: Mutex<Vec<usize>>,
 }
@@ -97,10 +99,11 @@ impl Proxy {
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
         url.set_query(Some(if url.scheme() == "mysql" { "ssl-mode=DISABLED" } else { "sslmode=disable" }));
         let shared = Arc::<Shared>::default();
+        *shared.server.lock().unwrap() = server;
         let state = shared.clone();
         let accept = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let (server, state) = (server.clone(), state.clone());
+                let (server, state) = (state.server.lock().unwrap().clone(), state.clone());
                 tokio::spawn(async move {
                     tokio::select! { _ = relay(client, server, &state) => {}, () = state.cut.notified() => {} }
                 });
@@ -112,6 +115,11 @@ impl Proxy {
     /// On PostgreSQL.
     pub fn round_trips(&self) -> Vec<usize> {
         self.shared.round_trips.lock().unwrap().clone()
+    }
+
+    /// As when a name moves: the connections that are open stay where they are.
+    pub fn move_to(&self, server: String) {
+        *self.shared.server.lock().unwrap() = server;
     }
 
     pub fn cut_all(&self) {

@@ -193,6 +193,20 @@ impl Site {
         self.spawn("stride-consumer", "--listen 127.0.0.1:0").ready()
     }
 
+    /// A service whose file has one text in place of another.
+    pub fn with_edit(&self, name: &str, old: &str, new: &str) -> Process {
+        let (file, edited) = (std::fs::read_to_string(self.path().join("stride.toml")).unwrap(), unique_name());
+        assert!(file.contains(old));
+        self.write(&edited, &file.replace(old, new));
+        self.spawn(name, &format!("--config {edited} --listen 127.0.0.1:0"))
+    }
+
+    /// Waits until the run's `waiting_on` has the text.
+    #[track_caller]
+    pub fn waits_on(&self, run: i64, what: &str) -> Value {
+        self.run_when(run, |run| run["waiting_on"].as_str().is_some_and(|said| said.contains(what)))
+    }
+
     /// A consumer with the handlers of `examples/counter.rs`.
     pub fn rust_consumer(&self) -> Process {
         self.spawn("examples/counter", "consume --listen 127.0.0.1:0").ready()

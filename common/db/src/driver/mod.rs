@@ -40,7 +40,9 @@ impl Outcome {
         self.bytes += row.iter().map(Value::size).sum::<usize>();
         if self.bytes > limit {
             let message = format!("the chunk's rows are over the limit of {} KiB", limit >> 10);
-            return Err(Kind::TooLarge.error(message).help("lower `chunk_size`, or read fewer columns"));
+            return Err(Kind::TooLarge
+                .error(message)
+                .help("lower `chunk_size` or read fewer columns, and go on with `stride run --amend`"));
         }
         self.rows.values.push(row);
         Ok(())
@@ -87,7 +89,7 @@ impl Connection {
         })
     }
 
-    /// The statements that begin a transaction. With a tag, the last returns the session's id.
+    /// The statements that begin a transaction. The last may return the session's id, and whether it is read-only.
     pub fn begin(&self, session: &Session, id: Uuid) -> String {
         match self {
             Self::Postgres(connection) => connection.begin(session),
@@ -108,6 +110,21 @@ impl Connection {
     /// Whether it can serve another transaction.
     pub(crate) fn is_reusable(&self) -> bool {
         !matches!(self, Self::Postgres(connection) if connection.keeps_statements)
+    }
+
+    /// Notes whether the server is read-only now. Tells whether that is news.
+    pub(crate) fn turns_read_only(&mut self, is_read_only: bool) -> bool {
+        let known = match self {
+            Self::Postgres(connection) => &mut connection.is_read_only,
+            Self::MySql(connection) => &mut connection.is_read_only,
+            Self::Sqlite(_) => return false,
+        };
+        !std::mem::replace(known, is_read_only) && is_read_only
+    }
+
+    /// Whether the database's encoding has every character.
+    pub(crate) fn holds_any_text(&self) -> bool {
+        !matches!(self, Self::Postgres(connection) if !connection.holds_any_text)
     }
 
     pub fn is_galera(&self) -> bool {

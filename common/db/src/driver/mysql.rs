@@ -22,6 +22,11 @@ const EVERY_SESSION: &str = "SET SESSION sql_select_limit = 18446744073709551615
     sql_big_selects = 1, sql_auto_is_null = 0, sql_buffer_result = 0, sql_notes = 1, \
     completion_type = 'NO_CHAIN', autocommit = 0";
 
+/// MariaDB has words for its values. An account with SUPER could write all the same, to a former primary.
+const IS_READ_ONLY: &str = "CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')";
+/// Up to this size, the driver sends a statement's values in one packet.
+const ONE_PACKET: usize = 16 << 20;
+
 /// The character set of bytes.
 const BINARY: u16 = 63;
 
@@ -34,6 +39,8 @@ pub(crate) struct Connection {
     /// Whether the binary log holds statements, which rules out READ COMMITTED.
     logs_statements: bool,
     pub is_galera: bool,
+    pub is_read_only: bool,
+    max_packet: usize,
 }
 
 fn secured(target: &Target) -> Result<Opts> {
@@ -75,14 +82,18 @@ impl Connection {
         let variables = script(&mut connection, &variables).await?.rows.values;
         let is = |name: &str, value: &str| variables.contains(&vec![name.into(), value.into()]);
         // `init_connect` may have given this session its own zone or mode. Otherwise they follow the server's.
-        let own = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+        let own = format!(
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
             SELECT IF(@@time_zone = @@global.time_zone, 'DEFAULT', QUOTE(@@time_zone)), \
-            IF(@@sql_mode = @@global.sql_mode, 'DEFAULT', QUOTE(@@sql_mode))";
-        let mut own = Row::new(script(&mut connection, own).await?.rows.values.concat());
+            IF(@@sql_mode = @@global.sql_mode, 'DEFAULT', QUOTE(@@sql_mode)), {IS_READ_ONLY}, @@max_allowed_packet"
+        );
+        let mut own = Row::new(script(&mut connection, &own).await?.rows.values.concat());
         let mut connection = Self {
             connection,
             users_zone: own.text()?,
             users_mode: own.text()?,
+            is_read_only: own.flag()?,
+            max_packet: own.parse()?,
             is_serializable: is("tx_isolation", "SERIALIZABLE") || is("transaction_isolation", "SERIALIZABLE"),
             logs_statements: is("log_bin", "ON") && is("binlog_format", "STATEMENT"),
             is_galera: is("wsrep_on", "ON"),
@@ -143,7 +154,7 @@ impl Connection {
         // A session's tags are named locks, which any session of the same account can see without a privilege.
         let tags = session.tag.into_iter().flat_map(|tag| tag.names());
         let locks: String = tags.map(|name| format!(", GET_LOCK(CONCAT('{name}', CONNECTION_ID()), 0)")).collect();
-        format!("{sql}; SELECT CONNECTION_ID(){locks}")
+        format!("{sql}; SELECT CONNECTION_ID(), {IS_READ_ONLY}{locks}")
     }
 
     pub async fn script(&mut self, sql: &str) -> Result<Outcome> {
@@ -151,8 +162,16 @@ impl Connection {
     }
 
     pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
-        let prepared = self.connection.prep(statement.sql).await.map_err(failure)?;
         let arguments: Vec<_> = statement.arguments.into_iter().map(encode).collect();
+        let sizes = arguments
+            .iter()
+            .map(|value| if let mysql_async::Value::Bytes(bytes) = value { bytes.len() } else { 0 } + 12);
+        let packet = Some(sizes.clone().sum()).filter(|sum| *sum < ONE_PACKET).or(sizes.max()).unwrap_or(0);
+        // The server would hang up, as if it were out of reach.
+        if packet.max(statement.sql.len()) + 64 > self.max_packet {
+            return Err(failure(DriverError::PacketTooLarge.into()));
+        }
+        let prepared = self.connection.prep(statement.sql).await.map_err(failure)?;
         let arguments = if arguments.is_empty() { Params::Empty } else { Params::Positional(arguments) };
         let outcome = match self.connection.exec_iter(&prepared, arguments).await {
             Ok(results) => drain(results, keep).await,
@@ -298,6 +317,9 @@ fn failure(error: mysql_async::Error) -> Error {
 }
 
 pub(crate) fn refusal(number: u16, state: &str, message: &str) -> Error {
+    if matches!(number, 1792 | 1836) || (number == 1290 && message.replace('_', "-").contains("read-only")) {
+        return Kind::Unreachable.error(message).with_code(crate::primary::READ_ONLY);
+    }
     let kind = match number {
         1020 => Kind::Serialization,
         1205 | 1213 | 1613 | 1614 => Kind::Locked,

@@ -11,6 +11,7 @@ use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 use stride_base::time::SessionZone;
 use stride_base::{Error, Kind, Result, secret};
+use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
@@ -21,11 +22,15 @@ const EXACT_FORMATS: &str = "; SET LOCAL extra_float_digits = 3; SET LOCAL DateS
     SET LOCAL IntervalStyle = postgres; SET LOCAL bytea_output = hex; SET LOCAL array_nulls = on; \
     SET LOCAL xmloption = content; SET LOCAL quote_all_identifiers = off";
 
+const IS_READ_ONLY: &str = "current_setting('transaction_read_only')::bool::int";
+
 pub(crate) struct Connection {
     client: Client,
     _socket: AbortOnDropHandle<()>,
     zone: Option<SessionZone>,
     is_serializable: bool,
+    pub is_read_only: bool,
+    pub holds_any_text: bool,
     /// Whether the driver has prepared statements of its own, which a pooler would leave to another client.
     pub keeps_statements: bool,
 }
@@ -69,16 +74,31 @@ pub(crate) fn literal(value: &Value) -> Option<String> {
 
 impl Connection {
     pub async fn open(target: &Target, zone: Option<SessionZone>) -> Result<Self> {
-        let (client, socket) = target.config.connect(connector(&target.tls)?).await.map_err(|error| {
+        let (config, tls) = (&target.config, connector(&target.tls)?);
+        let mut connected = None;
+        // Of several hosts the primary is meant, if there is one.
+        if config.get_hosts().len() > 1 && config.get_target_session_attrs() == TargetSessionAttrs::Any {
+            connected =
+                config.clone().target_session_attrs(TargetSessionAttrs::ReadWrite).connect(tls.clone()).await.ok();
+        }
+        let connected = if let Some(connected) = connected { Ok(connected) } else { config.connect(tls).await };
+        let (client, socket) = connected.map_err(|error| {
             // The driver has no kind for this.
             let is_plain = std::error::Error::source(&error).is_some_and(|why| why.to_string().contains("support TLS"));
             if is_plain { target.tls.not_offered("sslmode=disable") } else { failure(error) }
         })?;
         // Whatever ends the socket's task also fails the statement under way, which reports it.
         let _socket = AbortOnDropHandle::new(tokio::spawn(async { drop(socket.await) }));
-        let mut connection = Self { client, _socket, zone, is_serializable: false, keeps_statements: false };
-        let level = connection.script("SHOW default_transaction_isolation").await?.rows.values.concat();
-        connection.is_serializable = level == ["serializable".into()];
+        let (is_serializable, is_read_only, holds_any_text, keeps_statements) = Default::default();
+        let mut connection =
+            Self { client, _socket, zone, is_serializable, is_read_only, holds_any_text, keeps_statements };
+        let sql = format!(
+            "SELECT (current_setting('default_transaction_isolation') = 'serializable')::int, {IS_READ_ONLY},
+                (current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII'))::int"
+        );
+        let mut row = crate::Row::new(connection.script(&sql).await?.rows.values.concat());
+        (connection.is_serializable, connection.is_read_only) = (row.flag()?, row.flag()?);
+        connection.holds_any_text = row.flag()?;
         Ok(connection)
     }
 
@@ -108,9 +128,12 @@ impl Connection {
         if let Some([_, _, name]) = session.tag.map(|tag| tag.names()) {
             sql += &format!("; SET LOCAL application_name = '{name}'");
         }
+        if session.writes || session.settings != Settings::Own {
+            sql += &format!("; SELECT pg_backend_pid(), {IS_READ_ONLY}");
+        }
         if session.writes {
             // Others are told of a commit, so it must outlast a crash of this server.
-            sql += "; SELECT pg_backend_pid(), CASE WHEN current_setting('synchronous_commit') = 'off' \
+            sql += ", CASE WHEN current_setting('synchronous_commit') = 'off' \
                 THEN set_config('synchronous_commit', 'on', true) END";
         }
         sql
@@ -247,6 +270,9 @@ fn failure(error: tokio_postgres::Error) -> Error {
 
 fn refusal(error: &DbError) -> Error {
     let code = error.code().code();
+    if code == "25006" {
+        return Kind::Unreachable.error(error.message()).with_code(crate::primary::READ_ONLY);
+    }
     let kind = match code {
         "40001" => Kind::Serialization,
         "40P01" | "55P03" => Kind::Locked,

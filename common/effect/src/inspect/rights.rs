@@ -181,6 +181,9 @@ async fn may_alter(db: &Db) -> Result<bool> {
 
 /// Says how a source's ledger stands, or which SQL an administrator must run for it.
 pub async fn ledger(ledger: &Ledger) -> Result<&'static str> {
+    if ledger.db.engine() != Engine::Sqlite {
+        ledger.db.check_writable().await?;
+    }
     let (db, missing) = (&ledger.db, ledger.missing_definitions().await?);
     let is_older = missing.iter().any(|definition| !definition.makes_table);
     let may_define = missing.is_empty() || (may_create(db).await? && (!is_older || may_alter(db).await?));

@@ -234,6 +234,13 @@ impl Spec {
         sources
     }
 
+    /// All the sources that a leader must know.
+    pub fn leader_sources(&self) -> impl Iterator<Item = &str> {
+        let watched = self.limits.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
+        let is_used = self.rows.is_some() || self.has_sql() || self.limits.has_conditions();
+        self.source.as_deref().filter(|_| is_used).into_iter().chain(self.write_source()).chain(watched)
+    }
+
     pub fn shard_count(&self) -> Option<u32> {
         self.shards.as_ref().map(|shards| shards.count)
     }

@@ -127,9 +127,9 @@ impl Store {
         rows.first_mut().map_or(Ok(None), Row::maybe_int)
     }
 
-    /// Moves the next time of some due jobs and inserts their runs. Returns the runs and the time.
+    /// Moves the next time of some due jobs and inserts their runs. Returns the runs.
     /// A job that this release cannot use stays due, and joins those that are `passed_over`.
-    pub async fn fire(&self, fence: Option<Fence>, passed_over: &mut Vec<String>) -> Result<(Vec<Run>, Millis)> {
+    pub async fn fire(&self, fence: Option<Fence>, passed_over: &mut Vec<String>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
         tx.pass(fence).await?;
         let (now, (others, names)) = (tx.now().await?, other_than(passed_over));
@@ -137,6 +137,6 @@ impl Store {
         let mut jobs = tx.jobs(&due, [names, args![now]].concat()).await?;
         passed_over.extend(jobs.extract_if(.., |job| job.spec.fault().is_some()).map(|job| job.name));
         let fired = tx.fire_due(&mut jobs, &|_, _| {}).await?;
-        tx.commit().await.map(|()| (fired, now))
+        tx.commit().await.map(|()| fired)
     }
 }

@@ -95,4 +95,7 @@ pub(super) const STEPS: &[Step] = &[
          PRIMARY KEY (name, hash)){options}",
     ),
     Add("ALTER TABLE @jobs ADD missed_from BIGINT"),
+    Add("ALTER TABLE @ranges ADD chunks_done BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @ranges ADD idle_tries BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @ranges ADD began_at BIGINT"),
 ];

@@ -3,6 +3,7 @@
 use crate::Store;
 use crate::members::Known;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use stride_base::Result;
 use stride_base::time::rfc3339;
 use stride_db::args;
@@ -23,6 +24,8 @@ pub struct NodeView {
     pub partitions: Vec<i32>,
     pub handlers: Vec<String>,
     pub sources: Vec<String>,
+    /// The jobs that it is failing at, each with its error.
+    pub failing: BTreeMap<String, String>,
 }
 
 impl Store {
@@ -49,6 +52,7 @@ impl Store {
                 partitions: member.partitions,
                 handlers: member.handlers.into_iter().collect(),
                 sources: member.sources.into_iter().collect(),
+                failing: member.failing.into_iter().map(|(job, failing)| (job, failing.error)).collect(),
             }
         };
         Ok(members.into_iter().map(view).collect())

@@ -1,6 +1,5 @@
 //! Runs, with how far they have come and what went wrong.
 
-use super::waiting::Cluster;
 use crate::runs::no_run;
 use crate::tx::StoreTx;
 use crate::{SkippedView, Store};
@@ -30,6 +29,12 @@ pub struct Failure {
 }
 
 #[derive(Clone, Debug, Serialize)]
+pub struct PassedOver {
+    pub node: String,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct RunView {
     pub id: RunId,
     pub job: String,
@@ -41,6 +46,8 @@ pub struct RunView {
     pub started_at: Option<String>,
     pub finished_at: Option<String>,
     pub ranges: RangeCounts,
+    /// The share of its chunks that are done, among those that have been cut.
+    pub progress: f64,
     pub rows: i64,
     /// Known when the run comes to rest, if it has a `write`.
     pub written: Option<i64>,
@@ -48,6 +55,8 @@ pub struct RunView {
     pub skipped_count: i64,
     pub failures: Vec<Failure>,
     pub waiting_on: Option<String>,
+    /// The consumers that are failing at its job, while others are not.
+    pub passed_over: Vec<PassedOver>,
     pub error: Option<String>,
     #[serde(skip)]
     pub run: Run,
@@ -70,12 +79,14 @@ impl RunView {
             started_at: run.started_at.map(rfc3339),
             finished_at: run.finished_at.map(rfc3339),
             ranges: RangeCounts { total: run.ranges, ..RangeCounts::default() },
+            progress: if run.state == State::Succeeded { 1.0 } else { 0.0 },
             rows: run.totals.rows,
             written: run.counts_written().then_some(run.totals.written),
             skipped: Vec::new(),
             skipped_count: run.totals.skipped,
             failures: Vec::new(),
             waiting_on: None,
+            passed_over: Vec::new(),
             error: run.error.clone(),
             run,
         }
@@ -83,9 +94,12 @@ impl RunView {
 
     fn count_ranges(&mut self, row: &mut Row) -> Result<()> {
         (self.ranges.done, self.ranges.failed) = (row.int()?, row.int()?);
-        if !self.state.is_at_rest() {
-            self.rows = self.rows.max(row.int()?);
+        let (rows, mut chunks) = (row.int()?, row.int()?);
+        match self.state.is_at_rest() {
+            true => chunks = self.run.totals.chunks_done,
+            false => self.rows = self.rows.max(rows),
         }
+        self.progress = self.progress.max(chunks as f64 / self.run.chunks.max(1) as f64).min(1.0);
         Ok(())
     }
 }
@@ -97,10 +111,14 @@ impl StoreTx<'_> {
         let ids = list(views.keys());
         let sql = format!(
             "SELECT run_id, COUNT(CASE WHEN state = 'done' THEN 1 END), COUNT(CASE WHEN state = 'failed' THEN 1 END),
-                CAST(SUM(row_count) AS {{bigint}}) FROM @ranges WHERE run_id IN ({ids}) AND range_no >= 0 GROUP BY run_id"
+                CAST(SUM(row_count) AS {{bigint}}), CAST(SUM(CASE WHEN state = 'done' THEN chunks ELSE chunks_done END) AS {{bigint}})
+             FROM @ranges WHERE run_id IN ({ids}) AND range_no >= 0 GROUP BY run_id"
         );
         for mut row in self.query(&sql, args![]).await? {
             views.get_mut(&RunId(row.int()?)).map(|view| view.count_ranges(&mut row)).transpose()?;
+        }
+        for (id, at) in self.late_beginnings(&ids).await? {
+            views.entry(id).and_modify(|view| (view.started_at, view.run.started_at) = (Some(rfc3339(at)), Some(at)));
         }
         for range in self.ranges(&format!("state = 'failed' AND of_run IN ({ids}) ORDER BY range_no"), args![]).await? {
             let step = match range.ticket.range {
@@ -116,11 +134,12 @@ impl StoreTx<'_> {
     }
 
     async fn add_waits_to(&mut self, views: &mut Views) -> Result<()> {
-        let waiting: Vec<_> = views.values_mut().filter(|view| !view.state.is_at_rest()).collect();
-        let cluster = if waiting.is_empty() { Cluster::default() } else { self.cluster().await? };
+        let cluster = self.cluster().await?;
+        views.values_mut().for_each(|view| view.passed_over = cluster.passed_over(&view.run));
+        let waiting = views.values_mut().filter(|view| !view.state.is_at_rest());
         // A job's queued runs all wait on the same.
         let mut queued: HashMap<(String, bool), Option<String>> = HashMap::new();
-        for view in waiting {
+        for view in waiting.collect::<Vec<_>>() {
             let kind = (view.job.clone(), view.run.is_waiting_firing());
             view.waiting_on = match queued.get(&kind).filter(|_| view.state == State::Queued) {
                 Some(known) => known.clone(),
@@ -167,6 +186,17 @@ impl Store {
                 FROM (SELECT state, range_no + 1 AS range_no FROM @ranges WHERE run_id = ? AND range_no >= 0) numbered) marked
             GROUP BY state, stretch ORDER BY MIN(range_no)";
         self.query(sql, args![run]).await?.into_iter().map(|mut row| Ok((row.parse()?, row.int()?))).collect()
+    }
+
+    /// The runs that are under way, or have paused with a doubt.
+    pub async fn watched_runs(&self) -> Result<Vec<RunView>> {
+        let watched = "state IN ('running', 'stopping') OR (state = 'paused' AND doubted = 1)";
+        let mut tx = self.read().await?;
+        let mut views: Views =
+            tx.runs(watched, args![]).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
+        tx.add_ranges_to(&mut views).await?;
+        let cluster = tx.cluster().await?;
+        Ok(views.into_values().map(|view| RunView { passed_over: cluster.passed_over(&view.run), ..view }).collect())
     }
 
     /// Each running run, with how many of its ranges are in each state.

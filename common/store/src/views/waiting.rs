@@ -1,13 +1,17 @@
 //! What an open run waits on, in words.
 
+use super::run::PassedOver;
 use crate::tx::StoreTx;
 use stride_base::Result;
 use stride_db::args;
 use stride_model::member::{self, Carrier, Member};
+use stride_model::range::Range;
 use stride_model::run::{Run, State};
 
+/// For how long a run may be between two steps before that is called a wait.
+const BETWEEN_STEPS: i64 = 2_000;
+
 /// The processes that are alive.
-#[derive(Default)]
 pub(super) struct Cluster {
     members: Vec<Member>,
     leader: Option<String>,
@@ -21,9 +25,20 @@ impl Cluster {
         leader.or(stand_in).map(|member| member.carrier).or(self.leader.as_ref().map(|_| Carrier::default()))
     }
 
+    pub fn passed_over(&self, run: &Run) -> Vec<PassedOver> {
+        let failing = self.members.iter().filter(|member| member.may_serve(run));
+        let failing = failing.filter_map(|member| Some((member, member.failing.get(&run.name)?)));
+        let failing = failing.filter(|_| member::sound(&self.members, run).next().is_some());
+        failing
+            .map(|(member, failing)| PassedOver { node: member.node.clone(), error: failing.error.clone() })
+            .collect()
+    }
+
     /// What keeps every consumer from a run.
     fn missing_consumer(&self, run: &Run, carrier: Carrier) -> Option<String> {
-        let serving = member::serving(&self.members, run);
+        let mut serving = member::serving(&self.members, run);
+        // The one that comes nearest to doing it tells most.
+        serving.sort_by_key(|member| member.lacks(&run.spec).is_some());
         let obstacles: Option<Vec<_>> = serving.iter().map(|member| member.obstacle(run, carrier)).collect();
         Some(match obstacles?.first() {
             None => format!("a consumer in the pool {:?}; none is running", run.spec.placement.pool),
@@ -49,10 +64,13 @@ impl StoreTx<'_> {
             }
         }
         let Some(carrier) = cluster.carrier(run) else {
-            return Ok(Some("a leader: no producer is running; without [kafka], `stride run` continues it".into()));
+            return Ok(Some("a leader: no producer is running, or none can write to the store; without [kafka], `stride run` continues it".into()));
         };
-        if run.state != State::Running || run.problem.is_some() || run.held.is_some() {
-            return Ok(run.problem.clone().or_else(|| run.held.clone()));
+        if let Some(what) = run.problem.as_ref().or(run.held.as_ref()) {
+            return Ok(Some(what.clone()));
+        }
+        if run.state != State::Running {
+            return self.next_step(run).await;
         }
         if let Some(missing) = cluster.missing_consumer(run, carrier) {
             return Ok(Some(missing));
@@ -64,9 +82,35 @@ impl StoreTx<'_> {
         let sql =
             "state IN ('pending', 'sent', 'running') AND of_run = ? AND error IS NOT NULL ORDER BY range_no LIMIT 1";
         match self.ranges(sql, args![run.id]).await?.pop() {
-            Some(range) => Ok(Some(format!("range {}: {}", range.ticket.range, range.error.unwrap_or_default()))),
-            None => self.full_source(run).await,
+            Some(Range { ticket, error, node, .. }) => {
+                let error = error.unwrap_or_default();
+                let place = node.filter(|node| !error.contains(node)).map(|node| format!(" on {node}"));
+                Ok(Some(format!("range {}{}: {error}", ticket.range, place.unwrap_or_default())))
+            }
+            None => match self.full_source(run).await? {
+                None => self.next_step(run).await,
+                full => Ok(full),
+            },
         }
+    }
+
+    /// Words the step that a run has been waiting for, with nothing at work, if that has taken long.
+    async fn next_step(&mut self, run: &Run) -> Result<Option<String>> {
+        let sql = "SELECT {now} - happened_at FROM @events WHERE run_id = ? ORDER BY id DESC LIMIT 1";
+        if self.number(sql, args![run.id]).await? < Some(BETWEEN_STEPS) {
+            return Ok(None);
+        }
+        let has_pending = !self.ranges("state = 'pending' AND of_run = ? LIMIT 1", args![run.id]).await?.is_empty();
+        let what = match run.state {
+            State::Stopping if run.spec.codes().next().is_some() => "its calls to end, and its gate to be raised",
+            State::Stopping => "its gate to be raised",
+            State::Queued => "the leader to start it",
+            _ if run.opened != run.epoch => "the leader to check the job and open its gate",
+            _ if has_pending => "a consumer with room; other runs fill the pool's threads, or the job's `max_chunks`",
+            _ if !run.is_planned => "the leader to cut its table",
+            _ => "the leader to take its next step",
+        };
+        Ok(Some(what.into()))
     }
 
     /// Words a source of the run's whose `max_chunks` other runs have used up.

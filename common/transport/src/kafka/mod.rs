@@ -1,5 +1,6 @@
 //! Kafka's settings, its topics, and publishing.
 
+mod check;
 mod client;
 mod message;
 mod subscription;
@@ -37,6 +38,9 @@ const PRODUCER: [(&str, &str); 4] = [
     ("topic.metadata.propagation.max.ms", "2000"),
 ];
 
+/// The key of a record that only shows the right to write.
+const PROBE: &str = "stride check";
+
 /// Keeps a client's last complaint, which says more than the timeout that follows it.
 #[derive(Clone, Default)]
 struct Complaint(Arc<Mutex<Option<String>>>);
@@ -72,6 +76,11 @@ fn refused(error: KafkaError) -> Error {
         other => other.to_string(),
     };
     Error::usage(format!("Kafka's settings are refused: {why}"), "`properties` takes librdkafka's names and values")
+}
+
+fn uncreatable(topic: &str, code: RDKafkaErrorCode) -> Error {
+    let message = format!("cannot create the Kafka topic {topic:?}: {code}");
+    Kind::Unreachable.error(message).help("create it, or let this account do so")
 }
 
 impl Kafka {
@@ -131,6 +140,29 @@ impl Kafka {
             .help("check `brokers`, and that it is up")
     }
 
+    /// Words an error that comes of the account's rights, which no complaint of the client's explains.
+    fn denial(&self, code: Option<RDKafkaErrorCode>, pool: &str) -> Option<Error> {
+        let (what, name, rights) = match code? {
+            RDKafkaErrorCode::TopicAuthorizationFailed => ("topic", self.topic(pool), "Write and Read"),
+            RDKafkaErrorCode::GroupAuthorizationFailed => ("group", self.group(pool), "Read"),
+            _ => return None,
+        };
+        let message = format!("Kafka's ACLs do not authorize the account to use the {what} {name:?}");
+        Some(Kind::Unreachable.error(message).help(format!("grant it {rights} on that {what}")))
+    }
+
+    fn failure(&self, error: &KafkaError, pool: &str) -> Error {
+        self.denial(error.rdkafka_error_code(), pool).unwrap_or_else(|| self.unreachable(error))
+    }
+
+    fn group(&self, pool: &str) -> String {
+        match &self.group {
+            Some(group) if pool == "default" => group.clone(),
+            Some(group) => format!("{group}.{pool}"),
+            None => self.topic(pool),
+        }
+    }
+
     fn producer(&self) -> Result<Publisher> {
         let mut kept = self.producer.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((producer, _)) = &*kept {
@@ -146,9 +178,13 @@ impl Kafka {
         let (producer, topic) = (self.producer()?, self.topic(pool));
         let asked = tokio::task::spawn_blocking(move || {
             let metadata = producer.client().fetch_metadata(Some(&topic), TIMEOUT)?;
-            Ok::<_, KafkaError>(metadata.topics().first().map_or(0, |topic| topic.partitions().len()))
+            let found =
+                metadata.topics().first().map(|topic| (topic.partitions().len(), topic.error().map(Into::into)));
+            Ok::<_, KafkaError>(found.unwrap_or_default())
         });
-        let count = asked.await.map_err(|error| Kind::Failed.error(error))?.map_err(|error| self.unreachable(error))?;
+        let (count, code) =
+            asked.await.map_err(|error| Kind::Failed.error(error))?.map_err(|error| self.failure(&error, pool))?;
+        self.denial(code, pool).map_or(Ok(()), Err)?;
         self.complaint.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         Ok(count)
     }
@@ -172,8 +208,7 @@ impl Kafka {
         };
         match answers.map_err(|error| self.unreachable(error))?.pop() {
             Some(Err((_, code))) if found == 0 && code != RDKafkaErrorCode::TopicAlreadyExists => {
-                let message = format!("cannot create the Kafka topic {topic:?}: {code}");
-                Err(Kind::Unreachable.error(message).help("create it, or let this account do so"))
+                Err(uncreatable(&topic, code))
             }
             Some(Err(_)) if found > 0 => Ok(found),
             _ => Ok(self.partitions as usize),
@@ -184,10 +219,13 @@ impl Kafka {
         // Another partition at each attempt, in case the last one's broker is down.
         let turn = parcel.ticket.attempt as usize % 64;
         let partition = parcel.consumer.and_then(|consumer| consumer.partitions.iter().cycle().nth(turn)).copied();
-        let (topic, message) = (self.topic(&parcel.run.spec.placement.pool), Message::new(parcel));
+        // A compacted topic takes no record without a key, and keeps one for each.
+        let (pool, key) = (&parcel.run.spec.placement.pool, format!("{}/{}", parcel.run.uuid, parcel.ticket.range));
+        let (topic, message) = (self.topic(pool), Message::new(parcel));
         let payload = serde_json::to_vec(&message)?;
         let headers = OwnedHeaders::new().insert(Header { key: "job", value: Some(&message.job) });
-        let record = FutureRecord::<(), _> { partition, ..FutureRecord::to(&topic).payload(&payload).headers(headers) };
+        let record =
+            FutureRecord { partition, ..FutureRecord::to(&topic).key(&key).payload(&payload).headers(headers) };
         let Err((error, _)) = self.producer()?.send(record, Duration::ZERO).await else { return Ok(()) };
         if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
             let message = format!("Kafka refuses a message of {} bytes", payload.len());
@@ -195,6 +233,6 @@ impl Kafka {
         }
         // A client that knew a topic before it was made anew may never learn of the new one.
         self.producer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(_, built)| built.elapsed() > PROBATION);
-        Err(self.unreachable(error))
+        Err(self.failure(&error, pool))
     }
 }

@@ -4,20 +4,20 @@ use super::client::Client;
 use super::{Complaint, Kafka, Message, refused};
 use crate::inbox::{Delivery, Feed, Inbox, Reception};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance, StreamConsumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, Message as _};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_base::Result;
+use stride_base::{Error, Result};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, interval};
 
-const CONSUMER: [(&str, &str); 9] = [
+const CONSUMER: [(&str, &str); 8] = [
     ("enable.auto.offset.store", "false"),
     ("auto.commit.interval.ms", "1000"),
     ("auto.offset.reset", "earliest"),
-    ("max.poll.interval.ms", "10000"),
     ("fetch.wait.max.ms", "50"),
     ("fetch.queue.backoff.ms", "10"),
     ("queued.min.messages", "1000"),
@@ -36,7 +36,7 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 const PROBATION: Duration = Duration::from_secs(8);
 const SILENCE: Duration = Duration::from_secs(3);
 
-struct Context {
+pub(super) struct Context {
     complaint: Complaint,
     partitions: watch::Sender<Option<Vec<i32>>>,
 }
@@ -63,8 +63,10 @@ impl ConsumerContext for Context {
     }
 }
 
+type Receipts = mpsc::UnboundedSender<(i32, i64)>;
+
 /// Stores a message's offset when it is dropped.
-pub(crate) struct Receipt(mpsc::UnboundedSender<(i32, i64)>, i32, i64);
+pub(crate) struct Receipt(Receipts, i32, i64);
 
 impl Drop for Receipt {
     fn drop(&mut self) {
@@ -84,14 +86,16 @@ impl Kafka {
         Ok(Inbox::fed_by(|feed| Subscription { kafka, pool, feed }.run(client)))
     }
 
-    fn client(&self, pool: &str) -> Result<Client<StreamConsumer<Context>>> {
-        let group = match &self.group {
-            Some(group) if pool == "default" => group.clone(),
-            Some(group) => format!("{group}.{pool}"),
-            None => self.topic(pool),
-        };
+    pub(super) fn client(&self, pool: &str) -> Result<Client<StreamConsumer<Context>>> {
+        // The client refuses a limit on polling that is below its session's.
+        let session = self.property("session.timeout.ms").and_then(|millis| millis.parse().ok()).unwrap_or(0);
+        let (group, poll) = (self.group(pool), 10_000u64.max(session).to_string());
         let classic = CLASSIC.into_iter().filter(|_| self.property("group.protocol") != Some("consumer"));
-        let own: Vec<_> = CONSUMER.into_iter().chain(classic).chain([("group.id", group.as_str())]).collect();
+        let own: Vec<_> = CONSUMER
+            .into_iter()
+            .chain(classic)
+            .chain([("group.id", &*group), ("max.poll.interval.ms", &*poll)])
+            .collect();
         let context = Context { complaint: self.complaint.clone(), partitions: watch::Sender::new(None) };
         self.settings(&own).create_with_context(context).map(Client::new).map_err(refused)
     }
@@ -100,7 +104,36 @@ impl Kafka {
 impl Subscription {
     fn tell_partitions(&self, assigned: Option<Vec<i32>>) {
         let (has_joined, partitions) = (assigned.is_some(), assigned.unwrap_or_default());
-        self.feed.reception.send_replace(Reception { has_joined, is_listening: !partitions.is_empty(), partitions });
+        let is_listening = !partitions.is_empty();
+        self.feed.reception.send_replace(Reception { has_joined, is_listening, partitions, deafness: None });
+    }
+
+    fn tell_deafness(&self, error: &Error) {
+        let why = Some(error.to_string());
+        if self.feed.reception.borrow().deafness != why {
+            tracing::warn!("{error}");
+            self.feed.reception.send_modify(|reception| reception.deafness = why);
+        }
+    }
+
+    /// Fails, with the reason, if the client is of no more use.
+    fn take(&self, received: KafkaResult<BorrowedMessage<'_>>, receipts: &Receipts) -> Result<(), String> {
+        let record = match received {
+            Ok(record) => record,
+            Err(error @ KafkaError::MessageConsumptionFatal(_)) => return Err(error.to_string()),
+            Err(error) => {
+                tracing::debug!("Kafka: {error}");
+                self.kafka.denial(error.rdkafka_error_code(), &self.pool).inspect(|denial| self.tell_deafness(denial));
+                return Ok(());
+            }
+        };
+        let receipt = Some(Receipt(receipts.clone(), record.partition(), record.offset()));
+        if record.key() != Some(super::PROBE.as_bytes()) {
+            let message = record.payload().and_then(Message::parse);
+            let (claim, rows) = (message.as_ref().map(Message::claim), message.and_then(|message| message.rows));
+            self.feed.deliveries.try_send(Delivery { claim, rows, _receipt: receipt }).ok();
+        }
+        Ok(())
     }
 
     async fn run(self, mut client: Client<StreamConsumer<Context>>) {
@@ -128,7 +161,7 @@ impl Subscription {
     async fn listen(&self, client: &StreamConsumer<Context>) -> String {
         // Whoever comes first makes the topic, so that consumers are ready before any producer is.
         if let Err(error) = self.kafka.ensure_topic(&self.pool).await {
-            tracing::warn!("{error}");
+            self.tell_deafness(&error);
         }
         let topic = self.kafka.topic(&self.pool);
         if let Err(error) = client.subscribe(&[&topic]) {
@@ -140,21 +173,18 @@ impl Subscription {
             let mut assigned = client.context().partitions.subscribe();
             loop {
                 tokio::select! {
-                                   received = client.recv() => match received {
-                                       Ok(record) => {
-                                           heard.send_replace(Instant::now());
-                                           let receipt = Some(Receipt(receipts.clone(), record.partition(), record.offset()));
-                                           let message = record.payload().and_then(Message::parse);
-                                           let (claim, rows) = (message.as_ref().map(Message::claim), message.and_then(|message| message.rows));
-                self.feed.deliveries.try_send(Delivery { claim, rows, _receipt: receipt }).ok();
-                                       }
-                                       Err(error @ KafkaError::MessageConsumptionFatal(_)) => return error.to_string(),
-                                       Err(error) => tracing::debug!("Kafka: {error}"),
-                                   },
-                                   // This fails, as it should, for a partition that has moved to another consumer.
-                                   Some((partition, offset)) = settled.recv() => drop(client.store_offset(&topic, partition, offset)),
-                                   Ok(()) = assigned.changed() => self.tell_partitions(assigned.borrow_and_update().clone()),
-                               }
+                    received = client.recv() => {
+                        if received.is_ok() {
+                            heard.send_replace(Instant::now());
+                        }
+                        if let Err(why) = self.take(received, &receipts) {
+                            return why;
+                        }
+                    }
+                    // This fails, as it should, for a partition that has moved to another consumer.
+                    Some((partition, offset)) = settled.recv() => drop(client.store_offset(&topic, partition, offset)),
+                    Ok(()) = assigned.changed() => self.tell_partitions(assigned.borrow_and_update().clone()),
+                }
             }
         };
         let watch = async {
@@ -173,7 +203,12 @@ impl Subscription {
                     if deaf() {
                         return "messages that were sent to this consumer do not arrive".to_owned();
                     } else if had_partitions.elapsed() > JOIN_TIMEOUT {
-                        return "it has no partition; are there more consumers than [kafka] `partitions`?".to_owned();
+                        let crowded =
+                            "are there more consumers than [kafka] `partitions`, or another cluster's in its group?";
+                        return format!(
+                            "it has no partition; {}",
+                            self.feed.reception.borrow().deafness.as_deref().unwrap_or(crowded)
+                        );
                     }
                 }
             }

@@ -58,7 +58,13 @@ spec:
           type: RuntimeDefault
       containers:
         - name: {{ $component }}
-          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          {{- /* YAML reads a bare tag as a number, which would be printed with an exponent. */}}
+          {{- $tag := $.Values.image.tag | default $.Chart.AppVersion }}
+          {{- if kindIs "float64" $tag }}
+          {{- if ne (floor $tag) $tag }}{{ fail "write image.tag in quotes" }}{{ end }}
+          {{- $tag = int64 $tag }}
+          {{- end }}
+          image: "{{ $.Values.image.repository }}:{{ $tag }}"
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args: [stride-{{ $component }}, --config, /etc/stride/stride.toml, --listen, "0.0.0.0:9470"]
           # So that `kubectl exec ... -- stride jobs` finds the file.

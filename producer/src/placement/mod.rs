@@ -1,5 +1,8 @@
 //! Which range goes to which consumer. A pure function of the board.
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use stride_model::job::Strategy;
@@ -10,6 +13,34 @@ use stride_store::{Assignment, Board};
 
 /// How many ranges of a run are published while its pool has no consumer.
 const UNADDRESSED: usize = 4;
+
+/// What the leader remembers of its last passes.
+#[derive(Default)]
+pub struct Lately {
+    /// Consumers that left a range unclaimed.
+    pub unheard: HashSet<String>,
+    /// Runs that were made to hand back their slots, and so come last.
+    pub yielded: HashSet<RunId>,
+}
+
+#[derive(Default)]
+pub struct Deal {
+    pub assignments: Vec<Assignment>,
+    /// Runs that hold a source's slots from one that has the better claim to them.
+    pub must_yield: BTreeSet<RunId>,
+}
+
+/// Such a run sleeps for much of the time that it holds a range.
+fn is_paced(run: &Run) -> bool {
+    run.spec.limits.max_rows_per_second.is_some()
+}
+
+/// Keeps those that are `preferred`, if there are any.
+fn prefer(consumers: &mut Vec<&Member>, is_preferred: impl Fn(&Member) -> bool) {
+    if consumers.iter().any(|consumer| is_preferred(consumer)) {
+        consumers.retain(|consumer| is_preferred(consumer));
+    }
+}
 
 /// Java's `String.hashCode`, which ElasticJob's strategies use.
 fn java_hash(name: &str) -> i64 {
@@ -39,7 +70,7 @@ struct Flight<'a> {
 struct Dealing<'a> {
     board: &'a Board,
     carrier: Carrier,
-    passed_over: &'a HashSet<String>,
+    lately: &'a Lately,
     flights: HashMap<Option<&'a str>, Vec<Flight<'a>>>,
     /// Consumers that are being emptied for a range that must run alone.
     reserved: HashSet<&'a str>,
@@ -65,14 +96,45 @@ impl<'a> Dealing<'a> {
     /// Runs of one priority do not count each other, since the consumer shares its threads between them.
     fn has_room(&self, consumer: &'a Member, run: &Run) -> bool {
         let flights = self.on(Some(&consumer.node));
-        let outranks = |other: &Run| {
-            other.spec.placement.priority > run.spec.placement.priority
-                && other.spec.limits.max_rows_per_second.is_none()
-        };
+        let priority = run.spec.placement.priority;
+        let outranks = |other: &Run| other.spec.placement.priority > priority && !is_paced(other);
         let ahead = || flights.iter().filter(|f| f.run.id == run.id || outranks(f.run)).map(|f| f.chunks.min(f.slots));
         let busy = ahead().sum::<i64>() - ahead().max().unwrap_or(0);
-        let taken = self.reserved.contains(&*consumer.node) || flights.iter().any(|flight| flight.alone);
-        !taken && busy < consumer.threads && (flights.len() as i64) < 2 * consumer.threads + 2
+        let not_below = || flights.iter().filter(|flight| flight.run.spec.placement.priority >= priority);
+        let taken = self.reserved.contains(&*consumer.node) || not_below().any(|flight| flight.alone);
+        let held = not_below().filter(|flight| flight.run.id == run.id || !is_paced(flight.run)).count();
+        !taken && busy < consumer.threads && (held as i64) < 2 * consumer.threads + 2
+    }
+
+    /// Those of `able` that a range may go to. One that is failing at the job is only tried, with one fresh range.
+    fn fit_for(&self, run: &Run, range: &Range, able: &[&'a Member]) -> Vec<&'a Member> {
+        let mut fit = able.to_vec();
+        if able.iter().any(|consumer| !consumer.failing.contains_key(&run.name)) {
+            let is_untried =
+                |consumer: &'a Member| self.on(Some(&consumer.node)).iter().all(|flight| flight.run.name != run.name);
+            fit.retain(|consumer| {
+                let failing = consumer.failing.get(&run.name);
+                failing.is_none_or(|failing| failing.may_be_tried && range.error.is_none() && is_untried(consumer))
+            });
+        }
+        prefer(&mut fit, |consumer| range.error.is_none() || range.node.as_ref() != Some(&consumer.node));
+        prefer(&mut fit, |consumer| !consumer.is_jammed);
+        fit
+    }
+
+    /// The runs that keep this one from a source though they sleep, or are of lower priority.
+    fn in_way_of(&self, run: &Run) -> impl Iterator<Item = RunId> {
+        let (flights, priority) = (|| self.flights.values().flatten(), run.spec.placement.priority);
+        let is_full = |(source, limit): &(&String, &i64)| {
+            run.spec.uses(source)
+                && flights().filter(|f| f.run.spec.uses(source)).map(|f| f.slots).sum::<i64>() >= **limit
+        };
+        let full: Vec<_> = self.board.source_limits.iter().filter(is_full).map(|(source, _)| source).collect();
+        let gives_way =
+            |other: &&Run| other.name != run.name && (is_paced(other) || other.spec.placement.priority < priority);
+        let holders =
+            flights().map(|flight| flight.run).filter(|other| full.iter().any(|source| other.spec.uses(source)));
+        holders.filter(gives_way).map(|other| other.id).collect::<Vec<_>>().into_iter()
     }
 
     /// The consumer for a range, if one can take it now; or nobody in particular, if the pool has none.
@@ -83,25 +145,29 @@ impl<'a> Dealing<'a> {
             // Only Kafka keeps a message for a consumer that is yet to come.
             let nobody = self.carrier == Carrier::Kafka && member::serving(&self.board.consumers, run).is_empty();
             let few = self.on(None).iter().filter(|flight| flight.run.id == run.id).count() < UNADDRESSED;
-            return (nobody && few && spread && !range.runs_alone()).then_some(None);
+            // It would hold a slot that other jobs need.
+            let is_limited = self.board.source_limits.keys().any(|source| run.spec.uses(source));
+            return (nobody && few && !is_limited && spread && !range.runs_alone()).then_some(None);
         }
         let load = |consumer: &&'a Member| {
             let flights = self.on(Some(&consumer.node));
             // Ties go round with the run's number, so that small runs do not all land on the first consumer.
             let turn = able.iter().position(|other| other.node == consumer.node).unwrap_or(0) + run.id.0 as usize;
-            (
-                flights.iter().map(|flight| flight.chunks).sum::<i64>() * 1_000 / consumer.threads.max(1),
-                turn % able.len(),
-            )
+            let weight = |flight: &Flight| {
+                flight.chunks * if is_paced(flight.run) && flight.run.id != run.id { 10 } else { 1_000 }
+            };
+            (flights.iter().map(weight).sum::<i64>() / consumer.threads.max(1), turn % able.len())
         };
-        let candidates = match spread {
-            true => able,
-            false if !run.is_planned => return None,
-            false => {
-                let (item, items) = (range.ticket.range as usize, run.ranges as usize);
-                &able[owner(run.spec.placement.strategy, &run.name, item, items, able.len())..][..1]
+        let mut candidates = self.fit_for(run, range, able);
+        if !spread {
+            let (item, items) = (range.ticket.range as usize, run.is_planned.then_some(run.ranges as usize)?);
+            let owner = able[owner(run.spec.placement.strategy, &run.name, item, items, able.len())];
+            if (range.error.is_none() && !owner.failing.contains_key(&run.name))
+                || candidates.iter().any(|fit| fit.node == owner.node)
+            {
+                candidates = vec![owner];
             }
-        };
+        }
         if range.runs_alone() {
             let free = |consumer: &&'a Member| {
                 !self.reserved.contains(&*consumer.node) && !self.on(Some(&consumer.node)).iter().any(|f| f.alone)
@@ -116,19 +182,16 @@ impl<'a> Dealing<'a> {
     fn able(&self, run: &Run) -> Vec<&'a Member> {
         let mut able = member::serving(&self.board.consumers, run);
         able.retain(|consumer| consumer.obstacle(run, self.carrier).is_none());
-        let is_heard = |consumer: &&Member| !self.passed_over.contains(&consumer.node);
-        if able.iter().any(is_heard) {
-            able.retain(is_heard);
-        }
+        prefer(&mut able, |consumer| !self.lately.unheard.contains(&consumer.node));
         able
     }
 }
 
 /// Runs take turns: the highest priority first, and then the one with the fewest ranges out. Of equals, the one that
 /// has done least goes first, or else an older run would take a source's every slot again each time it frees them.
-pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> Vec<Assignment> {
+pub fn place(board: &Board, carrier: Carrier, lately: &Lately) -> Deal {
     let runs: HashMap<RunId, &Run> = board.runs.iter().map(|run| (run.id, run)).collect();
-    let mut dealing = Dealing { board, carrier, passed_over, flights: HashMap::new(), reserved: HashSet::new() };
+    let mut dealing = Dealing { board, carrier, lately, flights: HashMap::new(), reserved: HashSet::new() };
     let mut out: HashMap<RunId, usize> = HashMap::new();
     for (range, run) in board.out.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
         let flight = Flight { run, chunks: range.chunks, slots: range.slots, alone: range.runs_alone() };
@@ -139,9 +202,14 @@ pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> 
     for (range, run) in board.pending.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
         waiting.entry(run.id).or_insert_with(|| (run, dealing.able(run), VecDeque::new())).2.push_back(range);
     }
-    let mut assignments = Vec::new();
+    let mut deal = Deal::default();
     let turn = |run: &Run, out: usize, ranges: &VecDeque<&Range>| {
-        (Reverse(run.spec.placement.priority), out, ranges.front().map(|range| range.first_chunk), run.id)
+        (
+            (lately.yielded.contains(&run.id), Reverse(run.spec.placement.priority)),
+            out,
+            ranges.front().map(|range| range.first_chunk),
+            run.id,
+        )
     };
     let mut turns: BTreeSet<_> =
         waiting.values().map(|(run, _, ranges)| turn(run, out.get(&run.id).copied().unwrap_or(0), ranges)).collect();
@@ -149,11 +217,15 @@ pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> 
         && let Some((run, able, ranges)) = waiting.get_mut(&id)
     {
         let (run, free) = (*run, dealing.free_slots(run));
+        if free <= 0 && out == 0 && !able.is_empty() && !lately.yielded.contains(&id) {
+            deal.must_yield.extend(dealing.in_way_of(run));
+        }
         let mut next = None;
         while let Some(range) = ranges.pop_front().filter(|_| free > 0) {
             next = dealing.choose(run, range, able).map(|consumer| (range, consumer));
             // Where any consumer would do, no later range can fare better.
-            if next.is_some() || (run.spec.placement.strategy == Strategy::LeastLoaded && !range.runs_alone()) {
+            let is_like_any = !range.runs_alone() && range.error.is_none();
+            if next.is_some() || (run.spec.placement.strategy == Strategy::LeastLoaded && is_like_any) {
                 break;
             }
         }
@@ -167,7 +239,7 @@ pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> 
             alone: range.runs_alone(),
         });
         turns.insert(turn(run, out + 1, ranges));
-        assignments.push(Assignment {
+        deal.assignments.push(Assignment {
             ticket: range.ticket,
             node: node.map(Into::into),
             slots,
@@ -175,138 +247,5 @@ pub fn place(board: &Board, carrier: Carrier, passed_over: &HashSet<String>) -> 
             is_pushed: run.spec.work.is_pushed() && range.ticket.range >= 0,
         });
     }
-    assignments
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-    use stride_model::range::{RangeState, Ticket};
-    use stride_model::run::Origin;
-    use stride_model::spec::Spec;
-
-    fn add_run(board: &mut Board, name: &str, keys: &str, ranges: i64, chunks: i64) {
-        let mut job: serde_json::Value = serde_json::from_str(keys).unwrap();
-        job["handler"] = "h".into();
-        let run = Run::draft(name, Spec::stored(&job.to_string()).unwrap().into(), Origin::Manual, 0);
-        let run = Run { id: RunId(board.runs.len() as i64 + 1), is_planned: true, ranges, ..run };
-        board.pending.extend((0..ranges).map(|range| Range {
-            ticket: Ticket { run: run.id, range, attempt: 0 },
-            part: 0,
-            state: RangeState::Pending,
-            failures: 0,
-            crashes: 0,
-            node: None,
-            due: 0,
-            chunks,
-            first_chunk: 0,
-            slots: 0,
-            rows: 0,
-            error: None,
-            digest: None,
-        }));
-        board.runs.push(run);
-    }
-
-    fn board(consumers: usize) -> Board {
-        let consumer = |n: usize| Member {
-            node: n.to_string(),
-            pool: "default".into(),
-            threads: 10,
-            is_listening: true,
-            handlers: ["h".into()].into(),
-            ..Member::default()
-        };
-        Board { consumers: (0..consumers).map(consumer).collect(), ..Board::default() }
-    }
-
-    fn by_consumer(board: &Board) -> Vec<Vec<i64>> {
-        let placed = place(board, Carrier::Kafka, &HashSet::new());
-        let of = |consumer: &Member| {
-            placed.iter().filter(|a| a.node.as_ref() == Some(&consumer.node)).map(|a| a.ticket.range).collect()
-        };
-        board.consumers.iter().map(of).collect()
-    }
-
-    fn shards(job: &str, strategy: &str, count: i64) -> Vec<Vec<i64>> {
-        let mut board = board(3);
-        add_run(&mut board, job, &format!(r#"{{"strategy": "{strategy}"}}"#), count, 1);
-        by_consumer(&board)
-    }
-
-    #[test]
-    fn the_hash_is_javas() {
-        let hashes = ["orders-backfill", "billingJob", "订单", "polygenelubricants"].map(java_hash);
-        assert_eq!(hashes, [1484505298, 834251586, 1129459, -2147483648]);
-    }
-
-    #[test]
-    fn average_deals_equal_blocks_and_then_the_rest() {
-        assert_eq!(shards("a", "average", 9), [[0, 1, 2], [3, 4, 5], [6, 7, 8]]);
-        assert_eq!(shards("a", "average", 8), [vec![0, 1, 6], vec![2, 3, 7], vec![4, 5]]);
-        assert_eq!(shards("a", "average", 10), [vec![0, 1, 2, 9], vec![3, 4, 5], vec![6, 7, 8]]);
-        assert_eq!(shards("a", "average", 2), [vec![0], vec![1], vec![]]);
-    }
-
-    #[test]
-    fn odevity_and_rotate_reorder_the_consumers_by_the_jobs_name() {
-        assert_eq!(shards("订单", "odevity", 3), [[0], [1], [2]]);
-        assert_eq!(shards("billingJob", "odevity", 3), [[2], [1], [0]]);
-        assert_eq!(shards("orders-backfill", "rotate", 3), [[2], [0], [1]]);
-        assert_eq!(shards("polygenelubricants", "rotate", 3), [[1], [2], [0]]);
-    }
-
-    #[test]
-    fn a_consumer_gets_one_range_to_work_on_and_one_in_hand() {
-        let mut board = board(3);
-        add_run(&mut board, "big", "{}", 80, 10);
-        assert!(by_consumer(&board).iter().all(|ranges| ranges.len() == 2));
-    }
-
-    #[test]
-    fn a_small_run_is_not_kept_behind_a_big_one_unless_that_has_priority() {
-        for (keys, placed) in [("{}", true), (r#"{"priority": 1}"#, false)] {
-            let mut board = board(1);
-            add_run(&mut board, "big", keys, 80, 10);
-            add_run(&mut board, "small", "{}", 1, 1);
-            assert_eq!(place(&board, Carrier::Kafka, &HashSet::new()).iter().any(|a| a.ticket.run == RunId(2)), placed);
-        }
-    }
-
-    #[test]
-    fn a_range_that_crashed_twice_gets_a_consumer_to_itself() {
-        let mut board = board(2);
-        add_run(&mut board, "a", "{}", 9, 10);
-        board.pending[0].crashes = 2;
-        assert!(by_consumer(&board).contains(&vec![0]));
-    }
-
-    #[test]
-    fn with_no_consumer_the_first_few_are_published_all_the_same() {
-        let mut board = board(0);
-        add_run(&mut board, "a", "{}", 80, 10);
-        assert_eq!(place(&board, Carrier::Kafka, &HashSet::new()).len(), UNADDRESSED);
-    }
-
-    #[test]
-    fn a_consumer_that_claims_nothing_is_passed_over() {
-        let mut board = board(2);
-        add_run(&mut board, "a", "{}", 80, 10);
-        assert!(place(&board, Carrier::Kafka, &["0".into()].into()).iter().all(|a| a.node.as_deref() == Some("1")));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-        #[test]
-        fn no_limit_on_chunks_is_exceeded(consumers in 0usize..5, job in 1i64..40, source in 1i64..40, chunks in 1i64..15) {
-            let mut board = board(consumers);
-            board.source_limits.insert("db".into(), source);
-            add_run(&mut board, "a", &format!(r#"{{"source": "db", "max_chunks": {job}}}"#), 50, chunks);
-            add_run(&mut board, "b", r#"{"source": "db"}"#, 50, chunks);
-            let placed = place(&board, Carrier::Kafka, &HashSet::new());
-            let slots = |run: Option<i64>| placed.iter().filter(|a| run.is_none_or(|run| a.ticket.run.0 == run)).map(|a| a.slots).sum::<i64>();
-            prop_assert!((1..=job).contains(&slots(Some(1))) && slots(None) <= source);
-        }
-    }
+    deal
 }
