@@ -12,6 +12,7 @@ use stride_base::keys::{Bounds, Key, Span};
 use stride_db::{Rows, Session};
 use stride_effect::{Answer, Called, Caller, Piece, Request, Seen};
 use stride_ledger::{Advance, KeptCall, Ledger, Place, Settlement};
+use stride_model::part::Occasion;
 use stride_model::range::EarlierCall;
 use stride_model::run::{Cause, Origin};
 use uuid::Uuid;
@@ -39,6 +40,7 @@ pub struct CallSite<'a> {
 #[derive(Clone, Serialize, Deserialize)]
 struct Head {
     context: Context,
+    occasion: Occasion,
     /// None for the rows with a NULL key.
     bounds: Option<Bounds>,
     shard: Option<u32>,
@@ -123,9 +125,9 @@ impl<'a> Calls<'a> {
     /// A person who starts a run after one that failed means it to do that run's work, and not to do it twice.
     /// A trigger's run is for another time.
     pub fn repeated_keys(&self) -> Vec<Key> {
-        let (part, own) = (&self.site.ready.part, self.context(&Span::Whole, None));
+        let part = &self.site.ready.part;
         match self.kept.get().filter(|_| self.repeats_earlier_run() && part.run.origin == Origin::Manual) {
-            Some((head, seen)) if head.context.params == own.params => seen.keys(&part.key_names()),
+            Some((head, seen)) if part.has_work_of(&head.occasion) => seen.keys(&part.key_names()),
             _ => Vec::new(),
         }
     }
@@ -171,10 +173,15 @@ impl Caller for Calls<'_> {
         self.kept.get().map(|(_, seen)| seen.clone())
     }
 
+    fn earlier_occasion(&self) -> Option<&Occasion> {
+        self.kept.get().filter(|_| self.repeats_earlier_run()).map(|(head, _)| &head.occasion)
+    }
+
     async fn keep(&self, piece: &Piece<'_>, seen: &Seen) -> Result<()> {
         let CallSite { held, ledger, place, version, call_for, redone, stops_at, .. } = &self.site;
         let head = Head {
             context: self.context(&piece.span, piece.shard),
+            occasion: piece.part.occasion(),
             bounds: piece.span.bounds().cloned(),
             shard: piece.shard,
             stops_at: stops_at.clone(),

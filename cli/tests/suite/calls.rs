@@ -155,6 +155,37 @@ fn the_next_run_settles_the_last_ones_calls_under_their_own_keys() {
 }
 
 #[test]
+fn a_call_that_another_window_or_date_repeats_is_written_and_takes_none_of_its_rows() {
+    for (filter, added) in [(crate::windows::WINDOW, 1), ("at < :run.date", 2), ("at = :run.date - 1", 1)] {
+        let site = counters(Engine::Postgres, 2);
+        site.db.run("ALTER TABLE t ADD at DATE DEFAULT '2026-01-01', ADD CONSTRAINT closed CHECK (n = 0)");
+        let service = Payments::start(|_| true);
+        let lag = if filter.contains("since") { "lag = '0s'" } else { "" };
+        site.job(&format!("{READ}\nwrite = {{}}\nwhere = '{filter}'\nurl = '{}'\n{lag}", service.url));
+        site.stride("run j --scheduled-at 2026-01-02").exits(1).says("closed");
+        site.db.run("ALTER TABLE t DROP CONSTRAINT closed");
+        site.stride("run j --scheduled-at 2026-01-03").ok();
+        site.stride("retry 1").ok();
+        assert_eq!(site.db.tally("t"), [(added, 2)], "{filter}");
+    }
+}
+
+#[test]
+fn a_write_to_another_table_that_read_joins_overwrites_nothing() {
+    for engine in Engine::ALL {
+        for (is_pure, changed) in [(true, 51), (false, 50)] {
+            let site = counters(engine, 3);
+            site.db.counters("u", 3);
+            let service = disturbed(&site, "UPDATE u SET n = 50 WHERE id = 2", true);
+            let read = "read = 'SELECT t.id, u.n FROM t JOIN u ON u.id = t.id WHERE {chunk}'";
+            site.job(&format!("{read}\nwrite = {{ table = 'u' }}\nurl = '{}'\npure = {is_pure}", service.url));
+            assert_eq!(site.stride("run j --json").json()["state"], if is_pure { "succeeded" } else { "partial" });
+            assert_eq!(site.db.tally("u"), [(1, 2), (changed, 1)], "{engine:?}");
+        }
+    }
+}
+
+#[test]
 fn a_call_that_fails_for_a_row_which_was_mended_is_given_up_only_with_consent() {
     let site = counters(Engine::Postgres, 3);
     site.db.run("UPDATE t SET n = -1 WHERE id = 2");

@@ -126,6 +126,27 @@ fn a_date_is_done_once_through_a_manual_run_a_moved_cron_a_backfill_and_pruning(
 }
 
 #[test]
+fn a_date_is_done_once_through_an_edit_of_the_zone_or_of_a_parameter() {
+    let job = |zone, x| {
+        format!(
+            "[jobs.j]\nsql = 'INSERT INTO days SELECT :run.date WHERE :x > 0'\ncron = '0 20 * * *'\ntimezone = '{zone}'\nparams = {{ x = {x} }}"
+        )
+    };
+    let machine = machine(&job("UTC", 1));
+    machine.0.stride("run j --scheduled-at 2026-01-20T20:00").ok();
+    machine.0.jobs(&job("Asia/Tokyo", 2));
+    for command in [
+        "apply",
+        "run j --scheduled-at 2026-01-20",
+        "run j --scheduled-at 2026-01-20 --param x=1",
+        "run j --scheduled-at 2026-01-21",
+    ] {
+        machine.0.stride(command).ok();
+    }
+    assert_eq!(machine.days(), ["20", "21"]);
+}
+
+#[test]
 fn backfill_previews_takes_whole_days_refuses_the_future_and_is_held_by_a_pause() {
     let machine = machine(&format!("{DAILY}cron = '0 2 * * *'"));
     machine

@@ -100,6 +100,34 @@ fn the_work_waits_for_an_insert_that_is_open_at_the_windows_end() {
 }
 
 #[test]
+fn a_procedure_that_is_given_the_window_waits_too() {
+    let services = crate::harness::Services::private(17, "mariadb");
+    let site = stamped(Site::embedded_on(&services, Engine::MariaDb));
+    site.db.run("CREATE PROCEDURE p(a DATETIME, b DATETIME) UPDATE t SET n = n + 1 WHERE at >= a AND at < b");
+    site.jobs("[jobs.j]\nsql = 'CALL p(:run.since, :run.scheduled_at)'\nlag = '0s'");
+    let mut application = site.db.session();
+    application.run("BEGIN; INSERT INTO t (id) VALUES (1)");
+    let mut run = site.spawn("stride", "run j");
+    site.waits_on(1, "open at the end of its window");
+    application.run("COMMIT");
+    run.wait().ok();
+    assert_eq!(site.db.tally("t"), [(2, 1)]);
+}
+
+#[test]
+fn a_failed_window_can_be_amended_as_retry_says_after_a_later_one() {
+    let site = since(Engine::Sqlite, "");
+    site.db.run("INSERT INTO t (id, n, at) VALUES (1, 1, '2020-01-01'), (2, -1, '2020-01-01')");
+    site.stride("run j --scheduled-at 2021-01-01").exits(1);
+    site.stride("run j").ok();
+    site.job(&format!("{INC}\nwhere = '{WINDOW} AND n > 0'\nlag = '0s'"));
+    let amend = "run j --amend --scheduled-at 2021-01-01T00:00:00Z";
+    site.stride("retry 1").exits(2).says(amend);
+    site.stride(amend).ok();
+    assert_eq!(site.db.tally("t"), [(-1, 1), (2, 1)]);
+}
+
+#[test]
 fn a_transaction_that_outlasts_its_minute_and_then_commits_a_row_makes_the_run_partial() {
     let site = since(Engine::Postgres, "");
     // An account that cannot see when others' transactions began.
@@ -112,12 +140,13 @@ fn a_transaction_that_outlasts_its_minute_and_then_commits_a_row_makes_the_run_p
         "stride.toml",
         &std::fs::read_to_string(site.path().join("stride.toml")).unwrap().replace(&site.db.url, &url),
     );
+    site.db.run("INSERT INTO t (id, at) VALUES (2, '2025-12-31')");
     let (mut dump, mut slow, _serve) = (site.db.session(), site.db.session(), site.serve());
     dump.run("BEGIN; SELECT COUNT(*) FROM t");
     slow.run("BEGIN; SELECT 1");
     site.stride("run j --scheduled-at 2026-01-01").ok();
     dump.run("COMMIT");
-    slow.run("INSERT INTO t (id, at) VALUES (1, '2025-12-31'); COMMIT");
+    slow.run("INSERT INTO t (id, at) VALUES (1, '2025-12-31'); DELETE FROM t WHERE id = 2; COMMIT");
     site.run_when(1, |run| run["state"] == "partial");
     site.stride("retry 1").exits(1).says("has since committed 1 rows");
 }
@@ -140,6 +169,23 @@ fn each_set_of_parameters_has_its_own_mark_and_an_edit_of_the_file_keeps_it() {
     job("ap");
     site.stride("run j").ok();
     assert_eq!(site.db.tally("t"), [(1, 1), (2, 2)]);
+}
+
+#[test]
+fn an_edit_to_the_values_that_a_flag_gave_goes_on_from_that_flags_window() {
+    let site = stamped(Site::embedded(Engine::Sqlite));
+    let job = |region| {
+        site.job(&format!(
+            "{INC}\nwhere = '{WINDOW} AND region = :region'\nlag = '0s'\nparams = {{ region = '{region}' }}"
+        ))
+    };
+    site.db.run("INSERT INTO t (id, region, at) VALUES (1, 'us', '2020-06-01')");
+    job("eu");
+    site.stride("run j --scheduled-at 2020-01-01").ok();
+    site.stride("run j --param region=us --since 2020-01-01 --scheduled-at 2021-01-01").ok();
+    job("us");
+    site.stride("run j").ok().says("window: 2021-01-01");
+    assert_eq!(site.db.tally("t"), [(2, 1)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use stride_base::keys::{Key, Span};
 use stride_base::{Error, Result};
 use stride_db::{Db, Returned, Rows, Session, Tx};
-use stride_model::part::Part;
+use stride_model::part::{Occasion, Part};
 use stride_model::spec::Code;
 use stride_table::Scope;
 
@@ -64,8 +64,13 @@ impl<'a> Piece<'a> {
         self.setbacks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// An earlier run's call has the rows of that run's window, date and parameters.
     pub(crate) fn narrowed(&self, scope: &Scope) -> Scope {
-        scope.for_shard(self.part, self.shard).only(self.only.clone())
+        let scope = scope.for_shard(self.part, self.shard).only(self.only.clone());
+        match self.caller.and_then(Caller::earlier_occasion) {
+            Some(occasion) => scope.with_params(self.part.params_on(occasion, self.shard)),
+            None => scope,
+        }
     }
 }
 
@@ -161,6 +166,9 @@ pub trait Caller: Sync {
 
     /// The rows of the piece's call, if it has been kept.
     fn kept(&self) -> Option<Seen>;
+
+    /// Given if the piece repeats an earlier run's call.
+    fn earlier_occasion(&self) -> Option<&Occasion>;
 
     /// Makes the rows durable, so that every repeat of the call has the same.
     async fn keep(&self, piece: &Piece<'_>, seen: &Seen) -> Result<()>;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::keys::{Bounds, Key};
+use stride_base::time::Millis;
 use stride_db::{Isolation, Session, Settings};
 use uuid::Uuid;
 
@@ -57,6 +58,15 @@ impl Plan {
         }
         (self.amendment.is_due, self.amendment.piece_rows) = (true, piece_rows.or(self.amendment.piece_rows));
     }
+}
+
+/// What a run gives its SQL, and so what decides its rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Occasion {
+    run: i64,
+    scheduled_at: Millis,
+    since: Millis,
+    params: Params,
 }
 
 /// All that SQL and effects know of a run. A step, or a job with no table, is a part with no plan.
@@ -132,19 +142,36 @@ impl Part {
         Session { writes: true, isolation: Isolation::Rows, idle_timeout: idle_timeout.min(NO_TIMEOUT), ..reading }
     }
 
+    pub fn occasion(&self) -> Occasion {
+        let Run { id, scheduled_at, since, .. } = *self.run;
+        Occasion { run: id.0, scheduled_at, since, params: self.spec.params.clone() }
+    }
+
+    /// Whether this run is for the same parameters, window and date as that one.
+    pub fn has_work_of(&self, other: &Occasion) -> bool {
+        let (timing, date) = (self.spec.timing, |at| self.spec.zone().clock(at).date());
+        other.params == self.spec.params
+            && (!timing.has_windows || other.since == self.run.since)
+            && (!timing.names_date || date(other.scheduled_at) == date(self.run.scheduled_at))
+    }
+
     /// The job's parameters together with the built-in ones.
     pub fn params(&self, shard: Option<u32>) -> Params {
-        let run = &self.run;
-        let moment = if run.spec.timing.has_windows { Param::Edge } else { Param::Moment };
+        self.params_on(&self.occasion(), shard)
+    }
+
+    pub fn params_on(&self, occasion: &Occasion, shard: Option<u32>) -> Params {
+        let moment = if self.run.spec.timing.has_windows { Param::Edge } else { Param::Moment };
         let built_in = [
-            ("run.id", Param::Integer(run.id.0)),
-            ("run.scheduled_at", moment(run.scheduled_at)),
-            ("run.since", moment(run.since)),
-            ("run.date", Param::Date(self.spec.zone().clock(run.scheduled_at).date())),
+            ("run.id", Param::Integer(occasion.run)),
+            ("run.scheduled_at", moment(occasion.scheduled_at)),
+            ("run.since", moment(occasion.since)),
+            ("run.date", Param::Date(self.spec.zone().clock(occasion.scheduled_at).date())),
             ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
             ("shard.parameter", self.spec.shard_parameter(shard).map_or(Param::Null, Param::Text)),
         ];
         let mut params = self.spec.params.clone();
+        params.extend(occasion.params.clone());
         params.extend(built_in.map(|(name, param)| (name.to_owned(), param)));
         params
     }

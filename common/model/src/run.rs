@@ -210,6 +210,16 @@ pub struct Run {
     pub is_sealed: bool,
 }
 
+fn variant_of(params: &Params) -> String {
+    let values: serde_json::Value =
+        params.iter().map(|(name, param)| serde_json::json!([name, param.to_json()])).collect();
+    if params.is_empty() {
+        String::new()
+    } else {
+        Uuid::new_v5(&Uuid::nil(), values.to_string().as_bytes()).to_string()
+    }
+}
+
 impl Run {
     /// A run that is in no store yet.
     pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, at: Millis) -> Self {
@@ -256,10 +266,18 @@ impl Run {
 
     /// The same draft, with `--param` values.
     pub fn with_given(self, given: Params) -> Result<Self> {
-        let values: Vec<_> = given.iter().map(|(name, param)| (name, param.to_json())).collect();
-        let hash = Uuid::new_v5(&Uuid::nil(), serde_json::to_string(&values)?.as_bytes());
-        let variant = if given.is_empty() { String::new() } else { hash.to_string() };
+        let variant = variant_of(&given);
         Ok(Self { spec: self.spec.with_values(&given)?.into(), given, variant, ..self })
+    }
+
+    /// The variant of all its parameters. An edit of the file can give two variants the same values.
+    pub fn full_variant(&self) -> String {
+        variant_of(&self.spec.params)
+    }
+
+    /// Its `:run.date`.
+    pub fn date(&self) -> String {
+        self.spec.zone().clock(self.scheduled_at).date().to_string()
     }
 
     /// The job's `current` spec, with the parameters that this run was given.

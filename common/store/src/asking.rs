@@ -65,7 +65,7 @@ impl Store {
                 open: tx.lock_open_runs(name).await?,
                 owner: tx.owner(&draft).await?,
                 last: [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?],
-                mark: tx.mark(&job, &draft.variant).await?,
+                mark: tx.mark(&job, &draft).await?,
                 has_marks: tx.has_marks(&job).await?,
                 job,
                 now,
@@ -102,8 +102,8 @@ impl Store {
         let mut tx = self.write().await?;
         let stored = tx.lock_jobs(&[job].into()).await?;
         let near = tx.runs_near(&drafts.iter().collect::<Vec<_>>()).await?;
-        let mark = match stored.first() {
-            Some(stored) => tx.mark(stored, "").await?,
+        let mark = match stored.first().zip(drafts.first()) {
+            Some((stored, draft)) => tx.mark(stored, draft).await?,
             None => None,
         };
         let judge = |draft: &Run| match near.iter().rfind(|other| other.owns(draft)) {

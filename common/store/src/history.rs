@@ -11,7 +11,9 @@ use stride_model::range::BEFORE;
 use stride_model::run::{Run, RunId, State};
 use uuid::Uuid;
 
-const COLUMNS: &str = "id, job, variant, scheduled_at, since_at, state, row_count, awaited";
+const COLUMNS: &str = "id, job, variant, scheduled_at, since_at, state, row_count, awaited, full_variant, run_date";
+/// How far apart two zones can put the same date.
+const ZONES_APART: Millis = 26 * 3_600_000;
 
 /// A run for all its job's rows, which may have been pruned.
 #[derive(Clone, Debug)]
@@ -25,6 +27,9 @@ pub struct Precedent {
     pub rows: i64,
     /// Whether the command that followed it has not reported its end.
     pub is_awaited: bool,
+    /// Empty for a run of the first format.
+    full_variant: String,
+    date: String,
     pub is_pruned: bool,
     /// Whether it holds its time against any other firing, though it may have been skipped.
     pub(crate) has_slot: bool,
@@ -49,17 +54,31 @@ impl Precedent {
             state: row.parse()?,
             rows: row.int()?,
             is_awaited: row.flag()?,
+            full_variant: row.text()?,
+            date: row.text()?,
             is_pruned: row.flag()?,
             has_slot: row.flag()?,
         })
     }
 
+    /// Whether it had the draft's date, in the zone that its job had then.
+    pub fn has_date_of(&self, draft: &Run) -> bool {
+        let (first, last) = draft.spec.zone().day_of(draft.scheduled_at);
+        if self.date.is_empty() { (first..=last).contains(&self.scheduled_at) } else { self.date == draft.date() }
+    }
+
     /// Whether it has had the time or the date that the draft is for.
     pub(crate) fn owns(&self, draft: &Run) -> bool {
-        let (first, last) = draft.spec.times_owned(draft.scheduled_at);
-        (&self.job, &self.variant) == (&draft.name, &draft.variant)
-            && self.state != State::Skipped
-            && (first..=last).contains(&self.scheduled_at)
+        let has_time = if draft.spec.timing.owns_dates {
+            self.has_date_of(draft)
+        } else {
+            self.scheduled_at == draft.scheduled_at
+        };
+        let has_values = || {
+            self.variant == draft.variant
+                || (!self.full_variant.is_empty() && self.full_variant == draft.full_variant())
+        };
+        self.job == draft.name && self.state != State::Skipped && has_time && has_values()
     }
 }
 
@@ -90,7 +109,8 @@ impl StoreTx<'_> {
             let spans = drafts.map(|draft| draft.spec.times_owned(draft.scheduled_at));
             let Some((first, last)) = spans.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))) else { continue };
             let near = format!("job IN ({}) AND scheduled_at BETWEEN ? AND ?", marks(names.len()));
-            let values = names.into_iter().map(Value::from).chain(args![first, last]).collect();
+            let slack = if owns_dates { ZONES_APART } else { 0 };
+            let values = names.into_iter().map(Value::from).chain(args![first - slack, last + slack]).collect();
             found.extend(self.precedents(&near, ["", ""], values).await?);
         }
         Ok(found)
@@ -112,7 +132,7 @@ impl StoreTx<'_> {
     pub(crate) async fn record_pruned(&mut self, ids: &str) -> Result<()> {
         let sql = format!(
             "{{insert_new}} INTO @pruned SELECT id, uuid, job, variant, CASE WHEN one_key IS NULL THEN 0 ELSE 1 END,
-                CASE WHEN {} THEN 1 ELSE 0 END, scheduled_at, since_at, state, row_count, awaited
+                CASE WHEN {} THEN 1 ELSE 0 END, scheduled_at, since_at, state, row_count, awaited, full_variant, run_date
              FROM @runs r WHERE id IN ({ids}) AND started_at IS NOT NULL{{if_new}}",
             has_worked()
         );
@@ -149,7 +169,9 @@ impl Store {
                 "variant = ? AND since_at < ? AND scheduled_at > ? AND started_at IS NOT NULL",
                 args![&run.variant, run.scheduled_at, run.started_at.map(|_| run.since)],
             ),
-            () if timing.names_date => ("scheduled_at BETWEEN ? AND ?", args![first, last]),
+            () if timing.names_date => {
+                ("(run_date = ? OR run_date = '' AND scheduled_at BETWEEN ? AND ?)", args![run.date(), first, last])
+            }
             () if run.spec.rows.is_none() => ("(anew = 1 OR scheduled_at = ?)", args![run.scheduled_at]),
             () => ("1 = 1", args![]),
         };

@@ -79,6 +79,8 @@ fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
         ("job", (&run.name).into()),
         ("origin", run.origin.to_string().into()),
         ("variant", (&run.variant).into()),
+        ("full_variant", run.full_variant().into()),
+        ("run_date", run.date().into()),
         ("anew", i64::from(run.is_anew).into()),
         ("one_key", run.listing.clone().into()),
         ("scheduled_at", run.scheduled_at.into()),

@@ -4,6 +4,7 @@ use crate::tx::StoreTx;
 use crate::{Store, StoredJob};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::collections::BTreeSet;
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_base::time::{Millis, rfc3339};
@@ -13,10 +14,10 @@ use stride_model::run::{Run, RunId};
 
 impl StoreTx<'_> {
     /// Where the next window begins, if any has been given out. A job that gains windows goes on from its last success.
-    pub(crate) async fn mark(&mut self, job: &StoredJob, variant: &str) -> Result<Option<Millis>> {
-        let mark =
-            self.number("SELECT mark FROM @windows WHERE job = ? AND variant = ?", args![&job.name, variant]).await?;
-        Ok(mark.max(Some(job.since).filter(|since| *since > 0 && variant.is_empty())))
+    pub(crate) async fn mark(&mut self, job: &StoredJob, run: &Run) -> Result<Option<Millis>> {
+        let sql = "SELECT MAX(mark) FROM @windows WHERE job = ? AND variant IN (?, ?)";
+        let mark = self.number(sql, args![&job.name, &run.variant, run.full_variant()]).await?;
+        Ok(mark.max(Some(job.since).filter(|since| *since > 0 && run.variant.is_empty())))
     }
 
     pub(crate) async fn has_marks(&mut self, job: &StoredJob) -> Result<bool> {
@@ -25,8 +26,11 @@ impl StoreTx<'_> {
     }
 
     pub(crate) async fn move_mark(&mut self, run: &Run, mark: Millis) -> Result<()> {
-        self.defer("DELETE FROM @windows WHERE job = ? AND variant = ?", args![&run.name, &run.variant]).await?;
-        self.insert("@windows", &[args![&run.name, &run.variant, mark]]).await
+        let variants = BTreeSet::from([run.variant.clone(), run.full_variant()]);
+        let sql = "DELETE FROM @windows WHERE job = ? AND variant IN (?, ?)";
+        self.defer(sql, args![&run.name, &run.variant, run.full_variant()]).await?;
+        self.insert("@windows", &variants.iter().map(|variant| args![&run.name, variant, mark]).collect::<Vec<_>>())
+            .await
     }
 
     /// What starts a run of this locked job. A window is given out here, once, whatever comes of the run.
@@ -35,7 +39,7 @@ impl StoreTx<'_> {
         if !run.spec.timing.has_windows || run.started_at.is_some() {
             return admitted(run.since);
         }
-        let mark = self.mark(job, &run.variant).await?.unwrap_or(0);
+        let mark = self.mark(job, run).await?.unwrap_or(0);
         if !run.takes_window() {
             return admitted(mark);
         }
@@ -61,7 +65,7 @@ impl Store {
         let Some(job) = tx.jobs("name = ?", args![&draft.name]).await?.pop() else { return Ok(None) };
         match tx.owner(draft).await? {
             Some(owner) => Ok(Some(owner.since)),
-            None => tx.mark(&job, &draft.variant).await,
+            None => tx.mark(&job, draft).await,
         }
     }
 

@@ -87,6 +87,10 @@ impl Scope {
         Self { params: part.params(shard), shard: remainder, ..self.clone() }
     }
 
+    pub fn with_params(self, params: Params) -> Self {
+        Self { params, ..self }
+    }
+
     pub fn only(self, keys: Option<Arc<[Key]>>) -> Self {
         Self { only: keys, ..self }
     }

@@ -58,9 +58,19 @@ pub(super) fn of_conflicts(run: &Run, spec: &Spec) -> Option<Doubt> {
 pub(super) fn of_edit(run: &Run, spec: &Spec, current: &Spec) -> Option<Doubt> {
     let current = run.spec_under(current).ok().filter(|_| spec.fault().is_none())?;
     let (Run { id, name, .. }, differences) = (run, shown(&spec.differences(&current, Keys::Work))?);
+    // Without its time, `--amend` would take the last run that did any work.
+    let is_plain = !spec.timing.has_windows && !spec.timing.names_date && run.totals.rows > 0;
+    let time = if is_plain || run.state.is_open() {
+        String::new()
+    } else {
+        format!(" --scheduled-at {}", rfc3339(run.scheduled_at))
+    };
+    let flags = if time.is_empty() || run.given.is_empty() { "" } else { ", with the run's --param flags," };
     Some(doubt(
         format!("the job has been edited since run {id} began, and the run would go on without that:\n{differences}"),
-        format!("`stride run {name} --amend` does its remaining rows as the job is now; --yes does them as it was"),
+        format!(
+            "`stride run {name} --amend{time}`{flags} does its remaining rows as the job is now; --yes does them as it was"
+        ),
     ))
 }
 

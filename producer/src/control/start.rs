@@ -118,9 +118,8 @@ impl Request {
 
 /// Refuses a new run over the rows that an ended one did a part of. Another window or date has other rows.
 fn check_last_was_whole(Situation { draft, last, .. }: &Situation) -> Result<()> {
-    let (timing, (first, end)) = (draft.spec.timing, draft.spec.zone().day_of(draft.scheduled_at));
-    let has_same_rows =
-        |last: &&Precedent| !timing.has_windows && (!timing.names_date || (first..=end).contains(&last.scheduled_at));
+    let timing = draft.spec.timing;
+    let has_same_rows = |last: &&Precedent| !timing.has_windows && (!timing.names_date || last.has_date_of(draft));
     let Some(last) = last.iter().flatten().filter(has_same_rows).find(|last| last.state != State::Succeeded) else {
         return Ok(());
     };

@@ -39,6 +39,8 @@ pub struct Target {
     deciding: Vec<String>,
     /// Whether `read` plainly takes `on` from the chunk's rows.
     pub is_read_trusted: bool,
+    /// Whether it is another table than the job's, whose rows `read` takes and the write changes.
+    pub is_joined: bool,
 }
 
 /// One piece's rows, on their way to the table.
@@ -71,6 +73,19 @@ async fn kinship(tx: &mut Tx, spec: &Spec, layout: Option<&Layout>, table: &Tabl
     Ok(if own.is_some_and(|own| own.is(&table.relation)) { Kinship::Same } else { Kinship::Other })
 }
 
+/// Whether `read` names the table, and gives the same for as long as no row changes.
+async fn is_plainly_read(tx: &mut Tx, spec: &Spec, table: &Table) -> Result<bool> {
+    let Some(read) = spec.work.read().filter(|_| spec.writes_to_its_source()) else { return Ok(false) };
+    let (read, mut is_named) = (Template::parse(&read.sql, tx.engine())?, false);
+    for name in read.tables() {
+        match Relation::find(tx, &name.parts).await? {
+            Some(relation) if relation.is_view => return Ok(false),
+            found => is_named |= found.is_some_and(|relation| relation.is(&table.relation)),
+        }
+    }
+    Ok(is_named && read.is_timeless())
+}
+
 impl Target {
     /// Refuses a `write` that cannot find its rows one by one, or that would move them.
     pub async fn new(db: &Db, part: &Part, layout: Option<&Layout>, write: &Write) -> Result<Self> {
@@ -96,9 +111,20 @@ impl Target {
         if write.mode != Mode::Insert && !deciding.is_empty() {
             cutting::check_untouched_by_update(&mut tx, &table, &cutting::deciding(&table, &deciding), &[]).await?;
         }
+        let may_overwrite = kinship == Kinship::Other && layout.is_some() && write.mode != Mode::Insert;
+        let is_joined = may_overwrite && is_plainly_read(&mut tx, spec, &table).await?;
         let writer = Writer::new(&mut tx, table, write.mode).await?;
         tx.commit().await?;
-        let target = Self { writer, kinship, on, watched: write.if_unchanged.to_vec(), key, deciding, is_read_trusted };
+        let target = Self {
+            writer,
+            kinship,
+            on,
+            watched: write.if_unchanged.to_vec(),
+            key,
+            deciding,
+            is_read_trusted,
+            is_joined,
+        };
         target.check_on().map(|()| target)
     }
 
@@ -121,6 +147,11 @@ impl Target {
     /// Whether a write rests on rows of the job's table being as they were read.
     pub fn can_overwrite(&self) -> bool {
         (self.is_own() && self.writer.mode != Mode::Insert) || !self.watched.is_empty()
+    }
+
+    /// Locks the rows that these would change.
+    pub async fn lock(&self, tx: &mut Tx, returned: &Rows) -> Result<()> {
+        self.writer.first_unmet(tx, &self.fields(returned)?, &returned.slices()).await.map(drop)
     }
 
     fn check_on(&self) -> Result<()> {

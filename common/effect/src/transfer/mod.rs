@@ -114,8 +114,9 @@ impl Transfer {
     async fn open_source(&mut self, sources: &Sources, part: &Part) -> Result<()> {
         let (db, work) = (sources.of(&part.spec)?, &part.spec.work);
         let watched = self.target.as_ref().filter(|target| target.can_overwrite());
+        let joined = self.target.as_ref().filter(|target| target.is_joined);
         // Rows that were pushed may have waited for long, so those that are written back are read again.
-        let read = work.read().filter(|_| !work.is_pushed() || watched.is_some());
+        let read = work.read().filter(|_| !work.is_pushed() || watched.or(joined).is_some());
         let is_locked = work.locks_rows() || (watched.is_some() && work.code().is_none());
         let lookout = Lookout::post(&db, part, part.spec.source.as_deref().unwrap_or_default()).await?;
         let mut source = Source { reader: None, lookout, locking: None, watch: None, is_locked };
@@ -126,6 +127,10 @@ impl Transfer {
             check_columns(part, &source.reader.insert(scope.reader(&mut tx, &read.sql).await?).columns)?;
         }
         if let Some(target) = watched.filter(|_| !is_locked || self.manner.keeps_calls) {
+            source.watch = Some(Watch::new(&mut tx, part, &scope, target, source.reader.as_ref()).await?);
+        }
+        let has_key = |reader: &Reader| part.key_names().iter().all(|name| reader.returns(name));
+        if let Some(target) = joined.filter(|_| source.watch.is_none() && source.reader.as_ref().is_some_and(has_key)) {
             source.watch = Some(Watch::new(&mut tx, part, &scope, target, source.reader.as_ref()).await?);
         }
         tx.commit().await?;
@@ -150,9 +155,9 @@ impl Transfer {
     /// Deferred keys are those that the application is using. Where a piece can defer none, it locks from the start.
     fn reads_under_lock(&self, piece: &Piece<'_>) -> bool {
         let is_in_use = piece.only.is_some() || piece.setbacks().must_lock;
-        self.source
-            .as_ref()
-            .is_some_and(|source| source.is_locked || (is_in_use && source.watch.is_some() && !self.manner.keeps_calls))
+        self.source.as_ref().is_some_and(|source| {
+            source.is_locked || (is_in_use && source.locking.is_some() && !self.manner.keeps_calls)
+        })
     }
 
     /// The rows for the step, and the keys that are too large for it. A call for them is kept first.

@@ -82,9 +82,17 @@ impl Transfer {
         passed: &Passed,
     ) -> Result<Applied> {
         let returned = &*passed.processed.returned;
-        let watching = self.locking(piece).filter(|_| !returned.values.is_empty());
-        let Some((source @ Source { watch: Some(watch), .. }, locking, scope)) = watching else {
+        let watching = self.source.as_ref().zip(self.scope(piece)).filter(|_| !returned.values.is_empty());
+        let Some((source @ Source { watch: Some(watch), .. }, scope)) = watching else {
             return self.write(piece, tx, passed, returned, Applied::default()).await;
+        };
+        if let Some(joined) = self.target.as_ref().filter(|target| target.is_joined) {
+            joined.lock(tx, returned).await?;
+        }
+        let Some(locking) = &source.locking else {
+            let now = source.see(tx, &scope, Selection::Span(&piece.span)).await?;
+            let (unchanged, applied) = self.set_changed_aside(piece, watch, passed, &now)?;
+            return self.write(piece, tx, passed, unchanged.as_ref().unwrap_or(returned), applied).await;
         };
         let Way { scope, held, .. } = locking.make_way(tx, scope, piece, self.may_defer(piece)).await?;
         if passed.horizon.is_some() && held.is_empty() {

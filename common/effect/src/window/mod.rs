@@ -5,14 +5,17 @@ mod postgres;
 
 use crate::Sources;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::time::Duration;
 use stride_base::time::{Millis, Period};
 use stride_base::{Engine, Result};
-use stride_db::{Db, Row, Session, Tx, Value, args};
+use stride_db::{Db, Row, Session, Tx, Value, args, list};
 use stride_model::part::Part;
 use stride_table::{Scope, Selection, Table};
-use stride_template::{TableName, Verb, parse_name};
+use stride_template::{TableName, Template, Verb, parse_name, words};
 
+/// Rows are compared in so many groups. On a busy table, each has a quiet moment though the whole never does.
+const GROUPS: i64 = 4_096;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// A table that the window picks rows from.
@@ -30,14 +33,19 @@ pub struct Window {
     tables: Vec<Watched>,
     /// Whether the job takes rows out of a table.
     deletes: bool,
+    /// Whether the window may be of other tables, as when a procedure is given it.
+    is_opaque: bool,
 }
+
+/// By a hash of the key, so that a row which has gone does not hide one that has come.
+type Counts = BTreeMap<i64, i64>;
 
 /// Transactions that were not waited for, as they had written nothing to the window's tables.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lingering {
     transactions: Vec<String>,
     /// The rows that the window had when it was last counted, and those that the run had done by then.
-    rows: i64,
+    rows: Counts,
     done: i64,
 }
 
@@ -102,7 +110,12 @@ impl Window {
             }
         }
         let deletes = templates.iter().flat_map(|(_, sql)| sql.changes()).any(|change| change.verb == Verb::Delete);
-        Ok(Self { db, part: part.clone(), tables, deletes })
+        let is_call = |sql: &Template| {
+            words(sql.text(), db.engine()).is_some_and(|words| words.first().is_some_and(|word| word == "call"))
+        };
+        let is_opaque = tables.is_empty()
+            || templates.iter().any(|(_, sql)| is_call(sql) && sql.params().any(|name| name == "run.since"));
+        Ok(Self { db, part: part.clone(), tables, deletes, is_opaque })
     }
 
     async fn source_clock(&self) -> Result<Millis> {
@@ -133,13 +146,20 @@ impl Window {
         Ok(Some(Lingering { transactions, rows: self.count().await?, done: 0 }))
     }
 
-    async fn count(&self) -> Result<i64> {
-        let (mut tx, mut rows) = (self.db.begin(self.part.reading()).await?, 0);
+    /// Only PostgreSQL has transactions that linger.
+    async fn count(&self) -> Result<Counts> {
+        let (mut tx, mut counts) = (self.db.begin(self.part.reading()).await?, Counts::new());
         for watched in &self.tables {
-            let count = query(&mut tx, &self.part, &format!("SELECT COUNT(*) {}", watched.rows())).await?;
-            rows += Row::new(count.concat()).int()?;
+            let key = list(watched.table.primary_key().iter().map(|column| Engine::Postgres.quote(column)));
+            let key = if watched.table.primary_key().is_empty() { "" } else { &key };
+            let sql =
+                format!("SELECT hashtext(ROW({key})::text) & {}, COUNT(*) {} GROUP BY 1", GROUPS - 1, watched.rows());
+            for mut row in query(&mut tx, &self.part, &sql).await?.into_iter().map(Row::new) {
+                let (group, rows) = (row.int()?, row.int()?);
+                *counts.entry(group).or_default() += rows;
+            }
         }
-        tx.commit().await.map(|()| rows)
+        tx.commit().await.map(|()| counts)
     }
 
     /// Counts the window again, if one of the transactions has ended or the run, which is not at work, has `done` more.
@@ -151,9 +171,11 @@ impl Window {
             return Ok(Recount { late_rows: 0, lingering: Some(known.clone()) });
         }
         let rows = self.count().await?;
-        let expected = if self.deletes && rows < known.rows { known.rows - (done - known.done) } else { known.rows };
+        let [now, before] = [&rows, &known.rows].map(|counts| counts.values().sum::<i64>());
+        let expected = if self.deletes && now < before { before - (done - known.done) } else { before };
+        let risen = rows.iter().map(|(group, count)| (count - known.rows.get(group).unwrap_or(&0)).max(0));
         Ok(Recount {
-            late_rows: if has_one_ended { (rows - expected.max(0)).max(0) } else { 0 },
+            late_rows: if has_one_ended { (now - expected.max(0)).max(risen.sum()) } else { 0 },
             lingering: (!transactions.is_empty()).then_some(Lingering { transactions, rows, done }),
         })
     }

@@ -1,17 +1,17 @@
 //! On MySQL a row gets its statement's time, so only what is already written can be late. A read of uncommitted rows
 //! shows that, with no privilege and no lock.
 
-use super::{LOOK_EVERY, Waiting, Watched, Window, query};
+use super::{GROUPS, LOOK_EVERY, Waiting, Watched, Window, query};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
-use stride_base::{Engine, Result};
+use stride_base::{Engine, Kind, Result};
 use stride_db::{Isolation, Row, Session, args};
-
-/// Rows are compared in so many groups. On a busy table, each has a quiet moment though the whole never does.
-const GROUPS: u32 = 4_096;
 
 const OLDEST_WRITER: &str = "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx
     WHERE trx_rows_modified > 0 AND trx_mysql_thread_id <> CONNECTION_ID() ORDER BY trx_started LIMIT 1";
+
+const WRITERS: &str = "SELECT CAST(trx_id AS CHAR), trx_mysql_thread_id FROM information_schema.innodb_trx
+    WHERE trx_rows_modified > 0 AND trx_mysql_thread_id <> CONNECTION_ID()";
 
 impl Window {
     /// Each group's count and checksum.
@@ -46,7 +46,37 @@ impl Window {
         first.map(|mut row| row.int()).transpose()
     }
 
+    /// The transactions that have written anything, each with its session.
+    async fn writers(&self) -> Result<HashMap<String, i64>> {
+        let rows =
+            self.db.begin(Session::ONE_READ).await?.query(WRITERS, args![]).await.map_err(|error| {
+                match error.kind {
+            Kind::Denied => error
+                .context("the job's SQL does not show which table its window is of, so it must wait for every writer")
+                .help("grant the account PROCESS, or name that table in the job's SQL"),
+            _ => error,
+        }
+            })?;
+        rows.into_iter().map(|mut row| Ok((row.text()?, row.int()?))).collect()
+    }
+
+    async fn wait_for_every_writer(&self, waiting: &dyn Waiting) -> Result<()> {
+        let mut open = self.writers().await?;
+        while let Some(session) = open.values().min() {
+            waiting
+                .waits_on(format!("a transaction that was open at the end of its window: session {session}"))
+                .await?;
+            tokio::time::sleep(LOOK_EVERY).await;
+            let still = self.writers().await?;
+            open.retain(|id, _| still.contains_key(id));
+        }
+        Ok(())
+    }
+
     pub(super) async fn wait_on_mysql(&self, waiting: &dyn Waiting) -> Result<()> {
+        if self.is_opaque {
+            return self.wait_for_every_writer(waiting).await;
+        }
         for watched in &self.tables {
             let (mut started, mut groups) = (Instant::now(), self.unsettled(watched).await?);
             while !groups.is_empty() {

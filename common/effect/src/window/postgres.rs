@@ -21,7 +21,7 @@ impl Window {
     /// Those of this database's other clients, prepared ones included. It needs no privilege.
     pub(super) async fn open_transactions(&self) -> Result<Vec<Open>> {
         let mut values: Vec<Value> = self.tables.iter().map(|watched| watched.table.sql().into()).collect();
-        let is_opaque = self.tables.is_empty() || self.tables.iter().any(|watched| watched.table.relation.is_view);
+        let is_opaque = self.is_opaque || self.tables.iter().any(|watched| watched.table.relation.is_view);
         let sql = format!(
             "WITH RECURSIVE watched AS (SELECT oid FROM pg_class WHERE oid IN ({})
                 UNION SELECT inhrelid FROM pg_inherits JOIN watched ON inhparent = oid)

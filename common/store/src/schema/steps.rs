@@ -74,12 +74,15 @@ pub(super) const STEPS: &[Step] = &[
     Add("ALTER TABLE @runs ADD late_count BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD given {text}"),
     Add("ALTER TABLE @runs ADD variant VARCHAR(36) NOT NULL DEFAULT ''"),
+    Add("ALTER TABLE @runs ADD full_variant VARCHAR(36) NOT NULL DEFAULT ''"),
+    Add("ALTER TABLE @runs ADD run_date VARCHAR(16) NOT NULL DEFAULT ''"),
     Add("ALTER TABLE @runs ADD anew BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD awaited BIGINT NOT NULL DEFAULT 0"),
     Add("CREATE INDEX @runs_by_time ON @runs (job, scheduled_at)"),
     Add("CREATE TABLE @pruned (id BIGINT NOT NULL PRIMARY KEY, uuid VARCHAR(36) NOT NULL, job VARCHAR(190) NOT NULL, \
          variant VARCHAR(36) NOT NULL, listed BIGINT NOT NULL, worked BIGINT NOT NULL, scheduled_at BIGINT NOT NULL, \
-         since_at BIGINT NOT NULL, state VARCHAR(16) NOT NULL, row_count BIGINT NOT NULL, awaited BIGINT NOT NULL){options}"),
+         since_at BIGINT NOT NULL, state VARCHAR(16) NOT NULL, row_count BIGINT NOT NULL, awaited BIGINT NOT NULL, \
+         full_variant VARCHAR(36) NOT NULL, run_date VARCHAR(16) NOT NULL){options}"),
     Add("CREATE INDEX @pruned_by_time ON @pruned (job, scheduled_at)"),
     Add("CREATE INDEX @pruned_by_job ON @pruned (job, id)"),
     Add("CREATE TABLE @windows (job VARCHAR(190) NOT NULL, variant VARCHAR(36) NOT NULL, mark BIGINT NOT NULL, \
