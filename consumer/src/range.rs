@@ -304,7 +304,7 @@ impl HeldRange {
         let part = Part::of(self.run.clone(), self.range.part);
         let is_unbegun = !self.has_open_call.load(Relaxed) || error.has_code(UNBEGUN) || error.kind == Kind::Usage;
         is_unbegun
-            || part.spec.rows.is_some()
+            || (part.spec.rows.is_some() && part.spec.tolerance.failover)
             || !part.spec.work.has_outside_effect()
             || part.spec.tolerance.retries > 0
     }

@@ -186,6 +186,41 @@ fn a_write_to_another_table_that_read_joins_overwrites_nothing() {
 }
 
 #[test]
+fn sums_that_chunks_add_to_a_joined_table_lose_nothing() {
+    for engine in Engine::ALL {
+        let site = counters(engine, 30);
+        site.db.counters("u", 1);
+        let read =
+            "read = 'SELECT u.id, u.n + COUNT(*) AS n FROM t JOIN u ON u.id = 1 WHERE {chunk} GROUP BY u.id, u.n'";
+        for code in ["", "command = ['cat']\npure = true"] {
+            site.does(&format!("{read}\nchunk_size = 3\nwrite = {{ table = 'u' }}\n{code}"));
+        }
+        assert_eq!(site.db.tally("u"), [(60, 1)], "{engine:?}");
+        let upsert = "read = 'SELECT t.n + 1 AS id, COALESCE(u.n, 0) + COUNT(*) AS n FROM t LEFT JOIN u ON u.id = t.n + 1 \
+            WHERE {chunk} GROUP BY t.n, u.n'\nchunk_size = 3\nwrite = { table = 'u', mode = 'upsert' }";
+        site.refuses(upsert, "max_chunks = 1");
+        site.does(&format!("{upsert}\nmax_chunks = 1"));
+        assert_eq!(site.db.tally("u"), [(90, 1)], "{engine:?}");
+    }
+}
+
+#[test]
+fn one_key_or_other_parameters_after_a_call_that_was_never_written_are_a_doubt() {
+    let site = counters(Engine::Postgres, 2);
+    site.db.run("ALTER TABLE t ADD CONSTRAINT closed CHECK (n = 0)");
+    let service = Payments::start(|_| true);
+    site.job(&format!("{READ}\nwrite = {{}}\nurl = '{}'\nparams = {{ rate = 1 }}", service.url));
+    site.stride("run j").exits(1).says("closed");
+    site.db.run("ALTER TABLE t DROP CONSTRAINT closed");
+    for command in ["run j --key 1", "run j --param rate=2"] {
+        site.stride(command).exits(2).says("never written");
+    }
+    site.stride("retry 1").ok();
+    assert_eq!((service.paid(None), site.db.tally("t")), (once_each(1..=2), vec![(1, 2)]));
+    site.stride("run j --key 1").ok();
+}
+
+#[test]
 fn a_call_that_fails_for_a_row_which_was_mended_is_given_up_only_with_consent() {
     let site = counters(Engine::Postgres, 3);
     site.db.run("UPDATE t SET n = -1 WHERE id = 2");

@@ -223,15 +223,20 @@ fn chunks_that_deadlock_are_tried_again_and_no_key_is_skipped() {
     for engine in Engine::SERVERS {
         let site = slow(engine, 20, 0.0, "");
         site.db.counters("pair", 2);
-        let touch = |which| format!("'UPDATE pair SET n = n + 1 WHERE id = (SELECT {which} FROM t WHERE {{chunk}})'");
-        let (own, other) = (touch("MAX(id) / 10"), touch("3 - MAX(id) / 10"));
+        let touch = |first, second| {
+            format!(
+                "'UPDATE pair SET n = n + (SELECT COUNT(*) FROM t WHERE {{chunk}}) \
+                 WHERE id = (SELECT CASE WHEN MAX(id) <= 10 THEN {first} ELSE {second} END FROM t WHERE {{chunk}})'"
+            )
+        };
+        let (own, other) = (touch(1, 2), touch(2, 1));
         let sql = format!("['UPDATE t SET n = n + 1 WHERE {{chunk}}', {own}, '{}', {other}]", engine.nap("t", 0.5));
         let keys = "chunk_size = 10\nretries = 0\nmax_skipped = 5\nlock_timeout = '30s'";
         site.jobs(&format!("[jobs.count]\ntable = 't'\nsql = {sql}\n{keys}"));
         let _server = site.serve();
         assert_eq!(site.json("run count")["skipped"], json!([]));
         succeeds(&site, 20);
-        assert_eq!(site.db.tally("pair"), [(2, 2)]);
+        assert_eq!(site.db.tally("pair"), [(20, 2)]);
     }
 }
 

@@ -146,6 +146,14 @@ impl Ledger {
         tx.query(sql, args![lineage]).await?.into_iter().map(read).collect()
     }
 
+    /// The job's runs that have such calls, over any table.
+    pub async fn unsettled_runs(&self, namespace: &str, job: &str) -> Result<Vec<Uuid>> {
+        let Some(mut tx) = self.begin(Session::OWN_READ).await? else { return Ok(Vec::new()) };
+        let sql = "SELECT DISTINCT g.of_run FROM stride_calls c JOIN stride_gates g ON g.run_uuid = c.run_uuid
+            WHERE g.namespace = ? AND g.job = ?";
+        tx.query(sql, args![namespace, job]).await?.iter_mut().map(Row::parse).collect()
+    }
+
     pub async fn called_keys(&self, lineage: Uuid, gate: Uuid) -> Result<CalledKeys> {
         let mut tx = self.db.begin(Session { writes: false, ..Session::OWN_BULK }).await?;
         let mut rows = tx.query("SELECT key_hash FROM stride_called WHERE lineage = ?", args![lineage]).await?;

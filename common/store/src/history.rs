@@ -161,6 +161,12 @@ impl Store {
         self.read_one().await?.uuids(&condition, args![job]).await
     }
 
+    /// Those of these runs that have ended, and have not been pruned.
+    pub async fn ended_among(&self, job: &str, runs: &[Uuid]) -> Result<Vec<Run>> {
+        let uuids = list(runs.iter().map(|uuid| format!("'{uuid}'")));
+        self.read_one().await?.runs(&format!("job = ? AND uuid IN ({uuids}) AND NOT {IS_OPEN}"), args![job]).await
+    }
+
     /// A later run that has done, or is to do, what this one has left.
     pub async fn successor(&self, run: &Run) -> Result<Option<Precedent>> {
         let (timing, (first, last)) = (run.spec.timing, run.spec.zone().day_of(run.scheduled_at));

@@ -243,7 +243,10 @@ impl<'a> Chunk<'a> {
     pub async fn run(mut self) -> Result<()> {
         let mut took = Duration::ZERO;
         while !self.is_done() {
-            took += self.do_piece_patiently().await?;
+            took += self.do_piece_patiently().await.map_err(|error| match self.earlier {
+                Some(_) => error.context("repeating a call that an earlier run never wrote"),
+                None => error,
+            })?;
         }
         self.held.chunks_done.fetch_add(1, Relaxed);
         metrics::DURATION.with_label_values(&[&self.held.run.name]).observe(took.as_secs_f64());

@@ -93,6 +93,24 @@ pub(super) fn of_successor(run: &Run, later: Option<&Precedent>) -> Option<Doubt
     ))
 }
 
+/// A new run repeats the `earlier` one's unwritten calls in place of its own, unless it is for other keys or values.
+pub(super) fn of_unsettled(earlier: &Run, draft: &Run) -> Option<Doubt> {
+    let timing = draft.spec.timing;
+    let has_same_rows = !timing.has_windows && (!timing.names_date || earlier.date() == draft.date());
+    let what = match () {
+        () if draft.listing.is_some() => {
+            "if that has this key, it would be called for again under a new idempotency key"
+        }
+        () if has_same_rows && !draft.is_anew && earlier.spec.params != draft.spec.params => {
+            "its rows would be done with that run's parameters, and again with these"
+        }
+        () => return None,
+    };
+    let id = earlier.id;
+    let what = format!("run {id} has made a call whose result was never written; {what}");
+    Some(doubt(what, format!("`stride retry {id}` repeats that call as it was; or pass --yes")))
+}
+
 fn of_key(draft: &Run) -> [Option<Doubt>; 2] {
     let (is_listed, spec) = (draft.listing.is_some(), &draft.spec);
     let steps = doubt(

@@ -166,18 +166,28 @@ fn check_window(Situation { draft, owner, mark, now, .. }: &Situation) -> Result
 }
 
 impl Control<'_> {
-    /// What the ledger shows of other stores. A source that is out of reach is asked when the run is opened.
-    async fn rivals(&self, draft: &Run) -> Result<Rivals> {
+    /// What `asked` finds in the draft's ledger. A source that is out of reach is left for the run's opening.
+    async fn in_ledger<T: Default>(&self, draft: &Run, asked: impl Future<Output = Result<T>>) -> Result<T> {
         if draft.spec.ledger_source.as_deref().is_some_and(|source| self.node.ledger(Some(source)).is_err()) {
-            return Ok(Rivals::default());
+            return Ok(T::default());
         }
-        match Rivals::of(self.node, draft).await {
+        match asked.await {
             Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Denied) => {
-                tracing::warn!("cannot see whether another store has run the job: {error}");
-                Ok(Rivals::default())
+                tracing::warn!("cannot see what other runs of the job have left: {error}");
+                Ok(T::default())
             }
             found => found,
         }
+    }
+
+    /// The ended runs with a call whose result was never written.
+    async fn unsettled(&self, draft: &Run) -> Result<Vec<Run>> {
+        if draft.spec.rows.is_none() || !draft.spec.work.has_outside_effect() {
+            return Ok(Vec::new());
+        }
+        let ledger = self.node.ledger(draft.spec.ledger_source.as_deref())?;
+        let runs = ledger.unsettled_runs(&self.node.config.namespace, &draft.name).await?;
+        self.node.store.ended_among(&draft.name, &runs).await
     }
 
     /// Adds a run, or finds the one that the request is about. One that is found has not been set going.
@@ -193,7 +203,11 @@ impl Control<'_> {
             tokio::time::sleep(Duration::from_millis(1_002 - store.now().await?.unsigned_abs() % 1_000)).await;
         }
         let first = draft(&job, store.now().await?)?;
-        let rivals = if request.new || request.amend { Rivals::default() } else { self.rivals(&first).await? };
+        let rivals = match request.new || request.amend {
+            true => Rivals::default(),
+            false => self.in_ledger(&first, Rivals::of(self.node, &first)).await?,
+        };
+        let unsettled = self.in_ledger(&first, self.unsettled(&first)).await?;
         if let Some(at) = rivals.same_time {
             return Ok(Started::HadElsewhere(at));
         }
@@ -212,6 +226,7 @@ impl Control<'_> {
             check_window(situation)?;
             let since = request.first_since(draft, *mark)?;
             let own = doubts::of_start(situation, request, &self.current(job)).into_iter().flatten();
+            let own = own.chain(unsettled.iter().find_map(|earlier| doubts::of_unsettled(earlier, draft)));
             doubts::raise(own.chain(rivals.doubt(draft).map(Into::into)), self.has_consent)?;
             Ok(Choice::Add { since, is_awaited: request.follows })
         };

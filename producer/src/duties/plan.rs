@@ -12,7 +12,8 @@ use stride_store::Cuts;
 
 /// The calls that the job's ended runs made and never settled. New calls for their rows would repeat their effects.
 async fn earlier_calls(node: &Node, part: &Part) -> Result<Vec<EarlierCall>> {
-    if !part.spec.work.has_outside_effect() || part.run.listing.is_some() {
+    let has_other_rows = part.run.listing.is_some() || (part.spec.timing.has_windows && !part.run.is_anew);
+    if !part.spec.work.has_outside_effect() || has_other_rows {
         return Ok(Vec::new());
     }
     let ledger = node.ledger(part.gate().source.as_deref())?;

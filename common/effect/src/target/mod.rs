@@ -5,14 +5,14 @@ mod check;
 use crate::{cutting, privacy};
 use std::collections::{HashMap, HashSet};
 use stride_base::keys::{Key, Span};
-use stride_base::{Error, Kind, Result};
+use stride_base::{Engine, Error, Kind, Result};
 use stride_db::{Db, Rows, Tx, Value};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
 use stride_model::part::Part;
 use stride_model::spec::{Spec, Write};
 use stride_table::{Field, Limits, Relation, Role, Scope, Table, Writer};
-use stride_template::{Template, parse_name};
+use stride_template::{Template, parse_name, words};
 
 /// The code of an update that passed over a row which is too young.
 pub(crate) const CHANGED: &str = "changed";
@@ -86,6 +86,19 @@ async fn is_plainly_read(tx: &mut Tx, spec: &Spec, table: &Table) -> Result<bool
     Ok(is_named && read.is_timeless())
 }
 
+/// A row that is not there yet cannot be locked, so two chunks that add to one group would overwrite each other.
+fn check_no_rival_inserts(spec: &Spec, key: &[String], engine: Engine) -> Result<()> {
+    let words = spec.work.read().and_then(|read| words(&read.sql, engine)).unwrap_or_default();
+    let grouping = words.windows(2).rposition(|pair| pair == ["group", "by"]).map(|at| &words[at..]);
+    let spans_chunks = grouping.is_some_and(|by| !key.iter().all(|column| by.contains(&column.to_lowercase())));
+    if !spans_chunks || spec.limits.max_chunks == Some(1) {
+        return Ok(());
+    }
+    let message =
+        "`read` groups rows with the table that it upserts, so two chunks could overwrite each other's new row";
+    Err(Error::usage(message, "set `max_chunks = 1`"))
+}
+
 impl Target {
     /// Refuses a `write` that cannot find its rows one by one, or that would move them.
     pub async fn new(db: &Db, part: &Part, layout: Option<&Layout>, write: &Write) -> Result<Self> {
@@ -113,6 +126,9 @@ impl Target {
         }
         let may_overwrite = kinship == Kinship::Other && layout.is_some() && write.mode != Mode::Insert;
         let is_joined = may_overwrite && is_plainly_read(&mut tx, spec, &table).await?;
+        if is_joined && write.mode == Mode::Upsert {
+            check_no_rival_inserts(spec, &key, db.engine())?;
+        }
         let writer = Writer::new(&mut tx, table, write.mode).await?;
         tx.commit().await?;
         let target = Self {

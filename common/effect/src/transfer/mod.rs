@@ -15,6 +15,7 @@ use stride_base::{Engine, Kind, Result};
 use stride_db::{MAX_ROW_BYTES, Rows, Tx, Value};
 use stride_model::part::Part;
 use stride_table::{Lock, Reader, Scope, Table};
+use stride_template::Template;
 use watch::Watch;
 
 /// What stands between `read` and `write`.
@@ -86,6 +87,11 @@ pub(crate) fn without_oversized(
     Ok(rows.filtered(key, |own| own.as_ref().is_none_or(|own| !keys.contains(own))).into())
 }
 
+/// A joined table's column may have the key's name.
+fn returns_key(read: &Template, part: &Part, scope: &Scope) -> bool {
+    part.key_names().iter().all(|column| read.returns_chunks_own(scope.name(), column))
+}
+
 impl Transfer {
     pub async fn new(sources: &Sources, part: &Part, step: Box<dyn Step>) -> Result<Self> {
         let work = &part.spec.work;
@@ -129,8 +135,9 @@ impl Transfer {
         if let Some(target) = watched.filter(|_| !is_locked || self.manner.keeps_calls) {
             source.watch = Some(Watch::new(&mut tx, part, &scope, target, source.reader.as_ref()).await?);
         }
-        let has_key = |reader: &Reader| part.key_names().iter().all(|name| reader.returns(name));
-        if let Some(target) = joined.filter(|_| source.watch.is_none() && source.reader.as_ref().is_some_and(has_key)) {
+        if let Some((target, read)) = joined.zip(read).filter(|_| source.watch.is_none())
+            && returns_key(&Template::parse(&read.sql, db.engine())?, part, &scope)
+        {
             source.watch = Some(Watch::new(&mut tx, part, &scope, target, source.reader.as_ref()).await?);
         }
         tx.commit().await?;

@@ -1,6 +1,6 @@
 //! Writes what a piece's step returned, but over no row that the application has changed since it was read.
 
-use super::watch::Watch;
+use super::watch::{Watch, are_alike};
 use super::{Passed, Source, Transfer};
 use crate::locking::{Locking, Way};
 use crate::target::{Batch, CHANGED};
@@ -83,12 +83,22 @@ impl Transfer {
     ) -> Result<Applied> {
         let returned = &*passed.processed.returned;
         let watching = self.source.as_ref().zip(self.scope(piece)).filter(|_| !returned.values.is_empty());
-        let Some((source @ Source { watch: Some(watch), .. }, scope)) = watching else {
+        let Some((source, scope)) = watching else {
             return self.write(piece, tx, passed, returned, Applied::default()).await;
         };
         if let Some(joined) = self.target.as_ref().filter(|target| target.is_joined) {
             joined.lock(tx, returned).await?;
+            if source.watch.is_none() {
+                self.check_all_unchanged(
+                    piece,
+                    &passed.seen,
+                    &source.see(tx, &scope, Selection::Span(&piece.span)).await?,
+                )?;
+            }
         }
+        let Some(watch) = &source.watch else {
+            return self.write(piece, tx, passed, returned, Applied::default()).await;
+        };
         let Some(locking) = &source.locking else {
             let now = source.see(tx, &scope, Selection::Span(&piece.span)).await?;
             let (unchanged, applied) = self.set_changed_aside(piece, watch, passed, &now)?;
@@ -109,6 +119,21 @@ impl Transfer {
         let passed = Passed { horizon: None, ..passed.clone() };
         let (unchanged, applied) = self.set_changed_aside(piece, watch, &passed, &now)?;
         self.write(piece, tx, &passed, unchanged.as_ref().unwrap_or(returned), applied).await
+    }
+
+    /// Where `read` does not return the job's key, as in a sum, no row can be set aside alone.
+    fn check_all_unchanged(&self, piece: &Piece<'_>, before: &Seen, now: &Seen) -> Result<()> {
+        if are_alike(before.given.as_deref(), now.given.as_deref()) {
+            return Ok(());
+        }
+        if self.manner.keeps_calls {
+            let message = "rows that `read` joins changed during the call, so what the call returned was not written";
+            return Err(Kind::Permanent
+                .error(message)
+                .help("if the job's code has no outside effect, set `pure = true`"));
+        }
+        piece.setbacks().must_lock = true;
+        Err(Kind::Contention.error("rows that `read` joins have changed, and are read again"))
     }
 
     /// The returned rows without those of keys that have changed, if any have, and what becomes of those keys.
