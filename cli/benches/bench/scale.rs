@@ -5,13 +5,14 @@ use crate::harness::{Engine, Process, Site, wait_until};
 use crate::{cpu, machine_cpu, quantile, seconds, spread};
 use std::collections::BTreeMap;
 
+const CUT: &str = "table = 't'\nrange_size = 1\nchunk_size = 1";
+
 /// A job of so many one-chunk ranges, whose handler only waits.
 fn site(ranges: i64, milliseconds: u64, threads: usize) -> Site {
     let mut site = Site::cluster(Engine::Postgres).with(&format!("[consumer]\nthreads = {threads}"));
     site.head = site.head.replace("partitions = 6", "partitions = 16");
     site.db.counters("t", ranges);
-    let cut = "table = 't'\nrange_size = 1\nchunk_size = 1";
-    site.jobs(&format!("[jobs.wait]\n{cut}\nhandler = 'wait'\nparams = {{ milliseconds = {milliseconds} }}"));
+    site.jobs(&format!("[jobs.wait]\n{CUT}\nhandler = 'wait'\nparams = {{ milliseconds = {milliseconds} }}"));
     site
 }
 
@@ -37,16 +38,15 @@ fn start_and_tail(site: &Site) -> (f64, f64) {
 pub fn broken() {
     const RANGES: i64 = 360;
     let site = site(RANGES, 200, 2);
-    let nodes = [site.producer(), site.rust_consumer(), site.rust_consumer(), site.rust_consumer()];
+    site.jobs(&format!("[jobs.wait]\n{CUT}\nsql = '{}'", Engine::Postgres.nap("t", 0.2)));
+    let nodes = [site.producer(), site.consumer(), site.consumer(), site.consumer()];
     let (source, mut good, mut beside) = (format!("[sources.main]\nurl = '{}'", site.db.url), Vec::new(), Vec::new());
-    let job = std::fs::read_to_string(site.path().join("stride.toml")).unwrap()
-        + "read = 'SELECT id FROM t WHERE {chunk}'\npure = true";
-    site.write("stride.toml", &job);
+    let job = std::fs::read_to_string(site.path().join("stride.toml")).unwrap();
     site.write("broken.toml", &job.replace(&source, &source.replace("stride-local", "last-year")));
     for _ in 0..3 {
         wait_until("each has a partition", || nodes.iter().all(Process::is_ready));
         good.push(run(&site, RANGES));
-        let mut broken = site.spawn("examples/counter", "consume --config broken.toml --listen 127.0.0.1:0").ready();
+        let mut broken = site.spawn("stride-consumer", "--config broken.toml --listen 127.0.0.1:0").ready();
         beside.push(run(&site, RANGES));
         assert!(broken.log().contains("cannot reach"));
         broken.signal(rustix::process::Signal::TERM);

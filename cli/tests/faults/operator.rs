@@ -74,7 +74,8 @@ pub fn work(world: &World, job: Job, mut random: fastrand::Rng, closing: &Atomic
             if runs.as_array()?.len() as i64 == round {
                 return Some(runs[0]["id"].clone());
             }
-            Some(world.ask(&format!("run {name} --detach"))?["id"].clone())
+            // The `retry` that followed the last run was killed before it could report.
+            Some(world.ask(&format!("run {name} --detach --yes"))?["id"].clone())
         });
         rests += finish(world, job, round, &id, &mut random);
     }
