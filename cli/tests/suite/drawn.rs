@@ -175,7 +175,10 @@ fn try_draw(site: &Site, seed: u64, values: &[values::Column]) -> Option<String>
         let (wanted, found) = match name {
             "copy" => (draw.dump(site, &format!("r WHERE {filter}")), draw.dump(site, "u")),
             _ => {
-                site.db.run(&format!("UPDATE r SET {CHANGE} WHERE {filter}"));
+                // MySQL's own assignment loses which half of a repeated hour a TIMESTAMP was in.
+                let zone = modes.iter().find(|mode| mode.starts_with("time_zone") && ["sql", "list"].contains(&name));
+                let zone = zone.map(|zone| format!("SET {zone};")).unwrap_or_default();
+                site.db.session().run(&format!("{zone} UPDATE r SET {CHANGE} WHERE {filter}"));
                 (draw.dump(site, "r"), draw.dump(site, "t"))
             }
         };
