@@ -170,15 +170,17 @@ fn try_draw(site: &Site, seed: u64, values: &[values::Column]) -> Option<String>
         let (key, filter, chunk) = (draw.key_names(), draw.filter, rng.u32(3..20));
         site.jobs(&format!("[jobs.{name}{seed}]\ntable = 't'\nkey = {key:?}\nwhere = '{filter}'\nchunk_size = {chunk}\nretries = 0\n{keys}"));
         let (before, modes) = (draw.dump(site, "t"), set_modes(site, Some(&mut rng)));
+        // MySQL's own assignment of a TIMESTAMP takes either half of a repeated hour, so it has no one result there.
+        let has_moment = draw.values.iter().any(|(kind, _)| kind.starts_with("TIMESTAMP"));
+        if has_moment && ["sql", "list"].contains(&name) && modes.contains(&"time_zone = 'SYSTEM'") {
+            site.db.run("SET GLOBAL time_zone = '+05:45'");
+        }
         let run = site.stride(&format!("run {name}{seed}"));
         set_modes(site, None);
         let (wanted, found) = match name {
             "copy" => (draw.dump(site, &format!("r WHERE {filter}")), draw.dump(site, "u")),
             _ => {
-                // MySQL's own assignment loses which half of a repeated hour a TIMESTAMP was in.
-                let zone = modes.iter().find(|mode| mode.starts_with("time_zone") && ["sql", "list"].contains(&name));
-                let zone = zone.map(|zone| format!("SET {zone};")).unwrap_or_default();
-                site.db.session().run(&format!("{zone} UPDATE r SET {CHANGE} WHERE {filter}"));
+                site.db.run(&format!("UPDATE r SET {CHANGE} WHERE {filter}"));
                 (draw.dump(site, "r"), draw.dump(site, "t"))
             }
         };

@@ -198,6 +198,6 @@ proptest! {
         add_run(&mut board, "b", r#"{"source": "db"}"#, 50, chunks);
         let dealt = placed(&board);
         let slots = |run: Option<i64>| dealt.iter().filter(|a| run.is_none_or(|run| a.ticket.run.0 == run)).map(|a| a.slots).sum::<i64>();
-        prop_assert!((1..=job).contains(&slots(Some(1))) && slots(None) <= source);
+        prop_assert!((i64::from(consumers > 0)..=job).contains(&slots(Some(1))) && slots(None) <= source);
     }
 }

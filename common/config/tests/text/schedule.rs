@@ -66,9 +66,10 @@ fn start_at_and_end_at_are_inside_the_schedule() {
 }
 
 #[test]
-fn every_follows_real_time_when_clocks_change() {
+fn every_follows_real_time_when_clocks_change_unless_it_is_whole_days() {
     let keys = "every = '24h'\nrepeat = 1\nstart_at = '2027-03-27 12:00'\ntimezone = 'Europe/Berlin'";
-    assert_eq!(firings(keys), "03-27 12:00, 03-28 13:00");
+    assert_eq!(firings(keys), "03-27 12:00, 03-28 12:00");
+    assert_eq!(firings(&keys.replace("24h", "20h")), "03-27 12:00, 03-28 09:00");
 }
 
 #[test]
