@@ -43,6 +43,15 @@ pub struct Selection {
     /// Do this key alone; a composite key is a JSON array
     #[arg(long, allow_hyphen_values = true)]
     pub key: Option<String>,
+    /// Do only the keys in this file: a plain list, or CSV; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    pub keys: Option<std::path::PathBuf>,
+    /// The file's column that holds the key; repeat it for a composite key [default: the key's own name]
+    #[arg(long = "column", value_name = "NAME", requires = "keys")]
+    pub columns: Vec<String>,
+    /// Do these parts alone; may be repeated, and may have *
+    #[arg(long = "part", value_name = "SOURCE/TABLE")]
+    pub parts: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -59,7 +68,10 @@ pub struct RunArguments {
     /// Pause after this many chunks
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
-    /// Run one chunk and roll it back; call nothing outside
+    /// Record what the run changes, so that `stride undo` can take it back
+    #[arg(long)]
+    pub undo: bool,
+    /// Run one chunk, show what changes, and roll it back; call only code that is pure
     #[arg(long, conflicts_with_all = ["detach", "limit", "new", "amend"])]
     pub dry_run: bool,
     /// Do every row, even those that an earlier run committed
@@ -91,7 +103,7 @@ pub struct BackfillArguments {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make an orders table, settle it and check every row; needs no service
+    /// Settle a table of orders through a kill, and undo that; needs no service
     Demo {
         /// How many orders
         #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(..=100_000_000))]
@@ -149,6 +161,9 @@ pub enum Command {
     Status {
         /// The run's number
         run: i64,
+        /// List its parts, those that failed first
+        #[arg(long)]
+        parts: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -204,6 +219,24 @@ pub enum Command {
     Retry {
         /// The run's number
         run: i64,
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Take back what a run with `undo` has committed, and follow that
+    Undo {
+        /// The run's number
+        run: i64,
+        /// Overwrite what has been written since
+        #[arg(long)]
+        force: bool,
+        /// Take nothing back, and drop the run's record
+        #[arg(long, conflicts_with_all = ["force", "detach"])]
+        forget: bool,
+        /// Return once the undo is stored
+        #[arg(long)]
+        detach: bool,
         #[command(flatten)]
         format: Format,
         #[command(flatten)]

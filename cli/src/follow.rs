@@ -33,9 +33,12 @@ impl Progress {
     }
 
     fn show(&mut self, view: &RunView) {
-        let (done, total) = (view.ranges.done, view.ranges.total);
+        let done = match view.run.spec.fleet {
+            Some(_) => format!("{}/{} parts", view.parts.done, view.parts.total),
+            None => format!("{}/{} ranges", view.ranges.done, view.ranges.total),
+        };
         let (since, first_rows, first_share) = *self.first.get_or_insert((Instant::now(), view.rows, view.progress));
-        let mut text = format!("run {}: {done}/{total} ranges, {} rows", view.id, output::count(view.rows));
+        let mut text = format!("run {}: {done}, {} rows", view.id, output::count(view.rows));
         if let Some(what) = &view.waiting_on {
             text += &format!("; waiting on: {}", output::plain(what));
         } else if view.progress > first_share {

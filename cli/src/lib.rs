@@ -7,6 +7,7 @@ mod commands;
 mod consent;
 mod follow;
 mod inspection;
+mod key_file;
 mod output;
 mod stand_in;
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use stride_base::{Kind, Result, list_of};
 use stride_model::run::State;
-use stride_store::RunView;
+use stride_store::{PartCounts, RunView, SkippedView, SourceView};
 
 /// The most failures and skipped keys that are listed outside JSON.
 const MOST_LISTED: usize = 20;
@@ -77,6 +77,50 @@ pub fn took(view: &RunView) -> Option<String> {
     Some(duration(Duration::from_millis(millis.try_into().ok()?)))
 }
 
+pub fn skipped_key(skipped: &SkippedView) -> String {
+    let part = skipped.source.as_ref().zip(skipped.table.as_ref());
+    format!("{}{}", skipped.key, part.map(|(source, table)| format!(" of {source}/{table}")).unwrap_or_default())
+}
+
+/// How far a fleet has come, and the sources that have work left.
+fn fleet(view: &RunView) {
+    let worded = |parts: PartCounts| {
+        let failed = if parts.failed > 0 { format!(", {} failed", count(parts.failed)) } else { String::new() };
+        format!("{} of {} done{failed}", count(parts.done), counted(parts.total, "part"))
+    };
+    line(format!(
+        "  {}, on {}; `stride status {} --parts` lists them",
+        worded(view.parts),
+        counted(view.sources.iter().filter(|source| source.parts.total > 0).count(), "source"),
+        view.id
+    ));
+    let is_left = |source: &&SourceView| {
+        source.parts.done < source.parts.total || source.waiting_on.is_some() || source.error.is_some()
+    };
+    for source in view.sources.iter().filter(is_left).filter(|_| view.sources.len() > 1).take(MOST_LISTED) {
+        let note =
+            source.error.as_ref().or(source.waiting_on.as_ref()).map(|note| format!("; {note}")).unwrap_or_default();
+        line(plain(&format!("    {}: {}, {}{note}", source.source, worded(source.parts), counted(source.rows, "row"))));
+    }
+}
+
+pub fn undone(view: &RunView) -> Option<String> {
+    view.undone.as_ref().map(|undo| match undo.state {
+        State::Succeeded => format!("undone by run {}", undo.by),
+        state => format!("being undone by run {}, which is {state}", undo.by),
+    })
+}
+
+fn undo(view: &RunView) {
+    undone(view).iter().for_each(|undone| line(format!("  {undone}")));
+    if let Some(record) = view.undo.as_ref().filter(|_| view.state.is_at_rest()) {
+        let until = record.until.as_ref().map(|until| format!(", kept until {until}")).unwrap_or_default();
+        let size = indicatif::HumanBytes(record.bytes.unsigned_abs());
+        let hint = if record.rows > 0 { format!("; `stride undo {}` takes it back", view.id) } else { String::new() };
+        line(format!("  undo record: {}, {size}{until}{hint}", counted(record.rows, "row")));
+    }
+}
+
 pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     if as_json {
         return json(view);
@@ -87,7 +131,15 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     if let Some(written) = view.written.filter(|_| state.is_at_rest()) {
         rows += &format!(", {} written", count(written));
     }
+    if let Some(missing) = view.missing.filter(|missing| *missing > 0) {
+        rows += &format!(", {} with no row", counted(missing, "listed key"));
+    }
+    let job = view.undoes.map_or(job.clone(), |first| format!("{job}, the undo of run {first}"));
     line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
+    if view.run.spec.fleet.is_some() && (view.undoes.is_none() || view.parts.total > 1) {
+        fleet(view);
+    }
+    undo(view);
     view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
     let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
     let params =
@@ -100,17 +152,26 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         .iter()
         .for_each(|consumer| line(format!("  passed over: {}: {}", consumer.node, plain(&consumer.error))));
     view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
-    let failures = view.failures.iter().skip(1).map(|failure| format!("range {}: {}", failure.range, failure.error));
-    let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped.key, skipped.error));
+    // The first is in the error, and a fleet's are listed by part.
+    let others = view.failures.get(1..).filter(|_| view.sources.is_empty()).unwrap_or_default();
+    let failures = others.iter().map(|failure| format!("range {}: {}", failure.range, failure.error));
+    let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped_key(skipped), skipped.error));
     let details: Vec<_> = failures.chain(skipped).collect();
     details.iter().take(MOST_LISTED).for_each(|detail| line(format!("  {}", plain(detail))));
-    let in_all = view.failures.len().saturating_sub(1) + view.skipped_count as usize;
+    let in_all = others.len() + view.skipped_count as usize;
     if in_all > MOST_LISTED {
         let command = if view.skipped.is_empty() { format!("status {id} --json") } else { format!("skipped {id}") };
         line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
     }
     match state {
         _ if view.run.is_doubted || view.run.is_sealed || view.run.totals.late > 0 => {}
+        State::Partial if let Some(first) = view.undoes => {
+            line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
+        }
+        State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
+        State::Paused if view.run.listing.is_some() => {
+            line(format!("  `stride run {job}`, with the same flags, continues it"))
+        }
         State::Paused => line(format!("  `stride run {job}` continues it")),
         State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
         _ => {}

@@ -6,7 +6,7 @@ use crate::workshop::ReadyPart;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use stride_base::Result;
 use stride_base::keys::{Bounds, Key, Span};
 use stride_db::{Rows, Session};
@@ -44,6 +44,8 @@ struct Head {
     /// None for the rows with a NULL key.
     bounds: Option<Bounds>,
     shard: Option<u32>,
+    #[serde(default)]
+    listed: Option<Arc<[Key]>>,
     stops_at: Option<Key>,
     redone: Option<Key>,
     left_out: Vec<Key>,
@@ -98,10 +100,12 @@ impl<'a> Calls<'a> {
         self.repeats_earlier_run() && !self.is_repeat()
     }
 
-    /// The span and the shard of the call that is repeated.
-    pub fn rows(&self) -> Option<(Span, Option<u32>)> {
-        let (head, _) = self.kept.get().filter(|_| self.is_repeat())?;
-        Some((head.bounds.clone().map_or(Span::Nulls, Span::Keys), head.shard))
+    /// Gives a piece the rows of the call that is repeated, if one is.
+    pub fn direct(&self, piece: &mut Piece<'_>) {
+        if let Some((head, _)) = self.kept.get().filter(|_| self.is_repeat()) {
+            piece.span = head.bounds.clone().map_or(Span::Nulls, Span::Keys);
+            (piece.shard, piece.listed) = (head.shard, head.listed.clone());
+        }
     }
 
     pub fn row_count(&self) -> usize {
@@ -184,6 +188,7 @@ impl Caller for Calls<'_> {
             occasion: piece.part.occasion(),
             bounds: piece.span.bounds().cloned(),
             shard: piece.shard,
+            listed: piece.listed.clone(),
             stops_at: stops_at.clone(),
             redone: redone.clone(),
             left_out: seen.left_out.clone(),

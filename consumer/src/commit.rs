@@ -124,6 +124,9 @@ impl Commit<'_> {
             let advance = advance(applied);
             self.settle_calls(&mut tx, &advance).await?;
             let entry = self.place.record(&mut tx, self.entry, &advance, piece.part.spec.tolerance.max_skipped).await?;
+            if let Some(most) = piece.part.spec.max_rows() {
+                self.place.count_rows(&mut tx, advance.more_rows, most).await?;
+            }
             if let Some(apart) = apart {
                 apart.commit().await?;
             }

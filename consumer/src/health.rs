@@ -1,5 +1,6 @@
 //! The jobs that this consumer is failing at. It tells the leader, which gives them to others while there are any.
 
+use crate::workshop::Ground;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use stride_model::member::Failing;
@@ -9,8 +10,7 @@ const REST: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 
 struct Trouble {
-    /// A step may need other things than the rows do.
-    part: i64,
+    ground: Ground,
     error: String,
     first: Instant,
     last: Instant,
@@ -20,14 +20,14 @@ struct Trouble {
 pub struct Health(BTreeMap<String, Trouble>);
 
 impl Health {
-    pub fn note_failure(&mut self, job: &str, part: i64, error: String) {
+    pub fn note_failure(&mut self, job: &str, ground: Ground, error: String) {
         let now = Instant::now();
         let first = self.0.get(job).map_or(now, |known| known.first);
-        self.0.insert(job.into(), Trouble { part, error, first, last: now });
+        self.0.insert(job.into(), Trouble { ground, error, first, last: now });
     }
 
-    pub fn note_success(&mut self, job: &str, part: i64) {
-        if self.0.get(job).is_some_and(|trouble| trouble.part == part) {
+    pub fn note_success(&mut self, job: &str, ground: Ground) {
+        if self.0.get(job).is_some_and(|trouble| trouble.ground == ground) {
             self.0.remove(job);
         }
     }

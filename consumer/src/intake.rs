@@ -3,7 +3,7 @@
 use crate::health::Health;
 use crate::metrics;
 use crate::range::{Finish, HeldRange};
-use crate::workshop::{RunWork, Workshop};
+use crate::workshop::{Ground, RunWork, Workshop};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -104,8 +104,8 @@ impl Intake {
             }
         };
         match trouble {
-            Some(error) => self.health.note_failure(&held.run.name, held.range.part, error),
-            None if held.has_succeeded() => self.health.note_success(&held.run.name, held.range.part),
+            Some(error) => self.health.note_failure(&held.run.name, Ground::of(&held.range), error),
+            None if held.has_succeeded() => self.health.note_success(&held.run.name, Ground::of(&held.range)),
             None => {}
         }
         self.member.refused.extend(refusal.map(|why| (ticket.run, why)));
@@ -129,7 +129,7 @@ impl Intake {
         for held in
             self.held.values().filter(|held| held.has_succeeded() && self.member.failing.contains_key(&held.run.name))
         {
-            self.health.note_success(&held.run.name, held.range.part);
+            self.health.note_success(&held.run.name, Ground::of(&held.range));
         }
         (self.member.deafness, self.member.failing) = (reception.deafness, self.health.failing());
         self.member.is_jammed = self.workshop.threads.are_jammed();
@@ -174,7 +174,8 @@ impl Intake {
                     held.note_renewal(asked.into_std());
                     let is_better_elsewhere =
                         self.member.is_jammed && held.is_crowded_out() && reply.movable.contains(&run.id);
-                    if !run.takes_work() || run.revision != held.run.revision || is_better_elsewhere {
+                    let is_held = !run.takes_work_on(held.range.source.as_deref());
+                    if is_held || run.revision != held.run.revision || is_better_elsewhere {
                         held.drain.cancel();
                     }
                 }

@@ -27,7 +27,7 @@ pub use api::testing;
 pub mod internal {
     pub use crate::consumer::{Consumer, Topology};
     pub use crate::service::serve;
-    pub use crate::trial::try_chunk;
+    pub use crate::trial::{Trial, try_chunk};
 }
 
 /// The whole of `stride-consumer`, with your handlers built in. Call it from a plain `fn main`.

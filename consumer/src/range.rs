@@ -4,7 +4,7 @@ use crate::chunk::Chunk;
 use crate::invoke;
 use crate::metrics;
 use crate::threads::Stage;
-use crate::workshop::{RunWork, Workshop};
+use crate::workshop::{Proof, RunWork, Workshop};
 use futures_util::StreamExt;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -12,11 +12,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Rows, Tag};
-use stride_ledger::{Entry, Ledger, Place, SHUT};
+use stride_ledger::{CAPPED, Entry, Ledger, Place, SHUT};
 use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::range::{Ending, Extent, LEASE, Range, outcome_unknown};
-use stride_model::run::{Gate, Run};
+use stride_model::run::{Gate, Run, State};
 use stride_store::{Ack, Granted, Headway, Renewal};
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +28,7 @@ const IDLE: Duration = Duration::from_millis(900);
 pub struct HeldRange {
     pub workshop: Arc<Workshop>,
     pub work: Arc<RunWork>,
+    pub proof: Arc<Proof>,
     pub run: Arc<Run>,
     pub range: Range,
     pub extent: Extent,
@@ -97,6 +98,7 @@ impl HeldRange {
         let (pushed, drain) = (pushed.map(Arc::new), abort.child_token());
         Self {
             workshop,
+            proof: work.proof(&range),
             work,
             run,
             range,
@@ -157,7 +159,7 @@ impl HeldRange {
     pub fn note_commit(&self, has_code: bool) {
         if self.has_open_call.swap(false, Relaxed) || !has_code {
             self.has_succeeded.store(true, Relaxed);
-            self.work.note_success(self.range.part);
+            self.work.note_success(&self.range);
         }
         *self.waits_on.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
@@ -206,7 +208,7 @@ impl HeldRange {
         if let Some(fault) = self.run.spec.fault() {
             return Err(fault.clone());
         }
-        let gate = Part::of(self.run.clone(), self.range.part).gate();
+        let gate = self.run.gate_of(&self.range);
         let ledger = self.workshop.node.ledger(gate.source.as_deref())?;
         let mut entries = self.entries(&ledger, &gate).await.map_err(|error| match error.kind {
             Kind::Missing => Error { kind: Kind::Elsewhere, ..error },
@@ -264,6 +266,12 @@ impl HeldRange {
         is_unrepeatable && self.has_open_call.load(Relaxed) && gravity(error) < Gravity::Retried
     }
 
+    async fn stop_run(&self, fact: Fact) -> Ending {
+        Ending::Returned(
+            self.workshop.node.store.record(&[(&self.run, fact)]).await.err().map(|error| error.to_string()),
+        )
+    }
+
     async fn ending_after(&self, error: Error) -> Ending {
         if self.has_lost_call(&error) {
             let cause = format!("the call on {} was interrupted ({error})", self.workshop.node.id);
@@ -277,9 +285,10 @@ impl HeldRange {
             self.work.forget(self.range.part);
         }
         match error.kind {
-            Kind::Doubt => {
-                let paused = self.workshop.node.store.record(&[(&self.run, Fact::Doubted(error.to_string()))]).await;
-                Ending::Returned(paused.err().map(|error| error.to_string()))
+            Kind::Doubt => self.stop_run(Fact::Doubted(error.to_string())).await,
+            // Every other chunk would be tried, and its code called, only to be rolled back.
+            _ if error.has_code(CAPPED) => {
+                self.stop_run(Fact::Ended { outcome: State::Failed, error: Some(error.to_string()) }).await
             }
             Kind::Outdated | Kind::Elsewhere => Ending::Returned(Some(error.to_string())),
             _ if error.is_transient() => Ending::Returned(Some(error.to_string())),
@@ -312,7 +321,7 @@ impl HeldRange {
     async fn finish_after(&self, error: Error) -> Finish {
         let error = self.explain_gate(error).await;
         let refusal = (error.kind == Kind::Elsewhere).then(|| error.to_string());
-        let is_untried = !self.work.has_succeeded(self.range.part) && !error.blames_a_row();
+        let is_untried = !self.work.has_succeeded(&self.range) && !error.blames_a_row() && !error.has_code(CAPPED);
         let is_suspect = match gravity(&error) {
             _ if error.kind == Kind::Unreachable => !self.has_succeeded(),
             Gravity::Retried | Gravity::Final => is_untried && !matches!(error.kind, Kind::Doubt | Kind::Elsewhere),

@@ -5,18 +5,33 @@ use crate::invoke::{rust, within};
 use crate::pace::Pace;
 use crate::threads::{Stage, Threads};
 use crate::{Context, Handlers};
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::Result;
 use stride_base::keys::Span;
+use stride_db::Memory;
 use stride_effect::Task;
 use stride_ledger::CalledKeys;
 use stride_model::part::Part;
+use stride_model::range::Range;
 use stride_model::run::Run;
 use stride_model::spec::Code;
 use stride_process::Node;
 use tokio::sync::OnceCell;
+
+/// How many parts of a run are kept ready.
+const KEPT_PARTS: usize = 256;
+
+/// What a range needs of a consumer. A step may need other things than the rows do, and each source its own.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Ground(i64, Option<String>);
+
+impl Ground {
+    pub fn of(range: &Range) -> Self {
+        Self(range.part.min(0), range.source.clone())
+    }
+}
 
 /// What all ranges share.
 pub struct Workshop {
@@ -32,6 +47,8 @@ pub struct ReadyPart {
     /// The keys that its calls must leave out.
     pub called: OnceCell<CalledKeys>,
 }
+
+type PartCell = Arc<OnceCell<Arc<ReadyPart>>>;
 
 /// Whether a piece of one key has shown that the job's SQL stays in its piece.
 #[derive(Default)]
@@ -54,27 +71,39 @@ impl Proof {
 /// What is kept of one run, from one start or resumption to the next stop.
 #[derive(Default)]
 pub struct RunWork {
-    parts: Mutex<HashMap<i64, Arc<OnceCell<Arc<ReadyPart>>>>>,
+    /// The one that was last asked for is at the end.
+    parts: Mutex<VecDeque<(i64, PartCell)>>,
     /// Set once the handler's `before` listener has succeeded.
     listener: OnceCell<(String, Context)>,
     pub pace: Pace,
-    pub proof: Proof,
+    proofs: Mutex<HashMap<Ground, Arc<Proof>>>,
     pub at_work: Stage,
-    /// The parts that this consumer has shown it can do.
-    shown: Mutex<HashSet<i64>>,
+    /// What this consumer has shown it can do.
+    shown: Mutex<HashSet<Ground>>,
 }
 
 impl RunWork {
-    fn cell(&self, part: i64) -> Arc<OnceCell<Arc<ReadyPart>>> {
-        self.parts.lock().unwrap_or_else(PoisonError::into_inner).entry(part).or_default().clone()
+    fn cell(&self, part: i64) -> PartCell {
+        let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = parts.iter().rposition(|(number, _)| *number == part).and_then(|at| parts.remove(at));
+        let cell = known.map(|(_, cell)| cell).unwrap_or_default();
+        if parts.len() == KEPT_PARTS {
+            parts.pop_front();
+        }
+        parts.push_back((part, cell.clone()));
+        cell
     }
 
-    pub fn note_success(&self, part: i64) {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner).insert(part);
+    pub fn proof(&self, range: &Range) -> Arc<Proof> {
+        self.proofs.lock().unwrap_or_else(PoisonError::into_inner).entry(Ground::of(range)).or_default().clone()
     }
 
-    pub fn has_succeeded(&self, part: i64) -> bool {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner).contains(&part)
+    pub fn note_success(&self, range: &Range) {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).insert(Ground::of(range));
+    }
+
+    pub fn has_succeeded(&self, range: &Range) -> bool {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).contains(&Ground::of(range))
     }
 
     pub fn is_ready(&self, part: i64) -> bool {
@@ -83,13 +112,16 @@ impl RunWork {
 
     /// Has the part made ready anew, from the catalogue as it then is.
     pub fn forget(&self, part: i64) {
-        self.parts.lock().unwrap_or_else(PoisonError::into_inner).remove(&part);
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner).retain(|(number, _)| *number != part);
     }
 
     pub async fn part(&self, workshop: &Workshop, run: &Arc<Run>, number: i64) -> Result<Arc<ReadyPart>> {
         let prepare = || async {
             let part = workshop.node.store.part(run.clone(), number).await?;
-            let task = stride_effect::of(&part.spec.work).prepare(&workshop.node.sources, &part).await?;
+            let memory = Memory::default();
+            let task =
+                stride_effect::of(&part.spec.work).prepare(&workshop.node.sources.with_memory(&memory), &part).await?;
+            memory.close();
             self.call_before(workshop, &part).await?;
             Ok(Arc::new(ReadyPart { part, task, called: OnceCell::new() }))
         };
@@ -99,7 +131,7 @@ impl RunWork {
     async fn call_before(&self, workshop: &Workshop, part: &Part) -> Result<()> {
         let Some(Code::Handler(name)) = part.spec.work.code().filter(|_| !part.is_step()) else { return Ok(()) };
         let before = || async {
-            let context = Context::new(part, &workshop.node.id, None, &Span::Whole);
+            let context = Context::new(&Part::first(&part.run), &workshop.node.id, None, &Span::Whole);
             let call = context.for_call();
             let called = rust::call(&workshop.handlers, name, &call, Call::Before);
             within(part.spec.tolerance.timeout, "the handler's `before`", called).await?;

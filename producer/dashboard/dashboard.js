@@ -5,6 +5,7 @@ const RATE_WINDOW_MS = 30_000;
 const MAX_JOBS = 100;
 const MAX_RUNS = 15;
 const MAX_ERRORS = 50;
+const MAX_PARTS = 50;
 const MAP_HEIGHT = 180;
 const LARGEST_CELL = 22;
 // In the order of painting, so that what matters most ends on top.
@@ -36,7 +37,7 @@ const tally = (stretches, state) =>
   stretches.reduce((sum, stretch) => sum + (!state || stretch.state === state ? stretch.count : 0), 0);
 
 /** @type {Shown} */
-let shown = { jobs: [], runs: [], nodes: [], run: null, stretches: [] };
+let shown = { jobs: [], runs: [], nodes: [], run: null, stretches: [], parts: [] };
 /** @type {{ at: number, rows: number, ranges: number }[]} */
 let samples = [];
 let grid = { cell: 1, columns: 0 };
@@ -72,21 +73,22 @@ async function load() {
   /** @type {[Job[], Run[], Member[]]} */
   const [jobs, runs, nodes] = await Promise.all([api("jobs"), api(`runs?${query}`), api("nodes")]);
   const id = chosen("run") ?? (runs.find((run) => run.state === "running") ?? runs[0])?.id;
-  if (id === undefined) return { jobs, runs, nodes, run: null, stretches: [] };
+  if (id === undefined) return { jobs, runs, nodes, run: null, stretches: [], parts: [] };
   try {
     const path = `runs/${encodeURIComponent(id)}`;
     const run = runs.find((run) => String(run.id) === String(id)) ?? (await api(path));
     const unchanged = !isMoving(run) && JSON.stringify(run) === JSON.stringify(shown.run);
     const stretches = unchanged ? shown.stretches : await api(`${path}/ranges`);
+    const parts = unchanged ? shown.parts : run.sources.length ? await api(`${path}/parts?limit=${MAX_PARTS}`) : [];
     if (isMoving(run)) {
       // The map is the later answer, and the figures must agree with it.
       const [done, failed] = ["done", "failed"].map((state) => tally(stretches, state));
       run.ranges = { total: tally(stretches), done, failed };
     }
-    return { jobs, runs, nodes, run, stretches };
+    return { jobs, runs, nodes, run, stretches, parts };
   } catch (error) {
     if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
-    return { jobs, runs, nodes, run: null, stretches: [], missing: error.message };
+    return { jobs, runs, nodes, run: null, stretches: [], parts: [], missing: error.message };
   }
 }
 
@@ -321,9 +323,12 @@ function figures(run) {
   const { total, done, failed } = run.ranges;
   const running = run.state === "running";
   const rate = run.started_at && (running || run.finished_at) ? pace(run) : null;
-  const known = running && !run.waiting_on && rate !== null && rate.ranges > 0;
+  // A fleet is cut as it goes, so its ranges do not tell what is left.
+  const known = running && !run.sources.length && !run.waiting_on && rate !== null && rate.ranges > 0;
   return [
-    ["Ranges done", `${count(done)} / ${count(total)}`],
+    run.sources.length
+      ? ["Parts done", `${count(run.parts.done)} / ${count(run.parts.total)}`]
+      : ["Ranges done", `${count(done)} / ${count(total)}`],
     ["Rows", count(run.rows)],
     ["Rows a second", rate && count(rate.rows)],
     run.finished_at
@@ -344,8 +349,29 @@ function errors(heading, all, subject) {
   return h("div", {}, listed, more(all, MAX_ERRORS));
 }
 
+/** @type {(run: Run, parts: Part[]) => Child} */
+function fleet(run, parts) {
+  if (run.sources.length === 0) return null;
+  const sources = run.sources.map(({ source, parts, rows, waiting_on, error }) => [
+    source,
+    `${count(parts.done)} / ${count(parts.total)}`,
+    count(parts.failed),
+    count(rows),
+    error ?? waiting_on,
+  ]);
+  const listed = parts.map((part) => [`${part.source}/${part.table}`, badge(part.state), count(part.rows), part.error]);
+  const left = run.parts.total - parts.length;
+  return h(
+    "div",
+    { class: "fleet" },
+    table(["Source", "Parts done", "Failed", "Rows", "Note"], sources),
+    table(["Part", "State", "Rows", "Error"], listed),
+    left > 0 && h("p", { class: "quiet" }, `and ${count(left)} more`),
+  );
+}
+
 /** @type {(shown: Shown) => void} */
-function renderRun({ run, stretches }) {
+function renderRun({ run, stretches, parts }) {
   $("run").hidden = !run;
   if (!run) return;
   /** @type {(verb: string) => HTMLElement} */
@@ -354,7 +380,7 @@ function renderRun({ run, stretches }) {
     $("run-title"),
     h("h2", {}, `${run.job}, run ${run.id}`),
     badge(run.state),
-    h("div", { class: "buttons" }, ...(CONTROLS[run.state] ?? []).map(control)),
+    h("div", { class: "buttons" }, ...((!run.undone && CONTROLS[run.state]) || []).map(control)),
   );
   patch($("run-figures"), ...figures(run));
 
@@ -369,13 +395,24 @@ function renderRun({ run, stretches }) {
 
   patch(
     $("run-problems"),
+    run.undoes !== null && h("p", { class: "note" }, `This is the undo of run ${run.undoes}.`),
+    run.undone && h("p", { class: "note warn" }, `Undone by run ${run.undone.by}: ${run.undone.state}.`),
     run.waiting_on && h("p", { class: "note warn" }, h("strong", {}, "Waiting on: "), run.waiting_on),
     ...run.passed_over.map(({ node, error }) =>
       h("p", { class: "note warn" }, h("strong", {}, `Passed over: ${node}: `), error),
     ),
     run.error && h("p", { class: "note bad" }, run.error),
-    errors("Failed range", run.failures, ({ range }) => (range < 0 ? "step" : String(range))),
-    errors("Skipped key", run.skipped, ({ key }) => [key].flat().join(", ")),
+    fleet(run, parts),
+    errors(
+      "Failed range",
+      run.failures.filter(({ range }) => range < 0 || !run.sources.length),
+      ({ range }) => (range < 0 ? "step" : String(range)),
+    ),
+    errors(
+      "Skipped key",
+      run.skipped,
+      ({ key, source, table }) => [key].flat().join(", ") + (table ? ` of ${source}/${table}` : ""),
+    ),
   );
 }
 

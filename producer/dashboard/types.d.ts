@@ -8,11 +8,15 @@ interface Run {
   started_at: string | null;
   finished_at: string | null;
   ranges: { total: number; done: number; failed: number };
+  parts: Run["ranges"];
+  sources: { source: string; parts: Run["parts"]; rows: number; waiting_on: string | null; error: string | null }[];
   rows: number;
-  skipped: { key: string | string[]; error: string }[];
+  skipped: { key: string | string[]; error: string; source?: string; table?: string }[];
   skipped_count: number;
   failures: { range: number; error: string }[];
   progress: number;
+  undone: { by: number; state: string } | null;
+  undoes: number | null;
   waiting_on: string | null;
   passed_over: { node: string; error: string }[];
   error: string | null;
@@ -43,12 +47,21 @@ interface Stretch {
   count: number;
 }
 
+interface Part {
+  source: string;
+  table: string;
+  state: string;
+  rows: number;
+  error: string | null;
+}
+
 interface Shown {
   jobs: Job[];
   runs: Run[];
   nodes: Member[];
   run: Run | null;
   stretches: Stretch[];
+  parts: Part[];
   missing?: string;
 }
 

@@ -26,10 +26,10 @@ pub async fn differing_limits(node: &Node) -> Result<Vec<(&String, Option<i64>, 
 }
 
 /// Stores the job that a command is about to run, unless the stored one has a trigger.
-pub async fn for_run(node: &Node, name: &String) -> Result<()> {
+pub async fn for_run(node: &Node, name: &str) -> Result<()> {
     let job = node.config.job(name)?;
     check_triggered(&node.config, name, job)?;
-    node.store.apply(&[(name, job)], Applier::Run).await?;
+    node.store.apply(&[(&name.into(), job)], Applier::Run).await?;
     node.store.limit_sources(&limits(&node.config), Applier::Run).await?;
     for (source, stored, _) in differing_limits(node).await?.into_iter().filter(|(source, ..)| job.uses(source)) {
         let stored = limit_fingerprint(stored);
@@ -75,6 +75,9 @@ impl Control<'_> {
         let (kept, lacking): (Vec<_>, Vec<_>) =
             stored.into_iter().map(|job| job.name).partition(|name| config.jobs.contains_key(name));
         doubts::raise(doubts::of_pruning(&lacking, &kept), self.has_consent || dry_run)?;
+        if !dry_run {
+            self.doubt_triggered_undos().await?;
+        }
         let mut changes = every_job(self.node, if dry_run { Applier::DryRun } else { Applier::Person }).await?;
         for name in lacking {
             if !dry_run {

@@ -7,6 +7,7 @@ pub mod control;
 pub mod cut;
 pub mod duties;
 mod election;
+pub mod listing;
 mod metrics;
 mod placement;
 pub mod rivals;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use stride_base::time::{Millis, rfc3339};
 use stride_base::{Error, Kind, Result};
-use stride_ledger::{Claim, GateRecord, Ledger, Mark};
+use stride_ledger::{Claim, GateRecord, Mark};
 use stride_model::run::{Origin, Run};
 use stride_process::Node;
 use uuid::Uuid;
@@ -34,8 +34,9 @@ async fn foreign(node: &Node, run: &Run, gates: Vec<GateRecord>) -> Result<Vec<(
 }
 
 impl Rivals {
-    pub async fn of(node: &Node, run: &Run) -> Result<Self> {
-        let Some(source) = run.spec.ledger_source.as_deref() else { return Ok(Self::default()) };
+    /// As the ledger in this source shows them. That of the store itself knows no other.
+    pub async fn of(node: &Node, run: &Run, source: Option<&str>) -> Result<Self> {
+        let Some(source) = source else { return Ok(Self::default()) };
         let (ledger, namespace, mut rivals) = (node.ledger(Some(source))?, &node.config.namespace, Self::default());
         let (has_windows, mut is_superseded) = (run.spec.timing.has_windows, false);
         let day = run.spec.zone().day_of(run.scheduled_at);
@@ -95,12 +96,18 @@ pub async fn next_since(node: &Node, draft: &Run, has_store: bool) -> Result<Mil
     Ok(own.unwrap_or(0).max(if is_own { mark.foreign_time } else { mark.time }))
 }
 
-async fn judge(node: &Node, run: &Run, id: Uuid, mark: Option<&Mark>, own: &HashSet<Uuid>) -> Result<Verdict> {
+async fn judge(
+    node: &Node,
+    run: &Run,
+    source: Option<&str>,
+    mark: Option<&Mark>,
+    own: &HashSet<Uuid>,
+) -> Result<Verdict> {
     let is_foreign = mark.is_some_and(|mark| !own.contains(&mark.last_run.1));
     let foreign_time = mark.map_or(0, |mark| if is_foreign { mark.time } else { mark.foreign_time });
-    let (is_first, mut ousted) = (run.opened == 0, Vec::new());
+    let (is_first, mut ousted) = (run.made_gate(source).is_none(), Vec::new());
     if is_foreign || (is_first && run.spec.times_owned(run.scheduled_at).0 <= foreign_time) {
-        let mut rivals = Rivals::of(node, run).await?;
+        let mut rivals = Rivals::of(node, run, source).await?;
         if let Some(at) = rivals.same_time.filter(|_| is_first) {
             return Ok(Verdict::Needless(format!("a run in another store has done {}", rfc3339(at))));
         }
@@ -125,20 +132,20 @@ async fn judge(node: &Node, run: &Run, id: Uuid, mark: Option<&Mark>, own: &Hash
     let time = mark.map_or(0, |mark| mark.time).max(if run.listing.is_none() { run.scheduled_at } else { 0 });
     let (version, last_run) = (mark.map_or(0, |mark| mark.version), (run.id, run.uuid));
     let mark = Mark { version, time, foreign_time, last_run, node: node.id.clone() };
-    Ok(Verdict::Open { since, claim: Some(Claim { id, mark, ousted }) })
+    Ok(Verdict::Open { since, claim: Some(Claim { id: Mark::id(&node.config.namespace, run), mark, ousted }) })
 }
 
-/// A verdict on each of some runs that have their gates in one ledger. That of the store itself knows no other.
-pub(crate) async fn verdicts(node: &Node, ledger: Option<&Ledger>, runs: &[&Run]) -> Result<Vec<Result<Verdict>>> {
-    let Some(ledger) = ledger else {
+/// A verdict on each of some runs that have their gates in one ledger.
+pub(crate) async fn verdicts(node: &Node, source: Option<&str>, runs: &[&Run]) -> Result<Vec<Result<Verdict>>> {
+    if source.is_none() {
         return Ok(runs.iter().map(|run| Ok(Verdict::Open { since: run.since, claim: None })).collect());
-    };
+    }
     let ids: Vec<_> = runs.iter().map(|run| Mark::id(&node.config.namespace, run)).collect();
-    let marks = ledger.marks(ids.iter().copied()).await?;
+    let marks = node.ledger(source)?.marks(ids.iter().copied()).await?;
     let own = node.store.uuids_of(&marks.values().map(|mark| mark.last_run.0).collect::<Vec<_>>()).await?;
     let mut verdicts = Vec::new();
     for (run, id) in runs.iter().zip(ids) {
-        verdicts.push(judge(node, run, id, marks.get(&id), &own).await);
+        verdicts.push(judge(node, run, source, marks.get(&id), &own).await);
     }
     Ok(verdicts)
 }

@@ -5,7 +5,7 @@ use crate::{machine_cpu, peak_memory, quantile, setting, spread};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-const THREADS: usize = 10;
+pub const THREADS: usize = 10;
 const CHUNK: i64 = 10_000;
 
 pub const COUNT: &str = "[jobs.count]\ntable = 't'\nsql = 'UPDATE t SET n = n + 1 WHERE {chunk}'";

@@ -6,9 +6,11 @@ mod harness;
 mod application;
 mod chart;
 mod compare;
+mod fleet;
 mod gentleness;
 mod peers;
 mod recovery;
+mod safety;
 mod scale;
 mod scheduling;
 mod throughput;
@@ -16,7 +18,7 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 19] = [
+const BENCHMARKS: [(&str, fn()); 25] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
     ("handlers", peers::handlers),
@@ -26,6 +28,12 @@ const BENCHMARKS: [(&str, fn()); 19] = [
     ("broken", scale::broken),
     ("ranges", scale::ranges),
     ("uuid", throughput::uuid),
+    ("shards", fleet::shards),
+    ("tenants", fleet::tenants),
+    ("sources", fleet::sources),
+    ("undo", safety::undo),
+    ("verify", safety::verify),
+    ("keys", safety::keys),
     ("recovery", recovery::times),
     ("triggers", scheduling::triggers),
     ("burst", scheduling::burst),

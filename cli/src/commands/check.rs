@@ -1,7 +1,8 @@
 //! `check`.
 
-use crate::inspection;
-use crate::output::line;
+use crate::inspection::{Draft, grouped};
+use crate::output::{counted, line};
+use futures_util::StreamExt;
 use std::collections::BTreeSet;
 use std::path::Path;
 use stride_base::{Error, Kind, Result, time};
@@ -15,6 +16,7 @@ use stride_process::Node;
 use stride_process::say;
 use stride_producer::apply;
 use stride_producer::duties::{calendars, throttle};
+use stride_producer::listing::{AT_ONCE, side_by_side};
 use stride_store::limit_fingerprint;
 
 #[derive(Default)]
@@ -86,8 +88,13 @@ impl Findings {
             self.note(&what, Err(error));
             return;
         }
-        let found = inspection::hazards(node, &run).await;
-        let is_refused = found.is_err();
+        let (found, ready) = match spec.fleet {
+            Some(_) => fleet_faults(node, &run)
+                .await
+                .map_or_else(|error| (Err(error), None), |(found, ready)| (Ok(found), Some(ready))),
+            None => (Draft { node, run: &run, listed: None }.hazards().await, None),
+        };
+        let is_refused = found.is_err() || spec.fleet.is_some();
         for error in found.unwrap_or_else(|error| vec![error]) {
             if is_refused && is_left_to_before(&run, &error) {
                 return line(format!("note: {what}: `before` must make what is missing: {}", error.message));
@@ -96,17 +103,45 @@ impl Findings {
             }
             self.note(&what, Err(error));
         }
-        let part = Part::first(&run);
+        let parts: Vec<_> = match spec.fleet {
+            Some(_) => spec.own_sources().iter().map(|source| Part::on_source(run.clone().into(), source)).collect(),
+            None => vec![Part::first(&run)],
+        };
         if let Some(condition) = &spec.limits.pause_when {
-            self.note(&format!("{what}: pause_when"), throttle::ask(node, &part, condition).await.map(|_| "answers"));
+            let asked = side_by_side(&parts, |part| throttle::ask(node, part, condition));
+            self.note(&format!("{what}: pause_when"), all_answer(asked.await));
         }
         if spec.limits.max_replica_lag.is_some() {
-            self.note(&format!("{what}: max_replica_lag"), throttle::replica_lag(node, &part).await.map(|_| "answers"));
+            let asked = side_by_side(&parts, |part| throttle::replica_lag(node, part));
+            self.note(&format!("{what}: max_replica_lag"), all_answer(asked.await));
         }
         if self.problems == before && self.is_file_sound {
-            self.note(&what, Ok("ready"));
+            self.note(&what, Ok(ready.as_deref().unwrap_or("ready")));
         }
     }
+}
+
+fn all_answer(asked: Vec<(&Part, Result<f64>)>) -> Result<&'static str> {
+    for (part, answer) in asked {
+        let source = part.spec.source.as_ref().filter(|_| part.spec.fleet.is_some());
+        answer
+            .map_err(|error| source.iter().fold(error, |error, source| error.context(format!("source {source:?}"))))?;
+    }
+    Ok("answers")
+}
+
+/// What is wrong with any part, each fault once, and what to say if nothing is.
+async fn fleet_faults(node: &Node, run: &Run) -> Result<(Vec<Error>, String)> {
+    let draft = Draft { node, run, listed: None };
+    // A source that is out of reach has been reported.
+    let ((parts, _), mut faults) = (draft.parts().await?, Vec::new());
+    for (part, found) in side_by_side(&parts, |part| draft.hazards_of(part)).await {
+        faults.extend(found.unwrap_or_else(|refusal| vec![refusal]).into_iter().map(|fault| (part, fault)));
+    }
+    let mut faults = grouped(faults, parts.len());
+    faults.extend(draft.hazards_of_steps().await.unwrap_or_else(|refusal| vec![refusal]));
+    let having: BTreeSet<_> = parts.iter().filter_map(|part| part.spec.source.as_ref()).collect();
+    Ok((faults, format!("ready: {} on {}", counted(parts.len(), "table"), counted(having.len(), "source"))))
 }
 
 async fn store(node: &Node) -> Result<&'static str> {
@@ -124,7 +159,7 @@ async fn store(node: &Node) -> Result<&'static str> {
 
 /// The parameters that only `--param` can give. A trigger passes none.
 fn left_to_command_line(node: &Node, spec: &Spec) -> Vec<String> {
-    let engine = node.config.engine_of(spec).filter(|_| !spec.is_scheduled());
+    let engine = node.config.engine_of(spec.source.as_deref()).filter(|_| !spec.is_scheduled());
     let missing = engine.and_then(|engine| spec.missing_params(engine).ok()).unwrap_or_default();
     missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.')).collect()
 }
@@ -159,18 +194,27 @@ async fn compare_with_store(node: &Node) -> Result<()> {
 async fn try_servers(node: &Node, findings: &mut Findings) -> Result<()> {
     let config = &node.config;
     findings.services(node).await?;
-    let ledgers: BTreeSet<_> = config.jobs.values().filter_map(|spec| spec.ledger_source.as_deref()).collect();
+    let ledgers: &BTreeSet<_> = &config.jobs.values().flat_map(|spec| spec.ledger_sources()).flatten().collect();
+    let try_source = |name| async move {
+        node.sources.named(name)?.begin(Session::OWN_READ).await?.script("SELECT 1").await?;
+        let ledger = node.ledger(Some(name))?;
+        Ok(if ledgers.contains(name) { Some(rights::ledger(&ledger).await) } else { None })
+    };
+    let names = config.sources.keys().map(String::as_str);
+    let tried: Vec<Result<_>> =
+        futures_util::stream::iter(names.clone()).map(try_source).buffered(AT_ONCE).collect().await;
     let mut lost = BTreeSet::new();
-    for name in config.sources.keys() {
-        let reached = async { node.sources.named(name)?.begin(Session::OWN_READ).await?.script("SELECT 1").await };
-        if !findings.note(&format!("source {name}"), reached.await.map(|_| "reached")) {
-            lost.insert(name.as_str());
-        } else if ledgers.contains(name.as_str()) {
-            findings.note(&format!("ledger in {name}"), rights::ledger(&node.ledger(Some(name))?).await);
+    for (name, tried) in names.zip(tried) {
+        if !findings.note(&format!("source {name}"), tried.as_ref().map(|_| "reached").map_err(Error::clone)) {
+            lost.insert(name);
+        } else if let Ok(Some(ledger)) = tried {
+            findings.note(&format!("ledger in {name}"), ledger);
         }
     }
     for (name, job) in &config.jobs {
-        if !job.source.as_deref().into_iter().chain(job.write_source()).any(|source| lost.contains(source)) {
+        let has_lost_own =
+            !job.own_sources().is_empty() && job.own_sources().iter().all(|source| lost.contains(&**source));
+        if !has_lost_own && !job.shared_write_source().is_some_and(|source| lost.contains(source)) {
             findings.job(node, name, job).await;
         }
     }

@@ -52,3 +52,12 @@ pub async fn cancel(node: &Node, id: RunId, abandon: bool, format: Format) -> Re
     control(node).cancel(id, abandon).await?;
     show::status(node, id, format).await
 }
+
+pub async fn forget(node: &Node, id: RunId, format: Format) -> Result<()> {
+    control(node).forget(id).await?;
+    if format.json {
+        return show::status(node, id, format).await;
+    }
+    line(format!("the undo record of run {id} is dropped"));
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod check;
 mod control;
 mod demo;
+mod dry_run;
 mod init;
 mod plan;
 mod run;
@@ -25,10 +26,18 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
     match command {
         Command::Demo { rows } => return demo::demo(rows).await,
         Command::Check => return check::check(file).await,
-        Command::Run(arguments) if arguments.dry_run => plan::dry_run(config()?, &arguments).await?,
+        Command::Run(arguments) if arguments.dry_run => {
+            return dry_run::dry_run(config()?, &arguments, &handlers).await;
+        }
         Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
         Command::Retry { run, format, consent } => {
             return run::retry(node().await?, RunId(run), format, consent, handlers).await;
+        }
+        Command::Undo { run, forget: true, format, .. } => control::forget(&*node().await?, RunId(run), format).await?,
+        Command::Undo { run, force, detach, format, consent, .. } => {
+            let node = node().await?;
+            let undo = consent.give(&node, async |control| control.undo(RunId(run), force).await).await?;
+            return run::follow_unless(detach, &node, undo.id, format, handlers).await;
         }
         Command::Init => init::init(file)?,
         Command::Plan { selection, format } => plan::plan(config()?, &selection, format).await?,
@@ -39,7 +48,8 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         }
         Command::Jobs(format) => show::jobs(&*node().await?, format).await?,
         Command::Runs { job, limit, format } => show::runs(&*node().await?, job, limit, format).await?,
-        Command::Status { run, format } => show::status(&*node().await?, RunId(run), format).await?,
+        Command::Status { run, parts: true, format } => show::parts(&*node().await?, RunId(run), format).await?,
+        Command::Status { run, format, .. } => show::status(&*node().await?, RunId(run), format).await?,
         Command::Events { run, format } => show::events(&*node().await?, RunId(run), format).await?,
         Command::Skipped { run, offset, limit, format } => {
             show::skipped(&*node().await?, RunId(run), offset, limit, format).await?

@@ -2,7 +2,8 @@
 
 use crate::arguments::{Consent, Format, RunArguments, Selection};
 use crate::consent::control;
-use crate::{follow, inspection, output, stand_in};
+use crate::inspection::Draft;
+use crate::{follow, key_file, output, stand_in};
 use std::sync::Arc;
 use stride_base::time::Millis;
 use stride_base::{Kind, Result, time};
@@ -18,9 +19,15 @@ use stride_producer::control::{Request, Started};
 use stride_store::{Precedent, RunView};
 
 impl Selection {
-    pub fn request(&self) -> Request {
-        let Self { params, scheduled_at, since, key, .. } = self.clone();
-        Request { params, scheduled_at, since, key, ..Request::default() }
+    /// A file of keys is read as its job's table has them.
+    pub async fn request(&self, node: &Node) -> Result<Request> {
+        let Self { params, scheduled_at, since, parts, .. } = self.clone();
+        let request = Request { params, scheduled_at, since, parts, ..Request::default() };
+        let Some(file) = &self.keys else {
+            return self.key.clone().map_or(Ok(request.clone()), |key| request.with_keys(vec![key]));
+        };
+        let run = request.clone().with_keys(Vec::new())?.draft(&self.job, node.config.job(&self.job)?, time::now())?;
+        request.with_keys(key_file::read(&Draft { node, run: &run, listed: None }, file, &self.columns).await?)
     }
 }
 
@@ -36,8 +43,8 @@ async fn upgrade_ledger(node: &Node, run: &Run) -> Result<()> {
 }
 
 /// Fails for a mistake or a service out of reach. An error in the SQL itself is left for the run to report.
-async fn preflight(node: &Node, run: &Run) -> Result<()> {
-    match inspection::hazards(node, run).await {
+async fn preflight(node: &Node, run: &Run, listed: Option<&[String]>) -> Result<()> {
+    match (Draft { node, run, listed }).hazards().await {
         Ok(hazards) => hazards.iter().for_each(|hazard| tracing::warn!("{hazard}")),
         Err(error) if is_left_to_before(run, &error) => {}
         Err(error) if matches!(error.kind, Kind::Usage | Kind::Missing | Kind::Unreachable) => return Err(error),
@@ -57,6 +64,7 @@ async fn report(node: &Node, view: &RunView, format: Format) -> Result<u8> {
     FailureLog::of("noting that the run is reported").note(node.store.set_awaited(view.id, false).await);
     let run = &view.run;
     Ok(match run.state {
+        _ if run.undone_by.is_some() => 1,
         State::Succeeded => 0,
         State::Paused if run.chunk_limit.is_some_and(|limit| run.totals.chunks_done >= limit) => 0,
         State::Paused if run.is_doubted && run.opened == 0 => 2,
@@ -82,9 +90,10 @@ fn report_gone(job: &str, at: Millis, run: Option<&Precedent>, format: Format) -
 }
 
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
-    let RunArguments { selection, format, consent, detach, limit, new, amend, .. } = arguments;
-    let (name, request) = (&selection.job, Request { limit, new, amend, follows: !detach, ..selection.request() });
+    let RunArguments { selection, format, consent, detach, limit, undo, new, amend, .. } = arguments;
+    let name = &selection.job;
     let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
+    let request = Request { limit, undo, new, amend, follows: !detach, ..selection.request(&node).await? };
     let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
     if !detach {
         check_able(&node, &plain, &handlers).await?;
@@ -94,7 +103,7 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     if !continues {
         let draft = request.draft(name, &spec, time::now())?;
         node.config.check_complete(name, &draft.spec)?;
-        match preflight(&node, &draft).await {
+        match preflight(&node, &draft, request.keys.as_deref()).await {
             Err(error) if detach && error.kind == Kind::Unreachable => tracing::warn!("{error}; the run will wait"),
             checked => checked?,
         }
@@ -121,10 +130,20 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
             return report_gone(name, at, None, format);
         }
     };
+    follow_unless(detach, &node, run.id, format, handlers).await
+}
+
+pub async fn follow_unless(
+    detach: bool,
+    node: &Arc<Node>,
+    id: RunId,
+    format: Format,
+    handlers: Handlers,
+) -> Result<u8> {
     if detach {
-        return output::run(&node.store.run_view(run.id).await?, format.json).map(|()| 0);
+        return output::run(&node.store.run_view(id).await?, format.json).map(|()| 0);
     }
-    finish(&node, run.id, format, handlers).await
+    finish(node, id, format, handlers).await
 }
 
 pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent, handlers: Handlers) -> Result<u8> {
@@ -134,7 +153,9 @@ pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent,
     }
     upgrade_ledger(&node, &run).await?;
     let stored = node.store.job(&run.name).await?;
-    check_able(&node, &Run { spec: control(&node).current(&stored), ..run }, &handlers).await?;
+    if run.undoes.is_none() {
+        check_able(&node, &Run { spec: control(&node).current(&stored), ..run }, &handlers).await?;
+    }
     consent.give(&node, async |control| control.retry(id).await).await?;
     node.store.set_awaited(id, true).await?;
     finish(&node, id, format, handlers).await

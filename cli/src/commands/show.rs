@@ -6,7 +6,7 @@ use stride_base::Result;
 use stride_model::run::RunId;
 use stride_process::Node;
 use stride_process::say;
-use stride_store::MAX_RUNS_LISTED;
+use stride_store::{MAX_RUNS_LISTED, PartView};
 
 pub async fn jobs(node: &Node, format: Format) -> Result<()> {
     let jobs = node.store.job_views().await?;
@@ -51,7 +51,8 @@ pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: 
     }
     let rows = runs.into_iter().map(|run| {
         let (took, ranges) = (or_dash(output::took(&run)), format!("{}/{}", run.ranges.done, run.ranges.total));
-        let note = run.error.or(run.waiting_on).unwrap_or_default().chars().take(80).collect();
+        let undo = output::undone(&run).or(run.undoes.map(|first| format!("the undo of run {first}")));
+        let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
         [run.id.to_string(), run.job, run.state.to_string(), run.scheduled_at, took, ranges, count(run.rows), note]
     });
     table(["RUN", "JOB", "STATE", "SCHEDULED", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
@@ -60,6 +61,18 @@ pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: 
 
 pub async fn status(node: &Node, id: RunId, format: Format) -> Result<()> {
     output::run(&node.store.run_view(id).await?, format.json)
+}
+
+pub async fn parts(node: &Node, id: RunId, format: Format) -> Result<()> {
+    let parts = node.store.part_views(id, 0, u32::MAX).await?;
+    if format.json {
+        return output::json(&parts);
+    }
+    let row = |part: PartView| {
+        [part.source, part.table, part.state.to_string(), count(part.rows), part.error.unwrap_or_default()]
+    };
+    table(["SOURCE", "TABLE", "STATE", "ROWS", "ERROR"], parts.into_iter().map(row));
+    Ok(())
 }
 
 pub async fn events(node: &Node, id: RunId, format: Format) -> Result<()> {
@@ -87,7 +100,7 @@ pub async fn skipped(node: &Node, id: RunId, offset: u32, limit: Option<u32>, fo
     if format.json {
         return output::json(&keys);
     }
-    table(["KEY", "ERROR"], keys.into_iter().map(|skipped| [skipped.key.to_string(), skipped.error]));
+    table(["KEY", "ERROR"], keys.into_iter().map(|skipped| [output::skipped_key(&skipped), skipped.error]));
     Ok(())
 }
 

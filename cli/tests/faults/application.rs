@@ -9,7 +9,7 @@ use std::time::Duration;
 pub fn work(world: &World, mut random: fastrand::Rng, closing: &AtomicBool) {
     let (mut session, mut committed) = (None, 0);
     while !closing.load(Ordering::Relaxed) {
-        let table = Job::ALL[random.usize(..Job::ALL.len())].name();
+        let table = Job::ALL[random.usize(..Job::ALL.len())].table();
         let [one, other] = [(); 2].map(|()| {
             format!("UPDATE {table} SET n = n + {WRITE}, writes = writes + 1 WHERE id = {}", random.i64(1..=ROWS))
         });

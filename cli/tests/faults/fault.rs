@@ -23,7 +23,7 @@ macro_rules! faults {
 faults! {
     KillConsumer, KillConsumerAtCommit, TerminateConsumer, FreezeConsumer, FreezeConsumerAtCommit,
     KillLeader, KillLeaderAtCommit, TerminateLeader, FreezeLeader, FreezeLeaderAtCommit,
-    FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource,
+    FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource, CrashThirdServer,
     DeafenConsumer, CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
     ReplayMessages, ForgeMessages, WrongClock, WrongSource,
     OldPassword, NoPrograms, OldProducer, OtherRedis, LockStore, DemoteStore, DemoteSource
@@ -121,7 +121,7 @@ impl Fault {
     /// Returns once the fault is over, or with `None` if it found no target.
     pub fn strike(self, world: &World, random: &mut Rng) -> Option<()> {
         use Fault::*;
-        let ([redis, kafka, store, source], main) = (&world.turns, &world.main_servers);
+        let ([redis, kafka, store, source, third], main) = (&world.turns, &world.main_servers);
         let sent = match self {
             KillConsumer | KillConsumerAtCommit | KillLeader | KillLeaderAtCommit => Signal::KILL,
             TerminateConsumer | TerminateLeader => Signal::TERM,
@@ -155,6 +155,7 @@ impl Fault {
             }
             CrashStore => outage(store, main, "kill", world.server, random),
             CrashSource => outage(source, &world.source_servers, "kill", world.server, random),
+            CrashThirdServer => outage(third, &world.source_servers, "kill", "mariadb", random),
             // Its next pieces begin late, and it hears nothing of a pause or a cancel meanwhile.
             DeafenConsumer => {
                 let member = world.consumer(random)?;

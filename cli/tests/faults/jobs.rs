@@ -9,6 +9,10 @@ pub const ROWS: i64 = 4_000;
 pub const WRITE: i64 = 10_000;
 const BAD_KEYS: [&str; 3] = ["7", "2000", "4000"];
 
+/// The numbers of the fleet's tables on each server. Some names are on several.
+const FLEET: [std::ops::Range<i64>; 3] = [0..3, 0..2, 2..5];
+const PART_ROWS: i64 = ROWS / 8;
+
 /// Each reads a table of its name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Job {
@@ -23,22 +27,40 @@ pub enum Job {
     Poisoned,
     /// It calls a service that counts effects by idempotency key.
     Service,
+    /// It has its rows in eight tables on three servers.
+    Fleet,
+    /// It updates and deletes, under `verify` and `max_rows`, and each run is undone.
+    Undone,
 }
 
-fn ask(db: &Database, sql: &str) -> Vec<Vec<String>> {
+pub fn ask(db: &Database, sql: &str) -> Vec<Vec<String>> {
     wait_for("the database answers", || Session::open(&db.url).ok()?.try_rows(sql).ok())
 }
 
-fn numbers(db: &Database, sql: &str) -> Vec<i64> {
+pub fn numbers(db: &Database, sql: &str) -> Vec<i64> {
     ask(db, sql).concat().iter().map(|number| number.parse().unwrap()).collect()
 }
 
 impl Job {
-    pub const ALL: [Self; 7] =
-        [Self::Sql, Self::Rust, Self::Command, Self::Pushed, Self::Elsewhere, Self::Poisoned, Self::Service];
+    pub const ALL: [Self; 9] = [
+        Self::Sql,
+        Self::Rust,
+        Self::Command,
+        Self::Pushed,
+        Self::Elsewhere,
+        Self::Poisoned,
+        Self::Service,
+        Self::Fleet,
+        Self::Undone,
+    ];
 
     pub fn name(self) -> String {
         format!("by_{self:?}").to_lowercase()
+    }
+
+    /// Its table in the main source, or the first of them.
+    pub fn table(self) -> String {
+        if self == Self::Fleet { "by_fleet_0".into() } else { self.name() }
     }
 
     fn keys(self, engine: Engine, url: &str) -> String {
@@ -67,6 +89,15 @@ impl Job {
                 read("id, :run.id AS run")
             ),
             Self::Service => format!("url = '{url}'\nwrite = {{}}\nread = 'SELECT id, n FROM {table} WHERE {{chunk}}'"),
+            Self::Fleet => {
+                "sources = ['main', 'other', 'third']\ntables = ['by_fleet_{0..4}']\nmax_rows_per_second = 800
+                sql = 'UPDATE {table} SET n = n + 1 WHERE {chunk}'"
+                    .into()
+            }
+            Self::Undone => format!(
+                "undo = true\nverify = 'n % {WRITE} = 1'\nmax_rows = {ROWS}\nmax_rows_per_second = 800
+                 sql = ['UPDATE {table} SET n = n + 1 WHERE {{chunk}}', 'DELETE FROM {table} WHERE {{chunk}} AND id % 10 = 0']"
+            ),
             Self::Poisoned => {
                 format!("max_skipped = 3\nsql = ['UPDATE {table} SET n = n + step WHERE {{chunk}}', '{nap}']")
             }
@@ -85,10 +116,23 @@ impl Job {
     fn judge_counters(self, world: &World, round: i64, run: &Value) {
         let rows = run["rows"].as_i64().unwrap();
         let expected = [[round - 1, ROWS - rows], [round, rows]].into_iter().filter(|[_, count]| *count != 0);
-        let tally = numbers(
-            &world.source,
-            &format!("SELECT n - writes * {WRITE}, COUNT(*) FROM {} GROUP BY 1 ORDER BY 1", self.name()),
-        );
+        let tables: Vec<_> = match self {
+            Self::Fleet => {
+                let servers = [&world.source, &world.site.db, &world.third].into_iter().zip(FLEET);
+                servers
+                    .flat_map(|(db, numbers)| numbers.map(move |number| (db, format!("by_fleet_{number}"))))
+                    .collect()
+            }
+            _ => vec![(&world.source, self.name())],
+        };
+        let mut tally = std::collections::BTreeMap::new();
+        for (db, table) in tables {
+            for pair in numbers(db, &format!("SELECT n - writes * {WRITE}, COUNT(*) FROM {table} GROUP BY 1")).chunks(2)
+            {
+                *tally.entry(pair[0]).or_insert(0) += pair[1];
+            }
+        }
+        let tally: Vec<_> = tally.into_iter().flat_map(<[i64; 2]>::from).collect();
         assert_eq!(tally, expected.flatten().collect::<Vec<_>>(), "the table disagrees with {run}");
     }
 
@@ -150,16 +194,29 @@ impl Job {
     }
 }
 
+fn make_table(db: &Database, table: &str, rows: i64) {
+    db.counters(table, rows);
+    db.run(&format!("ALTER TABLE {table} ADD writes INT DEFAULT 0"));
+}
+
+pub fn make_fleet_tables(db: &Database, server: usize) {
+    FLEET[server].clone().for_each(|number| make_table(db, &format!("by_fleet_{number}"), PART_ROWS));
+}
+
+pub fn make_fleet(servers: [&Database; 3]) {
+    servers.into_iter().enumerate().for_each(|(server, db)| make_fleet_tables(db, server));
+}
+
 pub fn make_tables(db: &Database) {
-    for table in Job::ALL.map(Job::name) {
-        db.counters(&table, ROWS);
-        db.run(&format!("ALTER TABLE {table} ADD writes INT DEFAULT 0"));
-    }
+    Job::ALL.into_iter().filter(|job| *job != Job::Fleet).for_each(|job| make_table(db, &job.name(), ROWS));
     db.run("ALTER TABLE by_poisoned ADD step INT DEFAULT 1; CREATE TABLE steps (run INT, step VARCHAR(9), total INT); CREATE TABLE ticks (run INT)");
 }
 
 pub fn file(engine: Engine, url: &str) -> String {
-    let job = |job: Job| format!("[jobs.{0}]\ntable = '{0}'\n{1}\n", job.name(), job.keys(engine, url));
+    let job = |job: Job| {
+        let table = if job == Job::Fleet { String::new() } else { format!("table = '{}'", job.name()) };
+        format!("[jobs.{}]\n{table}\n{}\n", job.name(), job.keys(engine, url))
+    };
     format!(
         "[consumer]\nthreads = 6\nallow_commands = true\n[defaults]\nsource = 'main'\nrange_size = 200\nchunk_size = 50
          [jobs.tick]\nevery = '2s'\noverlap = 'allow'\nmisfire = 'all'\nsql = 'INSERT INTO ticks VALUES (:run.id)'\n{}",

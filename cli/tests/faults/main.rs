@@ -10,6 +10,7 @@ mod application;
 mod fault;
 mod jobs;
 mod operator;
+mod undoing;
 mod world;
 
 use fault::Fault;

@@ -10,14 +10,16 @@ use std::time::{Duration, Instant};
 /// For how long a run may make no progress with neither a `waiting_on` nor a piece at work.
 const SILENCE: Duration = Duration::from_secs(15);
 
-/// Takes a run to its success, and counts the times that it rested before that.
-fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand::Rng) -> usize {
-    let (mut rests, mut seen, mut since) = (0, Value::Null, Instant::now());
-    let (mut retried, mut unexplained) = (Vec::new(), 0);
+fn is_any_deaf(world: &World) -> bool {
+    world.deaf.load(Ordering::Relaxed) > 0
+}
+
+/// Waits until the run rests, and may pause or cancel it.
+pub fn rest(world: &World, id: &Value, random: &mut fastrand::Rng) -> Value {
+    let (mut seen, mut since, mut unexplained) = (Value::Null, Instant::now(), 0);
     loop {
         // A stop matters most while a consumer cannot hear of it.
-        let (deaf, wake) =
-            (|| world.deaf.load(Ordering::Relaxed) > 0, Instant::now() + Duration::from_millis(random.u64(500..2_000)));
+        let (deaf, wake) = (|| is_any_deaf(world), Instant::now() + Duration::from_millis(random.u64(500..2_000)));
         wait_until("it is time to look", || deaf() || Instant::now() > wake);
         // Only a run that is moving has pieces under way for the gate to stop.
         let moving = since.elapsed() < Duration::from_millis(2_500);
@@ -30,54 +32,77 @@ fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand
             (seen, since) = (run["rows"].clone(), Instant::now());
         }
         assert!(since.elapsed() < 2 * DEADLINE, "the run hangs: {run}");
-        let state = run["state"].as_str().unwrap();
-        if matches!(state, "queued" | "running" | "stopping") {
-            // The two are not read at the same moment, so one look proves nothing.
-            let is_silent =
-                since.elapsed() > SILENCE && run["waiting_on"].is_null() && world.is_at_work(id) == Some(false);
-            unexplained = if is_silent { unexplained + 1 } else { 0 };
-            assert!(unexplained < 4, "the run stands still, and does not say why: {run}");
-            continue;
+        if !matches!(run["state"].as_str().unwrap(), "queued" | "running" | "stopping") {
+            return run;
         }
+        // The two are not read at the same moment, so one look proves nothing.
+        let is_silent = since.elapsed() > SILENCE && run["waiting_on"].is_null() && world.is_at_work(id) == Some(false);
+        unexplained = if is_silent { unexplained + 1 } else { 0 };
+        assert!(unexplained < 4, "the run stands still, and does not say why: {run}");
+    }
+}
+
+/// Resumes or retries a run that rests.
+pub fn go_on(world: &World, run: &Value) {
+    let (id, state) = (&run["id"], &run["state"]);
+    if state == "paused" {
+        world.ask(&format!("resume {id}"));
+    } else {
+        let mut retry = world.stride(&format!("retry {id} --yes"));
+        wait_for("the retry begins", || {
+            (retry.has_ended() || world.ask(&format!("status {id}"))?["state"] != *state).then_some(())
+        });
+    }
+}
+
+/// Takes a run to its success, and counts the times that it rested before that.
+fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand::Rng) -> usize {
+    let (mut rests, mut retried) = (0, Vec::new());
+    loop {
+        let run = rest(world, id, random);
         job.judge(world, round, &run);
-        if state == "succeeded" {
+        if run["state"] == "succeeded" {
             job.judge_payments(world, &run, &retried);
             return rests;
         }
         // Time for a piece that was under way to commit, if it could.
-        std::thread::sleep(Duration::from_secs(if deaf() { 4 } else { 1 }));
+        std::thread::sleep(Duration::from_secs(if is_any_deaf(world) { 4 } else { 1 }));
         job.judge(world, round, &run);
         rests += 1;
-        if state == "partial" {
+        if run["state"] == "partial" {
             job.poison(world, false);
         }
-        if state == "paused" {
-            world.ask(&format!("resume {id}"));
-        } else {
+        if run["state"] != "paused" {
             retried.extend(run["skipped"].as_array().unwrap().iter().cloned());
-            let mut retry = world.stride(&format!("retry {id} --yes"));
-            wait_for("the retry begins", || {
-                (retry.has_ended() || world.ask(&format!("status {id}"))?["state"] != state).then_some(())
-            });
         }
+        go_on(world, &run);
     }
 }
 
+/// Starts the job's `number`th run, and returns its id.
+pub fn start(world: &World, job: Job, number: i64) -> Value {
+    // A command that lost its connection may have started the run all the same.
+    wait_for("the next run is stored", || {
+        let runs = world.ask(&format!("runs {}", job.name()))?;
+        if runs.as_array()?.len() as i64 == number {
+            return Some(runs[0]["id"].clone());
+        }
+        // The `retry` that followed the last run was killed before it could report.
+        // A run that was cancelled, and whose undo left conflicts, is not whole.
+        let new = if job == Job::Undone { "--new" } else { "" };
+        Some(world.ask(&format!("run {} --detach --yes {new}", job.name()))?["id"].clone())
+    })
+}
+
 pub fn work(world: &World, job: Job, mut random: fastrand::Rng, closing: &AtomicBool) {
+    if job == Job::Undone {
+        return crate::undoing::work(world, random, closing);
+    }
     let (mut round, mut rests, name) = (0, 0, job.name());
     while round == 0 || !closing.load(Ordering::Relaxed) {
         round += 1;
         job.poison(world, true);
-        // A command that lost its connection may have started the run all the same.
-        let id = wait_for("the next run is stored", || {
-            let runs = world.ask(&format!("runs {name}"))?;
-            if runs.as_array()?.len() as i64 == round {
-                return Some(runs[0]["id"].clone());
-            }
-            // The `retry` that followed the last run was killed before it could report.
-            Some(world.ask(&format!("run {name} --detach --yes"))?["id"].clone())
-        });
-        rests += finish(world, job, round, &id, &mut random);
+        rests += finish(world, job, round, &start(world, job, round), &mut random);
     }
     println!(
         "{name}: {round} runs of {ROWS} rows, each row once in each; {rests} stops on the way, each counted right"

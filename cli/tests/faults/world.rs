@@ -2,7 +2,7 @@
 
 use crate::fault::Fault;
 use crate::harness::{Database, Engine, Payments, Process, Proxy, Services, Session, Site, Started};
-use crate::jobs::{self, Job, ROWS, WRITE};
+use crate::jobs::{self, Job, WRITE};
 use serde_json::Value;
 use std::process::Command;
 use std::sync::atomic::AtomicUsize;
@@ -21,13 +21,15 @@ pub struct World {
     /// Its database is the store.
     pub site: Site,
     pub source: Database,
+    /// On a server of its own, which only the fleet uses.
+    pub third: Database,
     pub payments: Payments,
     /// Another database with the same tables, which must stay untouched.
     pub decoy: Database,
     /// The name of the database server, for `deploy/local/services`.
     pub server: &'static str,
     /// One lock for each server, so that two faults do not stop and start the same one.
-    pub turns: [Mutex<()>; 4],
+    pub turns: [Mutex<()>; 5],
     /// How many consumers cannot hear the store just now.
     pub deaf: AtomicUsize,
     pub main_servers: Started,
@@ -68,7 +70,8 @@ impl World {
         let first = if engine == Engine::Postgres { 3 } else { 5 };
         let main_servers =
             Services::private(first, &format!("{server} redis{}", if has_kafka { " kafka" } else { "" }));
-        let source_servers = Services::private(first + 1, server);
+        let source_servers = Services::private(first + 1, &format!("{server} mariadb"));
+        let third = Database::on(&source_servers, Engine::MariaDb);
         let [source, decoy] = [(); 2].map(|()| Database::on(&source_servers, engine));
         [&source, &decoy].into_iter().for_each(jobs::make_tables);
         let mut site = Site::cluster_on(&main_servers, engine);
@@ -79,6 +82,9 @@ impl World {
             site.head =
                 site.head.replace(&format!("[kafka]\nbrokers = '{}'\npartitions = 6", main_servers.kafka()), "");
         }
+        site.head += &format!("[sources.third]\nurl = '{}'\n", third.url);
+        jobs::make_fleet([&source, &site.db, &third]);
+        jobs::make_fleet_tables(&decoy, 0);
         site.db.run("CREATE TABLE copies (id INT, run INT)");
         let payments = Payments::start(|_| {
             std::thread::sleep(std::time::Duration::from_millis(200));
@@ -97,6 +103,7 @@ impl World {
             consumers,
             site,
             source,
+            third,
             payments,
             decoy,
             server,
@@ -159,7 +166,7 @@ impl World {
         }
         let mut watcher = self.watcher.lock().unwrap();
         let mut session = watcher.take().or_else(|| Session::open(&self.source.url).ok())?;
-        let sums = Job::ALL.map(|job| format!("(SELECT SUM(n % {WRITE}) FROM {})", job.name())).join(" + ");
+        let sums = Job::ALL.map(|job| format!("(SELECT SUM(n % {WRITE}) FROM {})", job.table())).join(" + ");
         let commits = session.try_rows(&format!("SELECT {sums}")).ok()?.concat().pop();
         *watcher = Some(session);
         commits
@@ -176,6 +183,8 @@ impl World {
     }
 
     pub fn check_decoy(&self) {
-        Job::ALL.iter().for_each(|job| assert_eq!(self.decoy.tally(&job.name()), [(0, ROWS)]));
+        for table in Job::ALL.map(Job::table) {
+            assert_eq!(self.decoy.number(&format!("SELECT SUM(n) FROM {table}")), 0);
+        }
     }
 }

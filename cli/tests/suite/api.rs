@@ -197,6 +197,23 @@ fn every_operation_answers_as_described(engine: Engine) {
     assert_eq!(api.reaches(3, "partial")["skipped"][0]["key"], "45");
     assert_eq!(api.ask(200, "GET /runs/3/skipped"), site.json("skipped 3"));
 
+    api.ask(409, "POST /runs/3/undo");
+    api.send(
+        201,
+        "POST /jobs/lenient/runs",
+        &[],
+        r#"{"keys": [1, "2", [2], 500], "undo": true, "new": true, "yes": true}"#,
+    );
+    let listed = api.reaches(4, "succeeded");
+    assert_eq!([&listed["rows"], &listed["missing"], &listed["undo"]["rows"]], [2, 1, 2]);
+    assert_eq!(api.ask(200, "POST /runs/4/undo")["undoes"], 4);
+    assert_eq!(api.reaches(5, "succeeded")["rows"], 2);
+    let forgotten = api.send(200, "POST /runs/4/undo", &[], r#"{"forget": true}"#);
+    assert_eq!([&forgotten["undo"], &forgotten["undone"]], [&Value::Null, &json!({ "by": 5, "state": "succeeded" })]);
+    api.send(201, "POST /jobs/lenient/runs", &[], r#"{"keys": [], "new": true, "yes": true}"#);
+    assert_eq!(api.reaches(6, "succeeded")["rows"], 0);
+    assert_eq!(api.ask(200, "GET /runs/1/parts"), site.json("status 1 --parts"));
+
     assert_eq!(api.ask(200, "GET /runs?job=count&limit=1"), json!([site.json("status 2")]));
     for (path, command) in [("jobs", "jobs"), ("runs", "runs"), ("runs/2/events", "events 2"), ("nodes", "nodes")] {
         assert_eq!(api.ask(200, &format!("GET /{path}")), site.json(command));
@@ -320,7 +337,7 @@ fn oversized_and_malformed_requests_get_a_4xx_and_start_nothing() {
     ] {
         api.send(400, "POST /jobs/count/runs", &[], body);
     }
-    api.send(413, "POST /jobs/count/runs", &[], &" ".repeat(65 << 10));
+    api.send(413, "POST /jobs/count/runs", &[], &" ".repeat((64 << 20) + 1));
     for (status, request) in [
         (400, "GET /runs/seven"),
         (400, "GET /runs/99999999999999999999/events"),

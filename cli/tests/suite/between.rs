@@ -208,7 +208,7 @@ fn before_is_not_done_twice_nor_around_one_key() {
     site.db.counters("totals", 1);
     let before = "before = { sql = 'UPDATE totals SET n = n + 1' }";
     site.job(&format!("{before}\nsql = 'UPDATE t SET n = NULL WHERE {{chunk}}'"));
-    site.stride("run j --key 5").exits(2).says("around that one key");
+    site.stride("run j --key 5").exits(2).says("around only some of its rows");
     site.stride("run j").exits(1);
     site.stride("run j").exits(2).says("stride retry 1");
     site.checkout().stride("run j").exits(2).says("this store does not know it");

@@ -192,15 +192,15 @@ fn sums_that_chunks_add_to_a_joined_table_lose_nothing() {
         site.db.counters("u", 1);
         let read =
             "read = 'SELECT u.id, u.n + COUNT(*) AS n FROM t JOIN u ON u.id = 1 WHERE {chunk} GROUP BY u.id, u.n'";
-        for code in ["", "command = ['cat']\npure = true"] {
+        for code in ["", "command = ['cat']\npure = true", "command = ['cat']\npure = true\nlock_rows = true"] {
             site.does(&format!("{read}\nchunk_size = 3\nwrite = {{ table = 'u' }}\n{code}"));
         }
-        assert_eq!(site.db.tally("u"), [(60, 1)], "{engine:?}");
+        assert_eq!(site.db.tally("u"), [(90, 1)], "{engine:?}");
         let upsert = "read = 'SELECT t.n + 1 AS id, COALESCE(u.n, 0) + COUNT(*) AS n FROM t LEFT JOIN u ON u.id = t.n + 1 \
             WHERE {chunk} GROUP BY t.n, u.n'\nchunk_size = 3\nwrite = { table = 'u', mode = 'upsert' }";
         site.refuses(upsert, "max_chunks = 1");
         site.does(&format!("{upsert}\nmax_chunks = 1"));
-        assert_eq!(site.db.tally("u"), [(90, 1)], "{engine:?}");
+        assert_eq!(site.db.tally("u"), [(120, 1)], "{engine:?}");
     }
 }
 

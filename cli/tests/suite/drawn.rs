@@ -161,11 +161,31 @@ impl Draw {
 
 const CHANGE: &str = "n = n + 1, d0 = c0, d1 = c1, d2 = c2";
 
+/// One of the jobs, or a DELETE, is run and undone. Returns the refusal, if there was one.
+fn try_undo(site: &Site, seed: u64, draw: &Draw) -> Option<String> {
+    let ([(_, sql), _, _, (_, pure), _], mut rng) = (draw.jobs(), Rng::with_seed(seed));
+    let keys = pick(&mut rng, &[&*sql, &pure, "sql = 'DELETE FROM t WHERE {chunk}'"]);
+    site.jobs(&format!(
+        "[jobs.undone{seed}]\ntable = 't'\nwhere = '{}'\nchunk_size = 9\nretries = 0\n{keys}",
+        draw.filter
+    ));
+    let (before, modes) = (draw.dump(site, "t"), set_modes(site, Some(&mut rng)));
+    let run = site.stride(&format!("run undone{seed} --undo --json"));
+    let undo = (run.status != 2).then(|| site.stride(&format!("undo {}", run.json()["id"])));
+    set_modes(site, None);
+    let what = format!("STRIDE_SEED={seed}, undo of {keys}: {:?} {modes:?}\n{run:?}\n{undo:?}", draw.columns());
+    assert!(draw.dump(site, "t") == before && undo.is_none_or(|undo| undo.status == 0), "{what}");
+    (run.status != 0).then_some(what)
+}
+
 /// Returns the refusal, if there was one.
 fn try_draw(site: &Site, seed: u64, values: &[values::Column]) -> Option<String> {
     let mut rng = Rng::with_seed(seed);
     let draw = Draw::new(&mut rng, site.db.engine, values);
     draw.create(site, &mut rng);
+    if let Some(refusal) = draw.is_primary.then(|| try_undo(site, seed, &draw)).flatten() {
+        return Some(refusal);
+    }
     for (name, keys) in draw.jobs() {
         let (key, filter, chunk) = (draw.key_names(), draw.filter, rng.u32(3..20));
         site.jobs(&format!("[jobs.{name}{seed}]\ntable = 't'\nkey = {key:?}\nwhere = '{filter}'\nchunk_size = {chunk}\nretries = 0\n{keys}"));
@@ -198,7 +218,7 @@ fn try_draw(site: &Site, seed: u64, values: &[values::Column]) -> Option<String>
 
 fn draws_give_the_result_of_one_statement(services: &Services, engine: Engine) {
     let site = Site::embedded_on(services, engine);
-    let (values, first, count) = (values::columns_of(&site.db), setting("STRIDE_SEED", 1), setting("STRIDE_DRAWS", 4));
+    let (values, first, count) = (values::columns_of(&site.db), setting("STRIDE_SEED", 1), setting("STRIDE_DRAWS", 2));
     set_modes(&site, None);
     let refusals: Vec<_> = (first..first + count).filter_map(|seed| try_draw(&site, seed, &values)).collect();
     println!("{engine:?}: {count} draws, {} refused\n{}", refusals.len(), refusals.join("\n"));

@@ -33,7 +33,7 @@ fn under_way(site: &Site) -> Process {
 fn the_demo_needs_nothing_and_leaves_nothing() {
     let site = Site::embedded(Engine::Sqlite);
     let demo = Process::spawn(site.command("stride", "demo --rows 25000").env("TMPDIR", site.path())).wait().ok();
-    assert_eq!(demo.says("Checked all 25,000 orders").says("stride init").stderr, "");
+    assert_eq!(demo.says("25,000 orders: each was settled exactly once").says("no fee is left").stderr, "");
     assert_eq!(site.path().read_dir().unwrap().count(), 0);
 }
 
@@ -103,7 +103,7 @@ fn a_dry_run_changes_nothing_and_calls_nothing() {
 fn one_key_is_done_alone_and_a_wrong_one_starts_no_run() {
     for site in Engine::ALL.map(Site::embedded) {
         site.counting(20, "");
-        site.stride("run count --key seven").exits(2).says("--key");
+        site.stride("run count --key seven").exits(2).says("is no key of t");
         let run = site.json("run count --key 7");
         assert_eq!([&run["id"], &run["rows"]], [1, 1]);
         assert_eq!(site.json("run count --key 99")["rows"], 0);

@@ -1,7 +1,7 @@
 //! The pages of `docs/guide`, followed as a reader would.
 //!
 //! A block whose first line is a comment with a file's name is saved as that file. In a `console` block, each line
-//! that starts with `$` is run, and must print what follows it. Times, and names of nodes, may differ.
+//! that starts with `$` is run, and must print what follows it. Times, sizes and names of nodes, may differ.
 
 use crate::harness::{Engine, Process, Services, Site, program};
 use regex::Regex;
@@ -30,8 +30,8 @@ fn script(page: &str) -> (String, Vec<(String, String)>) {
 
 /// Without what differs from one time to the next.
 fn steady(printed: &str) -> String {
-    let progress = Regex::new(r"(?m)^(run \d+: \d+/\d+ ranges|\S+Z +WARN ).*\n").unwrap();
-    let varying = Regex::new(r"(\d+m )?[\d.]+ ?m?s\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\S+:\d+(:\w{4})?\b").unwrap();
+    let progress = Regex::new(r"(?m)^(run \d+: \d+/\d+ (ranges|parts)|\S+Z +WARN ).*\n").unwrap();
+    let varying = Regex::new(r"(\d+m )?[\d.]+ ?(m?s|[KM]iB)\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\S+:\d+(:\w{4})?\b").unwrap();
     varying.replace_all(&progress.replace_all(printed, ""), "_").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -65,4 +65,4 @@ macro_rules! pages {
     };
 }
 
-pages!(first_job, your_own_code, incremental, nightly, when_it_fails, cluster);
+pages!(first_job, safe_backfill, erasing, your_own_code, incremental, nightly, when_it_fails, many_tables, cluster);

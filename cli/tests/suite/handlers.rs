@@ -159,7 +159,7 @@ fn a_command_gets_its_context_with_the_same_key_on_every_attempt() {
     let wanted = json!({
         "job": "count", "run": 1, "attempt": 1, "scheduled_at": "2026-01-01T00:00:00Z", "params": { "rate": "0.10" },
         "start": "1", "start_inclusive": true, "end": "10", "idempotency_key": keys[0], "node": seen[0]["node"],
-        "shard": 0, "shards": 1, "shard_parameter": null,
+        "shard": 0, "shards": 1, "shard_parameter": null, "source": "main", "table": "t",
     });
     assert_eq!((&seen[0], site.db.tally("t")), (&wanted, vec![(1, 20)]));
 }

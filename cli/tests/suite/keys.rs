@@ -162,7 +162,7 @@ fn explain(site: &Site, how: Option<&str>, pick: impl Fn(usize) -> Vec<usize>) -
         let node = Node::new(Config::load(&site.path().join("stride.toml"))?)?;
         let run = Run::draft("count", node.config.job("count")?.clone(), Origin::Manual, 0);
         let (mut part, mut chunks, mut plans) = (Part::first(&run), Vec::new(), Vec::new());
-        let mut cutter = Cutter::new(&node.sources, &part, &[]).await?;
+        let mut cutter = Cutter::new(&node.sources, &part, None).await?;
         while part.plan.is_none() {
             let cuts = cutter.next_cuts().await?;
             chunks.extend(cuts.extents.iter().flat_map(|extent| extent.chunks()));

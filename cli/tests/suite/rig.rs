@@ -11,7 +11,7 @@ use stride_model::range::{Ending, Ticket};
 use stride_model::run::{Cause, Origin, Run, RunId, Skipped};
 use stride_process::Node;
 use stride_producer::control::{Control, Request, Started};
-use stride_producer::duties::{Lead, Outcome, Step, advance, dispatch, open, plan, settle};
+use stride_producer::duties::{Lead, Outcome, Step, advance, dispatch, fleet, open, plan, settle};
 use stride_store::{Ack, Actor, Backfilled, Granted, Reply, Report};
 
 pub struct Rig {
@@ -105,6 +105,7 @@ impl Rig {
         match step {
             Step::Open => block_on(open::pass(node, &runs)),
             Step::Plan => block_on(plan::pass(node, &runs)),
+            Step::PlanFleet => block_on(fleet::pass(&self.node, &runs[0])),
             Step::Advance => block_on(advance::pass(node, &due)),
             Step::Settle => block_on(settle::pass(node, &runs)),
         }

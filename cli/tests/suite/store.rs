@@ -54,10 +54,11 @@ fn of_two_leaders_that_cut_the_same_ranges_one_stores_them() {
         let id = rig.start("j");
         rig.take(Step::Open);
         let part = block_on(rig.node.store.part(rig.run(id).into(), 0));
-        let mut cuts = block_on(async { Cutter::new(&rig.node.sources, &part, &[]).await?.next_cuts().await });
+        let mut cuts = block_on(async { Cutter::new(&rig.node.sources, &part, None).await?.next_cuts().await });
         cuts.is_last = false;
-        let ranges = block_on(rig.node.store.append(&part, &cuts)).ranges;
-        assert_eq!(RUNTIME.block_on(rig.node.store.append(&part, &cuts)).unwrap_err().kind, Kind::Stopped);
+        let (run, cuts) = (part.run.clone(), [(part, cuts)]);
+        let ranges = block_on(rig.node.store.append(&run, &cuts)).ranges;
+        assert_eq!(RUNTIME.block_on(rig.node.store.append(&run, &cuts)).unwrap_err().kind, Kind::Stopped);
         assert_eq!(block_on(rig.node.store.range_map(id)), [(RangeState::Pending, ranges)]);
     });
 }

@@ -143,6 +143,36 @@ fn differences(columns: &[Column], wanted: &[String], found: &[String]) -> Vec<S
     cells.map(|((kind, _), (wanted, found))| format!("{kind}: {wanted:.80} became {found:.80}")).collect()
 }
 
+#[test]
+fn an_undo_brings_every_value_back_bit_for_bit() {
+    for engine in Engine::ALL {
+        let site = Site::embedded(engine).in_zone("Asia/Shanghai");
+        let columns = &columns_of(&site.db);
+        fill(&site.db, columns);
+        let wanted = dump(&site.db, "t", columns);
+        let each = |form: &dyn Fn(usize) -> String| (0..columns.len()).map(form).collect::<Vec<_>>().join(", ");
+        for keys in [
+            format!("sql = 'UPDATE t SET {} WHERE {{chunk}}'", each(&|at| format!("c{at} = NULL"))),
+            "sql = 'DELETE FROM t WHERE {chunk}'".into(),
+            format!(
+                "read = 'SELECT id, {} FROM t WHERE {{chunk}}'\nwrite = {{}}",
+                each(&|at| format!("NULL AS c{at}"))
+            ),
+        ] {
+            let run = crate::undo::recorded(&site, &keys);
+            assert_ne!(dump(&site.db, "t", columns), wanted);
+            site.stride(&format!("undo {run}")).ok();
+            assert_eq!(differences(columns, &wanted, &dump(&site.db, "t", columns)), [""; 0], "{engine:?} {keys}");
+        }
+        create(&site.db, "u", columns);
+        let copy = crate::undo::recorded(
+            &site,
+            "read = 'SELECT * FROM t WHERE {chunk} AND id > 1'\nwrite = { table = 'u', mode = 'insert' }",
+        );
+        assert_eq!(site.json(&format!("undo {copy}"))["rows"], ROWS - 2);
+    }
+}
+
 fn survive(engine: Engine) {
     let site = Site::embedded(engine);
     let columns = &columns_of(&site.db);

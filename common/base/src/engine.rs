@@ -2,7 +2,8 @@
 
 use crate::{Error, Result, parse_url};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Engine {
     Postgres,
     /// MySQL and MariaDB.

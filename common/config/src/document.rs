@@ -109,7 +109,10 @@ fn prepare_job(job: &mut DeTable<'_>) {
 
 /// Gives `job` every key of `defaults` that it lacks. Parameters are merged one by one.
 fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
-    for (key, default) in defaults {
+    let alternatives = [["source", "sources"], ["table", "tables"]];
+    let given = alternatives.iter().filter(|keys| keys.iter().any(|key| job.contains_key(*key)));
+    let given: Vec<_> = given.flatten().copied().collect();
+    for (key, default) in defaults.iter().filter(|(key, _)| !given.contains(&key.get_ref().as_ref())) {
         match (job.get_mut(key.get_ref().as_ref()).map(table), default.get_ref()) {
             (None, _) => drop(job.insert(key.clone(), default.clone())),
             (Some(Some(own)), DeValue::Table(shared)) if key.get_ref() == "params" => inherit(own, shared),

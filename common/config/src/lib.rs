@@ -280,6 +280,7 @@ impl Config {
             let help = "use 1 to 128 printable characters; a number would be taken for a run's";
             return Err(Mistake("", Error::usage("this cannot name a job", help)));
         }
+        job.expand_sources(&self.sources.keys().map(String::as_str).collect::<Vec<_>>()).at("sources")?;
         if job.lacks_source() {
             job.set_source(self.only_source().at("")?);
         }
@@ -295,16 +296,28 @@ impl Config {
         Ok(spec)
     }
 
-    /// The engine of the job's source, if this process can read its URL.
-    pub fn engine_of(&self, spec: &Spec) -> Option<Engine> {
-        let url = self.source(spec.source.as_deref()?).ok()?.url.expand().ok()?;
+    /// The engine of a source, if this process can read its URL.
+    pub fn engine_of(&self, source: Option<&str>) -> Option<Engine> {
+        let url = self.source(source?).ok()?.url.expand().ok()?;
         Engine::of_url(&url).ok()
     }
 
-    /// Where the job's engine is unknown, only what is a mistake on all of them fails.
+    /// Where a source's engine is unknown, only what is a mistake on all of them fails.
     fn on_its_engine(&self, spec: &Spec, check: fn(&Spec, Engine) -> Result<(), Mistake>) -> Result<(), Mistake> {
-        let engines = self.engine_of(spec).map_or(Engine::ALL.to_vec(), |engine| vec![engine]);
-        engines.into_iter().rev().map(|engine| check(spec, engine)).reduce(Result::or).unwrap_or(Ok(()))
+        let check_on = |spec: &Spec, engine: Option<Engine>| {
+            let engines = engine.map_or(Engine::ALL.to_vec(), |engine| vec![engine]);
+            engines.into_iter().rev().map(|engine| check(spec, engine)).reduce(Result::or).unwrap_or(Ok(()))
+        };
+        let mut checked = vec![self.engine_of(spec.source.as_deref())];
+        check_on(spec, checked[0])?;
+        for source in spec.own_sources() {
+            let engine = self.engine_of(Some(source));
+            if !checked.contains(&engine) {
+                check_on(&spec.on_source(source), engine)?;
+                checked.push(engine);
+            }
+        }
+        Ok(())
     }
 
     /// Checks that a job's SQL is sound and has all its parameters.

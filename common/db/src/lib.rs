@@ -1,8 +1,10 @@
 //! One way to talk to PostgreSQL, MySQL, MariaDB and SQLite: addresses, pools, transactions and values.
 
 mod address;
+mod budget;
 mod driver;
 mod json;
+mod memory;
 mod others;
 mod pool;
 mod primary;
@@ -16,8 +18,10 @@ mod tx;
 mod value;
 
 pub use address::Address;
+pub use budget::Budget;
 pub use driver::{Description, ResultColumn};
 pub use json::Returned;
+pub use memory::Memory;
 pub use pool::Db;
 pub use row::Row;
 pub use rows::{MAX_CHUNK_BYTES, MAX_ROW_BYTES, Rows};

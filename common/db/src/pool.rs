@@ -2,7 +2,7 @@
 
 use crate::driver::Connection;
 use crate::turn::{Turn, Turns};
-use crate::{Address, Session, Tx};
+use crate::{Address, Budget, Memory, Session, Tx};
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Connector(Address);
+pub(crate) struct Connector(Address);
 
 impl Manager for Connector {
     type Type = Connection;
@@ -75,6 +75,8 @@ impl Lent {
 pub struct Db {
     pool: Pool<Connector>,
     turns: Option<Arc<Turns>>,
+    budget: Option<Arc<Budget>>,
+    pub(crate) memory: Option<Memory>,
 }
 
 impl Db {
@@ -84,7 +86,16 @@ impl Db {
         let size = if turns.is_some() { 1 } else { connections };
         let pool =
             Pool::builder(Connector(address)).max_size(size).build().map_err(|error| Kind::Failed.error(error))?;
-        Ok(Self { pool, turns })
+        Ok(Self { pool, turns, budget: None, memory: None })
+    }
+
+    pub fn within(self, budget: Arc<Budget>) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// The same pool, whose transactions ask the catalogue nothing twice.
+    pub fn with_memory(self, memory: Option<Memory>) -> Self {
+        Self { memory, ..self }
     }
 
     pub fn address(&self) -> &Address {
@@ -102,6 +113,7 @@ impl Db {
     }
 
     pub(crate) async fn lend(&self) -> Result<Lent> {
+        self.budget.iter().for_each(|budget| budget.make_room(&self.pool));
         let connection = self.pool.get().await.map_err(|error| match error {
             PoolError::Backend(error) => error,
             other => Kind::Unreachable.error(other),
@@ -111,6 +123,11 @@ impl Db {
             None => None,
         };
         Ok(Lent { connection, turn })
+    }
+
+    /// Has every connection that is open now replaced before it is used again.
+    pub fn look_up_again(&self) {
+        crate::primary::note_demotion();
     }
 
     pub(crate) fn close_idle(&self) {

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use stride_base::{Error, Kind, Result};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Row {
     names: Arc<[String]>,
     values: Vec<Value>,

@@ -16,6 +16,8 @@ use uuid::Uuid;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Well inside MySQL's least `max_allowed_packet`.
+const INSERT_BYTES: usize = 2 << 20;
 /// MySQL's warnings that a value was cut, rounded or replaced.
 const VALUE_CHANGED: [u16; 7] = [1264, 1265, 1292, 1299, 1300, 1366, 1977];
 
@@ -152,6 +154,10 @@ impl Tx {
 
     async fn flush(&mut self) -> Result<()> {
         self.send(&[]).await.map(drop)
+    }
+
+    pub(crate) fn db(&self) -> &Db {
+        &self.db
     }
 
     pub fn engine(&self) -> Engine {
@@ -372,7 +378,8 @@ impl Tx {
 
     /// Inserts rows, some hundreds to a statement. `head` ends before VALUES, and `tail` follows the rows.
     pub async fn insert(&mut self, head: &str, rows: &[Vec<Value>], tail: &str) -> Result<()> {
-        for rows in rows.chunks(BATCH) {
+        let largest = rows.iter().map(|row| row.iter().map(Value::size).sum::<usize>()).max().unwrap_or(1);
+        for rows in rows.chunks((INSERT_BYTES / largest.max(1)).clamp(1, BATCH)) {
             let tuples = list(rows.iter().map(|row| format!("({})", marks(row.len()))));
             self.defer(&format!("{head} VALUES {tuples}{tail}"), rows.concat(), None).await?;
         }
@@ -425,6 +432,11 @@ impl Tx {
     /// Marks a point that `undo` returns to.
     pub async fn mark(&mut self, name: &'static str) -> Result<()> {
         self.script(&format!("SAVEPOINT stride_{name}")).await.map(drop)
+    }
+
+    /// Drops a mark, so that thousands do not nest.
+    pub async fn release(&mut self, name: &'static str) -> Result<()> {
+        self.script(&format!("RELEASE SAVEPOINT stride_{name}")).await.map(drop)
     }
 
     /// Takes back all since the mark, a failed statement included. If the server has dropped the whole

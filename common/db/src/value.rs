@@ -78,6 +78,20 @@ impl Value {
     }
 }
 
+/// A number that is no integer keeps its digits.
+impl Serialize for Value {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Bool(flag) => flag.serialize(to),
+            Self::Int(number) => number.serialize(to),
+            Self::Number(digits) => {
+                RawValue::from_string(digits.clone()).map_err(serde::ser::Error::custom)?.serialize(to)
+            }
+            other => other.text().serialize(to),
+        }
+    }
+}
+
 impl From<i64> for Value {
     fn from(number: i64) -> Self {
         Self::Int(number)

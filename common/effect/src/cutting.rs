@@ -54,6 +54,27 @@ pub(crate) fn own_names(spec: &Spec, layout: &Layout, engine: Engine) -> Result<
     Ok(names)
 }
 
+/// Whether the database gives the column a value of its own at every update, whatever was assigned to it.
+pub(crate) fn is_set_by_database(table: &Table, triggers: &[Trigger], column: &Column) -> bool {
+    let own = ["new", ".", &column.name.to_lowercase()].map(String::from);
+    let reads_it = |trigger: &Trigger| {
+        let uses = trigger.words.windows(5).filter(|words| words[1..4] == own);
+        uses.into_iter().any(|words| !BEFORE_ASSIGNMENT.contains(&&*words[0]) || !["=", ":="].contains(&&*words[4]))
+    };
+    let stamps = |trigger: &Trigger| trigger.is_on_update && sets(trigger, table, column) && !reads_it(trigger);
+    column.filling == Some(Filling::TimeOfUpdate) || triggers.iter().any(stamps)
+}
+
+pub(crate) fn is_set_by_trigger(table: &Table, triggers: &[Trigger], column: &Column) -> bool {
+    triggers.iter().any(|trigger| trigger.is_on_update && sets(trigger, table, column))
+}
+
+/// Whether a trigger adds 1 to it, as to a version, which must never go back.
+pub(crate) fn counts_updates(triggers: &[Trigger], column: &Column) -> bool {
+    let step = [&column.name.to_lowercase(), "+", "1"];
+    triggers.iter().any(|trigger| trigger.is_on_update && trigger.words.windows(3).any(|words| words == step))
+}
+
 /// Whether the trigger assigns to NEW's column, or updates it in the table.
 fn sets(trigger: &Trigger, table: &Table, column: &Column) -> bool {
     let (words, name) = (trigger.words.iter().map(String::as_str).collect::<Vec<_>>(), column.name.to_lowercase());

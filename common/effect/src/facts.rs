@@ -48,10 +48,20 @@ async fn named_tables(tx: &mut Tx, part: &Part, source: &str) -> Result<Vec<Name
     Ok(named)
 }
 
-async fn of_source(tx: &mut Tx, tables: &[Named]) -> Result<SourceFacts> {
+/// A thorough look at a MySQL table reads the server's whole dictionary. A fleet's part of one chunk is not worth that.
+fn is_looked_at_thoroughly(part: &Part) -> bool {
+    let Some(plan) = part.plan.as_ref().filter(|_| part.site.is_some()) else { return true };
+    let Some(keys) = &plan.keys else { return false };
+    let ids = keys.ids().and_then(|(first, last)| u64::try_from(last - first + 1).ok()).filter(|_| plan.by_ids);
+    ids.or(plan.estimated_rows).is_none_or(|rows| rows > part.spec.chunk_size)
+}
+
+async fn of_source(tx: &mut Tx, part: &Part, tables: &[Named]) -> Result<SourceFacts> {
     let mut facts = source_facts(tx).await?;
     for Named { name, relation, is_followed } in tables {
-        facts.tables.insert(name.clone(), table_facts(tx, relation, *is_followed).await?);
+        facts
+            .tables
+            .insert(name.clone(), table_facts(tx, relation, *is_followed, is_looked_at_thoroughly(part)).await?);
     }
     Ok(facts)
 }
@@ -70,7 +80,7 @@ pub async fn take(sources: &Sources, part: &Part) -> Result<Facts> {
         }
         let mut tx = sources.named(source)?.begin(part.reading()).await?;
         let tables = named_tables(&mut tx, part, source).await?;
-        facts.sources.insert(source.into(), of_source(&mut tx, &tables).await?);
+        facts.sources.insert(source.into(), of_source(&mut tx, part, &tables).await?);
         if is_own(part, source) {
             facts.columns = columns_read(&mut tx, part).await?;
         }
@@ -169,11 +179,11 @@ pub async fn renew(sources: &Sources, part: &Part) -> Result<Facts> {
 
 /// A glance tells MySQL's tables apart only by the second in which they were made, so the last look is a whole one.
 pub async fn check_at_end(sources: &Sources, part: &Part) -> Result<()> {
-    let planned = part.facts().into_iter().flat_map(|facts| &facts.sources);
+    let planned = part.facts().into_iter().filter(|_| is_looked_at_thoroughly(part)).flat_map(|facts| &facts.sources);
     for (source, _) in planned.filter(|(_, facts)| facts.tables.values().any(|table| table.made_at.is_some())) {
         let mut tx = sources.named(source)?.begin(part.reading()).await?;
         let tables = named_tables(&mut tx, part, source).await?;
-        if let Some(swap @ Difference::Swap(_)) = difference(part, source, &of_source(&mut tx, &tables).await?) {
+        if let Some(swap @ Difference::Swap(_)) = difference(part, source, &of_source(&mut tx, part, &tables).await?) {
             return Err(refusal(part, source, &swap));
         }
     }
@@ -213,7 +223,7 @@ impl Lookout {
     }
 
     async fn look(&self, tx: &mut Tx, part: &Part) -> Result<()> {
-        let now = of_source(tx, &self.tables).await?;
+        let now = of_source(tx, part, &self.tables).await?;
         difference(part, &self.source, &now).map_or(Ok(()), |difference| Err(refusal(part, &self.source, &difference)))
     }
 

@@ -1,17 +1,23 @@
 //! What a job does to its databases. Each kind of job is one file in `kinds`, which gives it the hooks of [`Effect`].
 
+pub mod cap;
 mod commits;
 mod cutting;
 pub mod facts;
 pub mod inspect;
 mod kinds;
+pub mod listing;
 mod locking;
 mod piece;
+pub mod preview;
 mod privacy;
+pub mod recording;
 mod returned;
 mod sources;
+mod strays;
 mod target;
 mod transfer;
+mod verify;
 pub mod window;
 
 pub use locking::HELD;
@@ -37,15 +43,12 @@ pub trait Effect: Sync {
     async fn settle(&self, sources: &Sources, run: &Run) -> Result<()> {
         if run.outcome != Some(State::Succeeded) {
             // A source that this process does not know has sessions that end by their own timeout.
-            for source in run.spec.consumer_sources().into_iter().filter_map(|name| sources.named(name).ok()) {
+            let is_begun = |name: &&str| run.sources.get(*name).is_none_or(|state| state.opened > 0);
+            let begun = run.spec.consumer_sources().into_iter().filter(is_begun);
+            for source in begun.filter_map(|name| sources.named(name).ok()).collect::<Vec<_>>() {
                 source.end_sessions(run.uuid, None).await;
             }
         }
-        Ok(())
-    }
-
-    /// Drops what the effect has kept for a run that is being pruned.
-    async fn forget(&self, _: &Sources, _: &Run) -> Result<()> {
         Ok(())
     }
 }
@@ -55,6 +58,7 @@ pub fn of(work: &Work) -> &dyn Effect {
         Work::Sql(sql) => sql,
         Work::Copy(copy) => copy,
         Work::Call(call) => call,
+        Work::Undo(undo) => undo,
         Work::Unusable(fault) => fault,
     }
 }

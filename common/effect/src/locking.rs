@@ -17,7 +17,7 @@ const MOST_WAYS_GIVEN: u32 = 8;
 pub(crate) struct Locking {
     pub lock: Lock,
     /// Whether the server, the table and the account allow `SKIP LOCKED`.
-    can_probe: bool,
+    pub can_probe: bool,
 }
 
 /// The part of a piece that the application leaves to it.
@@ -30,8 +30,7 @@ pub(crate) struct Way {
 
 /// The most rows that the piece can hold, where its bounds tell.
 pub(crate) fn width(piece: &Piece<'_>) -> Option<u64> {
-    let ids = piece.part.layout().filter(|layout| layout.unique && layout.has_ids()).and(piece.span.bounds())?.ids()?;
-    (ids.1 - ids.0 + 1).max(0).try_into().ok()
+    piece.part.layout()?.width(&piece.span)
 }
 
 fn held(key: &Key) -> Error {

@@ -15,6 +15,10 @@ pub struct Piece<'a> {
     pub shard: Option<u32>,
     /// Where given, the only keys of the span that it takes.
     pub only: Option<Arc<[Key]>>,
+    /// The same, for all of a chunk of listed keys.
+    pub listed: Option<Arc<[Key]>>,
+    /// Its chunk's place among all the run's.
+    pub ordinal: i64,
     /// A key that an earlier piece left out by its rows. Rows that spell an equal key in another way are done already.
     pub spelt: Option<Key>,
     /// The rows that came with the range.
@@ -26,7 +30,9 @@ pub struct Piece<'a> {
     /// Whether nothing has yet shown that the job's SQL stays in its piece.
     pub is_proof: bool,
     pub setbacks: Arc<Mutex<Setbacks>>,
-    /// None in a trial, which does nothing that a rollback cannot take back.
+    /// Whether it is rolled back, and so must do nothing that a rollback cannot take back.
+    pub is_trial: bool,
+    /// None in a trial that calls no code.
     pub caller: Option<&'a dyn Caller>,
 }
 
@@ -44,12 +50,15 @@ pub struct Setbacks {
 
 impl<'a> Piece<'a> {
     pub fn new(part: &'a Part, span: Span, shard: Option<u32>) -> Self {
-        let (only, spelt, pushed, setbacks, caller) = Default::default();
+        let (only, listed, spelt, pushed, setbacks, caller) = Default::default();
         Self {
             part,
             span,
             shard,
             only,
+            listed,
+            ordinal: 0,
+            is_trial: false,
             spelt,
             pushed,
             may_defer: false,
@@ -66,7 +75,7 @@ impl<'a> Piece<'a> {
 
     /// An earlier run's call has the rows of that run's window, date and parameters.
     pub(crate) fn narrowed(&self, scope: &Scope) -> Scope {
-        let scope = scope.for_shard(self.part, self.shard).only(self.only.clone());
+        let scope = scope.for_shard(self.part, self.shard).only(self.only.clone()).listed(self.listed.clone());
         match self.caller.and_then(Caller::earlier_occasion) {
             Some(occasion) => scope.with_params(self.part.params_on(occasion, self.shard)),
             None => scope,
@@ -138,6 +147,8 @@ pub struct Applied {
     pub deferred: Vec<Key>,
     /// Whether the job's code has more to do.
     pub again: bool,
+    /// In a trial, the rows that went to `write`.
+    pub returned: Option<Rows>,
 }
 
 /// What a piece has read, ahead of a call.

@@ -48,6 +48,8 @@ pub struct Place {
 
 /// The code of a gate that is at another epoch than the claim.
 pub const SHUT: &str = "shut";
+/// The code of a piece that `max_rows` has no room for.
+pub const CAPPED: &str = "capped";
 
 fn stopped() -> Error {
     Kind::Stopped.error("the run has been stopped").with_code(SHUT)
@@ -162,6 +164,17 @@ impl Place {
         }
     }
 
+    /// Adds a piece's rows to the run's, unless that passes `most`. It follows `record`, and pieces take turns at it.
+    pub async fn count_rows(&self, tx: &mut Tx, rows: i64, most: u64) -> Result<()> {
+        let sql = format!(
+            "UPDATE stride_ledger SET row_count = row_count + {rows} WHERE {} AND row_count + {rows} <= {most}",
+            condition(self.gate.id, MARKER, 0)
+        );
+        let passed = Kind::Permanent.error(format!("its next {rows} rows would take the run past `max_rows` = {most}"));
+        let passed = passed.help("if they are meant, raise it and retry").with_code(CAPPED);
+        if rows == 0 || tx.execute(&sql, args![]).await? == 1 { Ok(()) } else { Err(passed) }
+    }
+
     async fn record_skipped(&self, tx: &mut Tx, read: &Entry, advance: &Advance) -> Result<()> {
         if !advance.redone.is_empty() {
             let (place, numbers) = (self.condition(), list(&advance.redone));
@@ -207,13 +220,23 @@ impl Ledger {
              WHERE g.run_uuid = ?",
             soundness(gate)
         );
-        let mut tx = self.db.begin(Session::ONE_READ).await?;
-        let rows = match tx.query(&sql, args![range, gate.id]).await {
-            Ok(rows) if !rows.is_empty() => rows,
-            Err(error) if error.kind != Kind::Missing => return Err(error),
-            _ => return Err(self.no_gate()),
+        let read = || async {
+            let mut tx = self.db.begin(Session::ONE_READ).await?;
+            match tx.query(&sql, args![range, gate.id]).await {
+                Err(error) if error.kind == Kind::Missing => Ok(Vec::new()),
+                Err(error) => Err(error),
+                Ok(rows) => tx.commit().await.map(|()| rows),
+            }
         };
-        tx.commit().await?;
+        let mut rows = read().await?;
+        // The pool may still lead to a former primary, which only a write would show.
+        if rows.is_empty() {
+            self.db.look_up_again();
+            rows = read().await?;
+        }
+        if rows.is_empty() {
+            return Err(self.no_gate());
+        }
         let mut entries = HashMap::new();
         for mut row in rows {
             if row.int()? != gate.epoch {
@@ -230,6 +253,13 @@ impl Ledger {
             }
         }
         Ok(entries)
+    }
+
+    /// The chunks of a range that are done, whatever the gate's epoch.
+    pub async fn done_chunks(&self, gate: Uuid, range: i64) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT chunk_no FROM stride_ledger WHERE run_uuid = ? AND range_no = ? AND done = 1 ORDER BY chunk_no";
+        self.db.begin(Session::ONE_READ).await?.query(sql, args![gate, range]).await?.iter_mut().map(Row::int).collect()
     }
 
     /// Some of the keys that a gate's chunks have skipped or deferred, in order. `after` is moved past them.

@@ -91,6 +91,13 @@ async fn raise(tx: &mut Tx, gates: &[(&Run, Gate)]) -> Result<()> {
     Ok(())
 }
 
+/// A marker counts the rows of a run that has `max_rows`. While its gate is held, no piece can add any.
+async fn restart_count(tx: &mut Tx, gate: &Gate, count: Option<&(i64, Count)>) -> Result<()> {
+    let Some((_, Count::Known(totals))) = count.filter(|(epoch, _)| *epoch == gate.epoch) else { return Ok(()) };
+    let sql = format!("UPDATE stride_ledger SET row_count = ? WHERE run_uuid = ? AND range_no = {MARKER}");
+    tx.defer(&sql, args![totals.rows, gate.id], None).await
+}
+
 /// Each gate's epoch, and what it has let through.
 async fn counts(tx: &mut Tx, gates: &[Uuid]) -> Result<HashMap<Uuid, (i64, Count)>> {
     let sum =
@@ -130,7 +137,11 @@ impl Ledger {
         let ids: Vec<_> = gates.iter().map(|(_, gate)| gate.id).collect();
         let counted = async {
             raise(&mut tx, gates).await?;
-            counts(&mut tx, &ids).await
+            let counts = counts(&mut tx, &ids).await?;
+            for (_, gate) in gates.iter().filter(|(run, _)| run.spec.max_rows().is_some()) {
+                restart_count(&mut tx, gate, counts.get(&gate.id)).await?;
+            }
+            Ok::<_, Error>(counts)
         };
         let mut counts = match counted.await {
             Ok(counts) => counts,
@@ -194,6 +205,13 @@ impl Ledger {
             self.raise_and_count(tx, gates).await
         })
         .await
+    }
+
+    /// Those of the gates that are here.
+    pub async fn present(&self, gates: &[Gate]) -> Result<Vec<Uuid>> {
+        let sql =
+            format!("SELECT run_uuid FROM stride_gates WHERE run_uuid IN ({})", ids(gates.iter().map(|gate| gate.id)));
+        self.db.begin(Session::ONE_READ).await?.query(&sql, args![]).await?.iter_mut().map(Row::parse).collect()
     }
 
     /// What a gate has let through so far.

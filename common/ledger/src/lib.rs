@@ -7,7 +7,7 @@ mod marks;
 mod schema;
 
 pub use calls::{CalledKeys, KeptCall, REST, Settlement};
-pub use entry::{Advance, Entry, Place, SHUT, lost_race};
+pub use entry::{Advance, CAPPED, Entry, Place, SHUT, lost_race};
 pub use gate::Count;
 pub use marks::{Claim, GateRecord, Mark};
 pub use schema::{Definition, TABLES};

@@ -61,6 +61,13 @@ pub struct Notify {
     pub on: Vec<State>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a list of names, or { sql = \"SELECT …\" }")]
+pub(crate) enum Tables {
+    Listed(List),
+    Query { sql: String },
+}
+
 fn bad_ends() -> Vec<State> {
     vec![State::Failed, State::Partial]
 }
@@ -99,7 +106,9 @@ pub struct Job {
     pub(crate) overwrite: Option<bool>,
 
     pub(crate) source: Option<String>,
+    pub(crate) sources: List,
     pub(crate) table: Option<String>,
+    pub(crate) tables: Option<Tables>,
     pub(crate) alias: Option<String>,
     pub(crate) key: List,
     #[serde(rename = "where")]
@@ -127,6 +136,11 @@ pub struct Job {
     pub(crate) pure: bool,
     pub(crate) lock_rows: bool,
     pub(crate) beyond_chunk: bool,
+    pub(crate) verify: Option<String>,
+    pub(crate) max_rows: Option<u64>,
+    pub(crate) undo: bool,
+    /// No file has it. It makes the definition that of a run which takes another back.
+    pub(crate) undoing: Option<crate::spec::Undo>,
     pub(crate) before: Option<Action>,
     pub(crate) after: Option<Action>,
     pub(crate) notify: Option<Notify>,
@@ -206,12 +220,32 @@ impl Job {
     pub fn lacks_source(&self) -> bool {
         let steps_have_sql = [&self.before, &self.after].into_iter().flatten().any(|step| !step.sql.is_empty());
         let needs_one = self.table.is_some()
+            || self.tables.is_some()
             || self.max_replica_lag.is_some()
             || !self.sql.is_empty()
             || steps_have_sql
             || self.write.as_ref().is_some_and(|write| write.source.is_none())
             || self.pause_when.as_ref().is_some_and(|condition| condition.source.is_none());
-        needs_one && self.source.is_none()
+        needs_one && self.source.is_none() && self.sources.is_empty()
+    }
+
+    /// Replaces each pattern in `sources` with the names that it matches, so that no process can take it for fewer.
+    pub fn expand_sources(&mut self, known: &[&str]) -> stride_base::Result<()> {
+        let mut names = Vec::new();
+        for pattern in self.sources.iter() {
+            let matcher = wildmatch::WildMatch::new(pattern);
+            let matches: Vec<_> =
+                known.iter().filter(|name| matcher.matches(name)).map(|name| name.to_string()).collect();
+            if matches.is_empty() {
+                let help = stride_base::error::suggest(pattern, known.iter().copied());
+                return Err(stride_base::Error::usage("an entry of `sources` matches no source of the file", help));
+            }
+            names.extend(matches);
+        }
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        self.sources = List(names);
+        Ok(())
     }
 
     pub fn set_source(&mut self, name: &str) {

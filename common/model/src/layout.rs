@@ -105,6 +105,12 @@ impl Layout {
         matches!(*self.key, [Column { class: Class::Integer, .. }])
     }
 
+    /// The most rows that a span can hold, where its bounds tell.
+    pub fn width(&self, span: &stride_base::keys::Span) -> Option<u64> {
+        let (first, last) = span.bounds().filter(|_| self.unique && self.has_ids())?.ids()?;
+        (last - first + 1).max(0).try_into().ok()
+    }
+
     /// Whether rows of one key always spell it alike. Under a collation, `a` and `A` may be one.
     pub fn spells_keys_alike(&self) -> bool {
         self.unique || self.key.iter().all(|column| column.class == Class::Integer || column.type_name == "uuid")

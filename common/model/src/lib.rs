@@ -5,6 +5,7 @@
 //! ```
 
 pub mod facts;
+pub mod fleet;
 pub mod job;
 pub mod layout;
 pub mod lifecycle;

@@ -8,8 +8,16 @@ use stride_base::{Error, Result};
 
 pub type Params = BTreeMap<String, Param>;
 
-pub(crate) const BUILT_IN: [&str; 6] =
-    ["run.id", "run.scheduled_at", "run.date", "run.since", "shard.item", "shard.parameter"];
+pub(crate) const BUILT_IN: [&str; 8] = [
+    "run.id",
+    "run.scheduled_at",
+    "run.date",
+    "run.since",
+    "shard.item",
+    "shard.parameter",
+    "part.source",
+    "part.table",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a parameter must be a string, a number, a time, true or false")]

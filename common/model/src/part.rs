@@ -1,6 +1,7 @@
 //! A part of a run: one table in one source, with its own plan and gate.
 
 use crate::facts::Facts;
+use crate::fleet::Site;
 use crate::layout::Layout;
 use crate::param::{Param, Params};
 use crate::range::{AFTER, BEFORE};
@@ -35,6 +36,12 @@ pub struct Plan {
     pub facts: Option<Facts>,
     #[serde(default)]
     pub amendment: Amendment,
+    /// Whether the run's listed keys have been cut.
+    #[serde(default)]
+    pub has_lists: bool,
+    /// Its undo record, from its first range on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Site>,
 }
 
 /// What `--amend` adds to a plan. Its ranges stay as they were cut.
@@ -77,6 +84,8 @@ pub struct Part {
     pub number: i64,
     /// The run's spec, narrowed to this part.
     pub spec: Arc<Spec>,
+    /// Given for a part of a fleet.
+    pub site: Option<Arc<Site>>,
     pub plan: Option<Plan>,
 }
 
@@ -89,7 +98,22 @@ impl Part {
             AFTER => run.spec.of_step(&run.spec.after).into(),
             _ => run.spec.clone(),
         };
-        Self { run, number, spec, plan: None }
+        Self { run, number, spec, site: None, plan: None }
+    }
+
+    pub fn at(run: Arc<Run>, number: i64, site: Site) -> stride_base::Result<Self> {
+        Ok(Self { spec: run.spec.at(&site)?.into(), run, number, site: Some(site.into()), plan: None })
+    }
+
+    /// For SQL that is about one source of a fleet, and none of its tables.
+    pub fn on_source(run: Arc<Run>, source: &str) -> Self {
+        Self { spec: run.spec.on_source(source).into(), ..Self::of(run, 0) }
+    }
+
+    /// As the job gave it.
+    pub fn table_name(&self) -> Option<String> {
+        let own = self.spec.rows.as_ref().filter(|_| self.spec.fleet.is_none()).map(|rows| rows.table.clone());
+        self.site.as_ref().map(|site| site.name()).or(own)
     }
 
     pub fn first(run: &Run) -> Self {
@@ -169,6 +193,8 @@ impl Part {
             ("run.date", Param::Date(self.spec.zone().clock(occasion.scheduled_at).date())),
             ("shard.item", Param::Integer(shard.unwrap_or(0).into())),
             ("shard.parameter", self.spec.shard_parameter(shard).map_or(Param::Null, Param::Text)),
+            ("part.source", self.spec.source.clone().map_or(Param::Null, Param::Text)),
+            ("part.table", self.table_name().map_or(Param::Null, Param::Text)),
         ];
         let mut params = self.spec.params.clone();
         params.extend(occasion.params.clone());

@@ -56,6 +56,20 @@ pub struct Extent {
     /// In place of keys, a chunk for each of these. The call itself says which rows it is for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<EarlierCall>,
+    /// In place of bounds, a chunk for each of these. Their spans may overlap, but no row is in two.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lists: Vec<KeyList>,
+}
+
+/// Keys of the table as it spells them, in its own order. There is at least one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyList(pub std::sync::Arc<[Key]>);
+
+impl KeyList {
+    pub fn span(&self) -> Span {
+        let ends = self.0.first().zip(self.0.last());
+        ends.map_or(Span::Nulls, |(first, last)| Span::Keys(Bounds::inclusive(first.clone(), last.clone())))
+    }
 }
 
 impl Extent {
@@ -66,6 +80,7 @@ impl Extent {
 
     pub fn chunks(&self) -> Vec<Span> {
         let mut chunks = vec![Span::Nulls; self.calls.len()];
+        chunks.extend(self.lists.iter().map(KeyList::span));
         if let Some(bounds) = &self.bounds {
             let mut rest = bounds.clone();
             for cut in self.grid().chain(self.cuts.iter().cloned()) {
@@ -81,6 +96,11 @@ impl Extent {
             chunks.push(Span::Whole);
         }
         chunks
+    }
+
+    /// The only keys that a chunk holds, if it is of listed keys.
+    pub fn listed(&self, chunk: i64) -> Option<std::sync::Arc<[Key]>> {
+        Some(self.lists.get(usize::try_from(chunk).ok()?)?.0.clone())
     }
 
     fn grid(&self) -> impl Iterator<Item = Key> {
@@ -126,6 +146,8 @@ pub struct Range {
     pub ticket: Ticket,
     /// The number of its part. A step is a part of its own.
     pub part: i64,
+    /// That of its part, in a fleet.
+    pub source: Option<String>,
     pub state: RangeState,
     pub failures: i64,
     pub crashes: i64,

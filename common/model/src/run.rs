@@ -1,8 +1,10 @@
 //! A run: one firing of a job, with its own copy of the job's definition.
 
+use crate::fleet::{PartFilter, SourceState};
 use crate::param::Params;
 use crate::spec::Spec;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use stride_base::Result;
 use stride_base::keys::{Bounds, Key};
@@ -132,6 +134,9 @@ pub struct Totals {
     pub written: i64,
     /// Rows that were committed into its window too late for it.
     pub late: i64,
+    /// What is in the undo record that it keeps, or works from.
+    pub record_rows: i64,
+    pub record_bytes: i64,
 }
 
 impl std::iter::Sum for Totals {
@@ -143,6 +148,8 @@ impl std::iter::Sum for Totals {
             conflicts: sum.conflicts + more.conflicts,
             written: sum.written + more.written,
             late: sum.late + more.late,
+            record_rows: sum.record_rows + more.record_rows,
+            record_bytes: sum.record_bytes + more.record_bytes,
         })
     }
 }
@@ -162,8 +169,17 @@ pub struct Run {
     pub variant: String,
     /// Whether it was started with `--new`, to do again what others have done.
     pub is_anew: bool,
-    /// Set if it does listed keys alone. It tells one list from another; the keys are rows of the store.
+    /// Set if it does listed keys or parts alone. It tells one list from another; the keys are rows of the store.
     pub listing: Option<String>,
+    pub only_parts: PartFilter,
+    /// How many keys are listed, if it does no others, and how many of those have been found to match no row.
+    pub key_count: Option<i64>,
+    pub missing: Option<i64>,
+    /// The run that it takes back, and the last one that was started to take it back.
+    pub undoes: Option<RunId>,
+    pub undone_by: Option<RunId>,
+    /// Whether its undo record is dropped, or about to be.
+    pub is_forgotten: bool,
     pub state: State,
     /// The state that a stopping run is bound for.
     pub outcome: Option<State>,
@@ -179,6 +195,8 @@ pub struct Run {
     /// The epoch at which its gates were last opened, or 0.
     pub opened: i64,
     pub gates: Vec<MadeGate>,
+    /// Those of its fleet that the leader has come to.
+    pub sources: BTreeMap<String, SourceState>,
     /// Rises with each `retry`: a key skipped in an earlier round is tried again.
     pub round: i64,
     /// Rises when the limits change, so that ranges are handed out anew.
@@ -206,7 +224,7 @@ pub struct Run {
     /// When `notify` is next tried, and how often it has been.
     pub notify_at: Option<Millis>,
     pub notify_tries: i64,
-    /// Set once it is abandoned or pruning has begun, after which it cannot be retried.
+    /// Set once it is abandoned or undone, or pruning has begun, after which it cannot be retried.
     pub is_sealed: bool,
 }
 
@@ -234,6 +252,12 @@ impl Run {
             variant: String::new(),
             is_anew: false,
             listing: None,
+            only_parts: PartFilter::default(),
+            key_count: None,
+            missing: None,
+            undoes: None,
+            undone_by: None,
+            is_forgotten: false,
             state: State::Queued,
             outcome: None,
             resumes: false,
@@ -243,6 +267,7 @@ impl Run {
             epoch: 1,
             opened: 0,
             gates: Vec::new(),
+            sources: BTreeMap::new(),
             round: 0,
             revision: 0,
             scheduled_at,
@@ -285,7 +310,16 @@ impl Run {
         let mut params = self.spec.params.clone();
         params.retain(|name, _| !current.params.contains_key(name) && current.can_use(name));
         params.extend(self.given.clone());
-        current.with_values(&params)
+        match current.with_values(&params)? {
+            _ if self.undoes.is_some() => Ok(Spec::clone(&self.spec)),
+            spec if self.spec.has_undo() => spec.with_undo(),
+            spec => Ok(spec),
+        }
+    }
+
+    /// Whether its pieces record what they change.
+    pub fn keeps_record(&self) -> bool {
+        self.spec.has_undo() && !self.is_forgotten
     }
 
     /// Whether it moves its job's mark. A run of listed keys only reads the next window.
@@ -307,6 +341,39 @@ impl Run {
     /// Whether consumers may be given its ranges.
     pub fn takes_work(&self) -> bool {
         self.state == State::Running && self.opened == self.epoch && self.held.is_none()
+    }
+
+    /// The same for the ranges of one source of its fleet, or for those of none.
+    pub fn takes_work_on(&self, source: Option<&str>) -> bool {
+        let is_free = |state: &SourceState| state.opened == self.epoch && state.held.is_none();
+        self.takes_work() && source.is_none_or(|source| self.sources.get(source).is_some_and(is_free))
+    }
+
+    /// The sources of its fleet that it has to do with. `after` needs the first, whatever `--part` says.
+    pub fn fleet_sources(&self) -> impl Iterator<Item = &String> {
+        let is_for_after = |source| self.spec.after.is_some() && self.spec.source.as_ref() == Some(source);
+        let all = self.spec.fleet.iter().flat_map(|fleet| &fleet.sources);
+        all.filter(move |source| self.only_parts.picks_source(source) || is_for_after(*source))
+    }
+
+    /// Whether a source of its fleet has yet to be opened, or to fail at that.
+    pub fn has_shut_source(&self) -> bool {
+        let is_shut = |state: &SourceState| state.opened != self.epoch && state.error.is_none();
+        self.fleet_sources().any(|source| self.sources.get(source).is_none_or(is_shut))
+    }
+
+    /// How many have been listed.
+    pub fn fleet_parts(&self) -> i64 {
+        self.sources.values().map(|state| state.parts.end - state.parts.start).sum()
+    }
+
+    /// Whether it has rows of its own, which no edit of the job's table can change.
+    pub fn has_own_rows(&self) -> bool {
+        if self.spec.fleet.is_some() {
+            self.sources.values().any(|state| state.place.is_some())
+        } else {
+            self.opened > 0
+        }
     }
 
     /// Whether `notify` asks for its present state. A doubt, or a window that is left, needs a person as a failure does.
@@ -354,6 +421,10 @@ impl Run {
             _ => Uuid::new_v5(&self.uuid, source.unwrap_or_default().as_bytes()),
         };
         Gate { id, source: source.map(Into::into), epoch: self.epoch }
+    }
+
+    pub fn gate_of(&self, range: &crate::range::Range) -> Gate {
+        self.gate(self.spec.ledger_source_of(range.source.as_deref()))
     }
 
     pub fn made_gate(&self, source: Option<&str>) -> Option<&MadeGate> {

@@ -50,7 +50,7 @@ impl Node {
         let redis = config.redis.as_ref().map(|redis| Redis::new(redis, &config.namespace).map(Arc::new));
         let redis = redis.transpose().map_err(|error| config.locate(error.context("Redis"), &["redis", "url"]))?;
         let address = config.store_address()?;
-        let store = Store::new(Db::new(address.clone(), 6)?, &config.namespace);
+        let store = Store::new(Db::new(address.clone(), 6)?, &config.namespace, config.store.keep.millis());
         let _relay = redis.as_ref().map(|redis| Relay::start(redis, &store.wake, &id));
         // A ledger that lives in the store has connections apart from the store's own, which keep the leases.
         let store_ledger = Db::new(address, (config.consumer.threads / 8).clamp(4, 16))?;

@@ -1,11 +1,12 @@
 //! How the runs that people ask for are added.
 
 use crate::{Actor, Precedent, Store, StoredJob};
+use std::collections::BTreeMap;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
 use stride_base::{Kind, Result};
 use stride_db::{BATCH, args, list};
-use stride_model::run::{Run, RunId};
+use stride_model::run::{Run, RunId, State};
 
 /// What is known, under its job's lock, of a run that is asked for.
 pub struct Situation {
@@ -17,6 +18,8 @@ pub struct Situation {
     pub owner: Option<Precedent>,
     /// The last ended run that did any work, and the last such of the draft's variant.
     pub last: [Option<Precedent>; 2],
+    /// Those of `last` that have an undo, each with its state.
+    pub undone: BTreeMap<RunId, State>,
     /// Where the draft's window would begin, and whether any variant has had a window.
     pub mark: Option<Millis>,
     pub has_marks: bool,
@@ -58,13 +61,16 @@ impl Store {
         choose: impl Fn(&Situation) -> Result<Choice> + Sync,
     ) -> Result<Found> {
         despite_contention(|| async {
-            let mut tx = self.write().await?;
+            let mut tx =
+                if listed.len() > 1 { self.begin(crate::keys::MANY_KEYS).await? } else { self.write().await? };
             let (job, now) = (tx.lock_job(name).await?, tx.now().await?);
             let draft = draft(&job, now)?;
+            let last = [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?];
             let situation = Situation {
+                undone: tx.undone_among(last.iter().flatten().map(|last| last.id)).await?,
                 open: tx.lock_open_runs(name).await?,
                 owner: tx.owner(&draft).await?,
-                last: [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?],
+                last,
                 mark: tx.mark(&job, &draft).await?,
                 has_marks: tx.has_marks(&job).await?,
                 job,

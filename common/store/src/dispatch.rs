@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
-use stride_db::{BATCH, args, list};
+use stride_db::{BATCH, Value, args, list, marks};
 use stride_model::job::Strategy;
 use stride_model::lifecycle::Command;
 use stride_model::member::{Member, Role};
@@ -68,12 +68,30 @@ impl StoreTx<'_> {
         for run in large {
             // A strategy gives each range to one consumer, and any of them may be the one with room.
             let most = if run.spec.placement.strategy == Strategy::LeastLoaded { room } else { 10_000 };
-            let due = format!(
-                "state = 'pending' AND of_run = ? AND first_chunk < ? AND {DUE} ORDER BY state, of_run, range_no LIMIT ?"
-            );
-            ready.extend(self.ranges(&due, args![run.id, run.chunk_limit.unwrap_or(i64::MAX), most]).await?);
+            let limit = run.chunk_limit.unwrap_or(i64::MAX);
+            let due = format!("state = 'pending' AND of_run = {} AND first_chunk < {limit} AND {DUE}", run.id);
+            ready.extend(match run.sources.len() {
+                0 | 1 => self.ranges(&format!("{due} ORDER BY state, of_run, range_no LIMIT {most}"), args![]).await?,
+                _ => self.first_of_each_source(run, &due, most).await?,
+            });
         }
         Ok(ready)
+    }
+
+    /// Ranges that are `due`, taken from the run's sources in turn. Some of those may be at their limit.
+    async fn first_of_each_source(&mut self, run: &Run, due: &str, room: i64) -> Result<Vec<Range>> {
+        let held = run.sources.keys().filter(|source| !run.takes_work_on(Some(source)));
+        let held: Vec<_> = held.map(Value::from).chain(args![""]).collect();
+        let (marks, sources) = (marks(held.len()), run.sources.len() as i64);
+        let sql = format!(
+            "SELECT range_no FROM (SELECT range_no, ROW_NUMBER() OVER (PARTITION BY source_name ORDER BY range_no) AS turn
+                FROM @ranges WHERE {due} AND (source_name IS NULL OR source_name NOT IN ({marks}))) AS ranked
+             WHERE turn <= {room} ORDER BY turn LIMIT {}",
+            sources + room * sources.min(4)
+        );
+        let numbers = self.query(&sql, held).await?.into_iter().map(|mut row| row.int()).collect::<Result<Vec<_>>>()?;
+        self.ranges(&format!("run_id = ? AND range_no IN ({}) ORDER BY run_id, range_no", list(numbers)), args![run.id])
+            .await
     }
 }
 

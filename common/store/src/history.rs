@@ -169,6 +169,9 @@ impl Store {
 
     /// A later run that has done, or is to do, what this one has left.
     pub async fn successor(&self, run: &Run) -> Result<Option<Precedent>> {
+        if run.undoes.is_some() {
+            return Ok(None);
+        }
         let (timing, (first, last)) = (run.spec.timing, run.spec.zone().day_of(run.scheduled_at));
         let (same_rows, values) = match () {
             () if timing.has_windows => (
@@ -182,7 +185,7 @@ impl Store {
             () => ("1 = 1", args![]),
         };
         let sql = format!(
-            "SELECT {COLUMNS}, 0, 0 FROM @runs r WHERE job = ? AND id > ? AND one_key IS NULL AND {same_rows}
+            "SELECT {COLUMNS}, 0, 0 FROM @runs r WHERE job = ? AND id > ? AND key_count IS NULL AND undoes IS NULL AND {same_rows}
              AND ({IS_OPEN} OR {}) ORDER BY id LIMIT 1",
             has_worked()
         );

@@ -151,7 +151,7 @@ impl StoreTx<'_> {
 
     /// Gives the range to the member if that can run it now, and otherwise takes it back.
     fn grant(&mut self, range: &mut Range, run: &Run, member: &Member, now: Millis) -> bool {
-        if !run.takes_work() || !member.may_serve(run) || member.lacks(&run.spec).is_some() {
+        if !run.takes_work_on(range.source.as_deref()) || !member.may_serve(run) || member.lacks(&run.spec).is_some() {
             range.end(&Ending::Returned(None), &run.spec.tolerance, now);
             self.wake(&[Topic::Ranges]);
             return false;

@@ -11,6 +11,7 @@ mod deliveries;
 mod dispatch;
 mod events;
 mod firing;
+mod fleet;
 mod history;
 mod jobs;
 mod keys;
@@ -25,6 +26,7 @@ mod schedule;
 mod schema;
 mod transitions;
 mod tx;
+mod undo;
 mod views;
 mod wake;
 mod windows;
@@ -34,6 +36,7 @@ pub use asking::{Backfilled, Choice, Found, Situation};
 pub use definitions::{Defined, limit_fingerprint};
 pub use dispatch::{Assignment, Board, Reaped};
 pub use events::{Actor, Event};
+pub use fleet::{Backlog, Which};
 pub use history::Precedent;
 pub use jobs::StoredJob;
 pub use keys::SkippedView;
@@ -41,7 +44,7 @@ pub use leases::{Ack, Claim, Granted, Headway, Renewal, Reply, Report};
 pub use members::Fence;
 pub use parts::Cuts;
 pub use runs::Progress;
-pub use views::{JobView, MAX_RUNS_LISTED, NodeView, RunView};
+pub use views::{JobView, MAX_RUNS_LISTED, NodeView, PartCounts, PartState, PartView, RunView, SourceView};
 pub use wake::{Listener, POLL, Topic, Wake};
 
 use std::collections::HashMap;
@@ -61,17 +64,20 @@ const KEPT_SPECS: usize = 2_000;
 pub struct Store {
     db: Db,
     prefix: String,
+    /// For how long an ended run is kept, as this process knows it.
+    keep: Millis,
     pub wake: Wake,
     steps: Arc<Semaphore>,
     specs: Arc<Mutex<HashMap<String, Arc<Spec>>>>,
 }
 
 impl Store {
-    pub fn new(db: Db, namespace: &str) -> Self {
+    pub fn new(db: Db, namespace: &str, keep: Millis) -> Self {
         let prefix = if namespace == "stride" { "stride_".into() } else { format!("stride_{namespace}_") };
         Self {
             db,
             prefix,
+            keep,
             wake: Wake::default(),
             steps: Semaphore::new(STEP_CONNECTIONS).into(),
             specs: Arc::default(),

@@ -9,14 +9,16 @@ use stride_model::run::{Run, RunId};
 
 impl Store {
     /// Seals some runs that ended more than `keep` ago against `retry`, and returns them. It moves `after` past those
-    /// that it has looked at, and to none at the end. A run with rows left in its window is kept.
+    /// that it has looked at, and to none at the end. A run with rows left in its window is kept, and so
+    /// is one whose undo is.
     pub async fn seal_old(&self, keep: Millis, after: &mut Option<RunId>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
         let old = "finished_at < ? AND id > ? AND id NOT IN (SELECT run_id FROM @lingering) ORDER BY id LIMIT 500{for_update}";
         let ended_by = tx.now().await? - keep;
         let mut runs = tx.runs(old, args![ended_by, after.unwrap_or(RunId(0))]).await?;
         *after = runs.last().map(|run| run.id);
-        runs.retain(|run| !run.owes_window());
+        let undos = tx.runs_by_id(runs.iter().filter_map(|run| run.undone_by).collect()).await?;
+        runs.retain(|run| !run.owes_window() && undos.iter().all(|undo| Some(undo.id) != run.undone_by));
         let sealed =
             tx.transition(&runs.into_iter().map(|run| (run, Input::Fact(Fact::Sealed))).collect::<Vec<_>>()).await?;
         tx.defer("DELETE FROM @members WHERE lease_until < {now} - 600000", args![]).await?;

@@ -10,11 +10,12 @@ use stride_model::range::{BEFORE, Extent, Range, Ticket};
 use stride_model::run::RunId;
 
 const COLUMNS: &str = "run_id, range_no, attempt, part_no, state, failures, crashes, node, due, chunks, first_chunk, slots, \
-    row_count, chunks_done, idle_tries, began_at, error, digest";
+    row_count, chunks_done, idle_tries, began_at, source_name, error, digest";
 
 pub(crate) struct NewRange {
     pub run: RunId,
     pub part: i64,
+    pub source: Option<String>,
     pub number: i64,
     pub first_chunk: i64,
     pub extent: Extent,
@@ -25,6 +26,7 @@ fn read(row: &mut Row) -> Result<Range> {
     Ok(Range {
         ticket: Ticket { run, range, attempt: row.column("attempt")?.int()? },
         part: if range < 0 { range } else { row.column("part_no")?.int()? },
+        source: row.column("source_name")?.maybe_text()?,
         state: row.column("state")?.parse()?,
         failures: row.column("failures")?.int()?,
         crashes: row.column("crashes")?.int()?,
@@ -133,14 +135,23 @@ impl StoreTx<'_> {
         Ok(rows.collect::<Result<BTreeMap<_, _>>>()?.into_iter().filter_map(|(run, at)| Some((run, at?))).collect())
     }
 
+    /// Fails the run's pending ranges that have this value in the column.
+    pub(crate) async fn fail_pending(&mut self, run: RunId, column: &str, value: Value, error: &str) -> Result<()> {
+        let sql = format!(
+            "UPDATE @ranges SET state = 'failed', error = ? WHERE state = 'pending' AND of_run = ? AND {column} = ?"
+        );
+        self.defer(&sql, args![self.tx.storable(error), run, value]).await
+    }
+
     /// A step's range may be there already.
     pub(crate) async fn add_ranges(&mut self, new: &[NewRange]) -> Result<()> {
         let mut rows = Vec::new();
-        for NewRange { run, part, number, first_chunk, extent } in new {
+        for NewRange { run, part, source, number, first_chunk, extent } in new {
             rows.push(args![
                 *run,
                 *run,
                 *part,
+                source.clone(),
                 *number,
                 extent.chunks().len() as i64,
                 *first_chunk,
@@ -148,7 +159,8 @@ impl StoreTx<'_> {
             ]);
             self.wake(&[Topic::Ranges]);
         }
-        self.insert_new("@ranges (run_id, of_run, part_no, range_no, chunks, first_chunk, extent)", &rows).await
+        self.insert_new("@ranges (run_id, of_run, part_no, source_name, range_no, chunks, first_chunk, extent)", &rows)
+            .await
     }
 }
 

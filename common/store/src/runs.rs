@@ -13,7 +13,8 @@ pub(crate) const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'pa
 const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
     chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
-    doubted, consent, conflict_count, written_count, late_count, given, variant, anew";
+    doubted, consent, conflict_count, written_count, late_count, given, variant, anew, sources, only_parts, \
+    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes";
 
 /// A run under way, and what its ranges say of its next step.
 #[derive(Clone, Debug)]
@@ -34,6 +35,13 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         variant: row.column("variant")?.text()?,
         is_anew: row.column("anew")?.flag()?,
         listing: row.column("one_key")?.maybe_text()?,
+        only_parts: row.column("only_parts")?.json::<Option<_>>()?.unwrap_or_default(),
+        sources: row.column("sources")?.json::<Option<_>>()?.unwrap_or_default(),
+        key_count: row.column("key_count")?.maybe_int()?,
+        missing: row.column("missing")?.maybe_int()?,
+        undoes: row.column("undoes")?.maybe_int()?.map(RunId),
+        undone_by: row.column("undone_by")?.maybe_int()?.map(RunId),
+        is_forgotten: row.column("forgotten")?.flag()?,
         scheduled_at: row.column("scheduled_at")?.int()?,
         spec: store.spec(row.column("definition")?.text()?)?,
         state: row.column("state")?.parse()?,
@@ -62,6 +70,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
             conflicts: row.column("conflict_count")?.int()?,
             written: row.column("written_count")?.int()?,
             late: row.column("late_count")?.int()?,
+            record_rows: row.column("record_rows")?.int()?,
+            record_bytes: row.column("record_bytes")?.int()?,
         },
         held: row.column("held")?.maybe_text()?,
         problem: row.column("problem")?.maybe_text()?,
@@ -73,8 +83,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
 }
 
 /// The columns that are written once.
-fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
-    vec![
+fn fixed(run: &Run) -> Result<Vec<(&'static str, Value)>> {
+    Ok(vec![
         ("uuid", run.uuid.into()),
         ("job", (&run.name).into()),
         ("origin", run.origin.to_string().into()),
@@ -83,10 +93,13 @@ fn fixed(run: &Run) -> Vec<(&'static str, Value)> {
         ("run_date", run.date().into()),
         ("anew", i64::from(run.is_anew).into()),
         ("one_key", run.listing.clone().into()),
+        ("only_parts", Value::json(&run.only_parts)?),
+        ("key_count", run.key_count.into()),
+        ("undoes", run.undoes.into()),
         ("scheduled_at", run.scheduled_at.into()),
         // Its index lets a trigger's time have only one run.
         ("slot", (run.origin != Origin::Manual).then_some(run.scheduled_at).into()),
-    ]
+    ])
 }
 
 fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
@@ -99,6 +112,7 @@ fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("epoch", run.epoch.into()),
         ("opened", run.opened.into()),
         ("gates", Value::json(&run.gates)?),
+        ("sources", tx.storable(Value::json(&run.sources)?)),
         ("round_no", run.round.into()),
         ("revision", run.revision.into()),
         ("since_at", run.since.into()),
@@ -115,6 +129,11 @@ fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("conflict_count", run.totals.conflicts.into()),
         ("written_count", run.totals.written.into()),
         ("late_count", run.totals.late.into()),
+        ("record_rows", run.totals.record_rows.into()),
+        ("record_bytes", run.totals.record_bytes.into()),
+        ("missing", run.missing.into()),
+        ("undone_by", run.undone_by.into()),
+        ("forgotten", i64::from(run.is_forgotten).into()),
         ("given", Value::json(&run.given)?),
         ("doubted", i64::from(run.is_doubted).into()),
         ("consent", i64::from(run.has_consent).into()),
@@ -229,7 +248,7 @@ impl StoreTx<'_> {
         let (mut names, mut rows) = (Vec::new(), Vec::new());
         for draft in &drafts {
             let values;
-            (names, values) = [fixed(draft), changing(draft, &self.tx)?].concat().into_iter().unzip();
+            (names, values) = [fixed(draft)?, changing(draft, &self.tx)?].concat().into_iter().unzip();
             rows.push(values);
         }
         if rows.is_empty() {

@@ -21,7 +21,7 @@ fn those_with<'t>(transitions: &'t [Transition], consequence: &Consequence) -> V
 
 fn shard_ranges(run: &Run) -> impl Iterator<Item = NewRange> {
     let extents = (0..).zip(Extent::of_shards(run.spec.shard_count()));
-    extents.map(|(number, extent)| NewRange { run: run.id, part: 0, number, first_chunk: number, extent })
+    extents.map(|(number, extent)| NewRange { run: run.id, part: 0, source: None, number, first_chunk: number, extent })
 }
 
 impl StoreTx<'_> {
@@ -40,6 +40,9 @@ impl StoreTx<'_> {
                 match consequence {
                     Consequence::Event(event, detail) => self.note_run(run.id, event, detail.clone()),
                     Consequence::Replan { piece_rows } => self.amend_plans(run.id, *piece_rows).await?,
+                    Consequence::FailSource(source, error) => {
+                        self.fail_pending(run.id, "source_name", source.into(), error).await?
+                    }
                     _ => {}
                 }
             }
@@ -62,6 +65,7 @@ impl StoreTx<'_> {
             let range = |run: &Run| NewRange {
                 run: run.id,
                 part: step,
+                source: None,
                 number: step,
                 first_chunk: -1,
                 extent: Extent::default(),
@@ -109,6 +113,7 @@ impl StoreTx<'_> {
             false => format!("range_no IN (SELECT range_no FROM @keys WHERE run_id = {} AND kind = 'skipped')", run.id),
         };
         self.defer(&format!("{FREE} WHERE run_id = ? AND (state <> 'done' OR {again})"), args![run.id]).await?;
+        self.defer("UPDATE @parts SET error = NULL WHERE run_id = ? AND error IS NOT NULL", args![run.id]).await?;
         // `after` waits for the rows again.
         let sql = "UPDATE @ranges SET state = 'parked' WHERE run_id = ? AND range_no = ? AND state <> 'done'";
         self.defer(sql, args![run.id, AFTER]).await

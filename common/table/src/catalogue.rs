@@ -62,7 +62,12 @@ impl Relation {
         let engine = tx.engine();
         // A consumer's MySQL URL may give the same database another name.
         let is_qualified = schema.is_some() || engine == Engine::Postgres;
-        let rows = tx.query(dialect::of(engine).catalogue().relations, args![schema, name]).await?;
+        let (catalogue, mut rows) = (dialect::of(engine).catalogue(), Vec::new());
+        for named in catalogue.named {
+            if rows.is_empty() {
+                rows = tx.look_up(&format!("{}{named}", catalogue.relations), args![schema, name]).await?;
+            }
+        }
         let found = rows.into_iter().map(|row| Self::read(row, is_qualified, engine)).collect::<Result<Vec<_>>>()?;
         let distance =
             |found: &Self| (found.name != *name, Some(&found.schema) != schema, found.name != name.to_lowercase());
@@ -92,7 +97,7 @@ impl Relation {
     /// Those that the account may see.
     pub async fn triggers(&self, tx: &mut Tx) -> Result<Vec<Trigger>> {
         let engine = tx.engine();
-        let rows = tx.query(dialect::of(engine).catalogue().triggers, args![&self.schema, &self.name]).await?;
+        let rows = tx.look_up(dialect::of(engine).catalogue().triggers, args![&self.schema, &self.name]).await?;
         let read = |mut row: Row| {
             let (name, is_on_update) = (row.text()?, row.flag()?);
             Ok(Trigger { name, is_on_update, words: words(&row.text()?, engine).unwrap_or_default() })
@@ -143,7 +148,7 @@ fn declaration(relation: &Relation, column: &str) -> Vec<String> {
 async fn read_indexes(tx: &mut Tx, relation: &Relation) -> Result<Vec<Index>> {
     let mut indexes: Vec<Index> = Vec::new();
     for mut row in
-        tx.query(dialect::of(tx.engine()).catalogue().indexes, args![&relation.schema, &relation.name]).await?
+        tx.look_up(dialect::of(tx.engine()).catalogue().indexes, args![&relation.schema, &relation.name]).await?
     {
         let (name, column) = (row.text()?, row.maybe_text()?.unwrap_or_default());
         match indexes.last_mut().filter(|index| index.name == name) {
@@ -160,7 +165,7 @@ impl Table {
     pub async fn find(tx: &mut Tx, parts: &[String]) -> Result<Option<Self>> {
         let Some(relation) = Relation::find(tx, parts).await? else { return Ok(None) };
         let engine = tx.engine();
-        let rows = tx.query(dialect::of(engine).catalogue().columns, args![&relation.schema, &relation.name]).await?;
+        let rows = tx.look_up(dialect::of(engine).catalogue().columns, args![&relation.schema, &relation.name]).await?;
         let columns = rows.into_iter().map(|row| read_column(row, &relation, engine)).collect::<Result<Vec<_>>>()?;
         let mut table = Self { indexes: read_indexes(tx, &relation).await?, relation, columns, row_id: None };
         table.drop_row_end();
@@ -219,6 +224,24 @@ impl Table {
             let help = "check its name and schema, the source's URL, and that the account may see it";
             Kind::Missing.error(format!("the table {:?} does not exist", parts.join("."))).help(help)
         })
+    }
+
+    /// Each column's type with its sizes, by its name.
+    pub(crate) async fn declared_types(&self, tx: &mut Tx) -> Result<std::collections::HashMap<String, String>> {
+        let sql = dialect::of(tx.engine()).catalogue().columns;
+        let read = |mut row: Row| Ok((row.text()?, row.text().and(row.text())?));
+        tx.look_up(sql, args![&self.relation.schema, self.name()]).await?.into_iter().map(read).collect()
+    }
+
+    /// The columns that tell its rows apart, whatever key a job cuts it by. With none, it has no such columns.
+    pub fn identity(&self) -> Vec<Column> {
+        let has_no_null = |index: &&Index| {
+            index.columns.iter().all(|name| self.columns.iter().any(|column| column.name == *name && !column.nullable))
+        };
+        let unique = || self.indexes.iter().filter(|index| index.is_unique).find(has_no_null);
+        let index =
+            self.indexes.iter().find(|index| index.is_primary).or_else(unique).filter(|_| !self.relation.has_heirs);
+        index.iter().flat_map(|index| &index.columns).filter_map(|name| self.find_column(name).cloned()).collect()
     }
 
     pub fn name(&self) -> &str {

@@ -4,8 +4,9 @@ use crate::{Scope, Selection, form};
 use std::collections::HashMap;
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Row, Rows, Tx};
+use stride_db::{Row, Rows, Statement, Tx};
 use stride_model::layout::Class;
+use stride_template::Template;
 
 /// More rows than this are counted, and not listed.
 const MOST_LISTED: u64 = 200_000;
@@ -127,13 +128,31 @@ impl Scope {
     }
 
     async fn keys_of(&self, tx: &mut Tx, span: &Span, ending: &str) -> Result<Vec<Key>> {
-        let key = self.qualified(&self.layout()?.key);
+        self.keys_where(tx, Selection::Span(span), |to| Ok(_ = to.push(ending))).await
+    }
+
+    /// The keys of the rows for which the condition is false or NULL.
+    pub async fn failing(&self, tx: &mut Tx, rows: Selection<'_>, condition: &Template) -> Result<Vec<Key>> {
+        let fails = |to: &mut Statement| {
+            self.write(to.push(" AND ("), condition, Selection::Nothing)?;
+            Ok(_ = to.push(") IS NOT TRUE"))
+        };
+        self.keys_where(tx, rows, fails).await
+    }
+
+    async fn keys_where(
+        &self,
+        tx: &mut Tx,
+        rows: Selection<'_>,
+        ending: impl FnOnce(&mut Statement) -> Result<()>,
+    ) -> Result<Vec<Key>> {
+        let (key, mut select) = (self.qualified(&self.layout()?.key), tx.statement(""));
         let (list, forms): (Vec<_>, Vec<_>) = key.iter().map(|(name, column)| self.readable(name, column)).unzip();
-        let mut select = self.select(tx, &list.join(", "), span)?;
-        select.push(ending);
+        self.write_select(&mut select, &list.join(", "), rows)?;
+        ending(&mut select)?;
         let (mut rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..key.len()));
         form::restore(&mut rows, &forms, self.zone)?;
-        Ok(rows.values.iter().filter_map(|row| Rows::key(row, &positions)).collect())
+        Ok(rows.values.iter().map(|row| Rows::key(row, &positions).unwrap_or(Key::NULL)).collect())
     }
 
     /// Locks the span's free rows, and waits for none. No span has more than `most` rows.

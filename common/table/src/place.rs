@@ -95,8 +95,9 @@ async fn innodb_number(tx: &mut Tx, table: &Relation) -> Result<Option<i64>> {
     Ok(None)
 }
 
-/// With `is_followed`, also what would show another table under its name.
-pub async fn table_facts(tx: &mut Tx, table: &Relation, is_followed: bool) -> Result<TableFacts> {
+/// With `is_followed`, also what would show another table under its name. Unless it `is_thorough`, MySQL's tables are
+/// told apart only by the second in which they were made.
+pub async fn table_facts(tx: &mut Tx, table: &Relation, is_followed: bool, is_thorough: bool) -> Result<TableFacts> {
     let mut facts = TableFacts { name: format!("{}.{}", table.schema, table.name), ..TableFacts::default() };
     match tx.engine() {
         _ if !is_followed => {}
@@ -111,7 +112,9 @@ pub async fn table_facts(tx: &mut Tx, table: &Relation, is_followed: bool) -> Re
             let sql = "SELECT CAST(UNIX_TIMESTAMP(create_time) AS SIGNED) FROM information_schema.tables
                 WHERE table_schema = ? AND table_name = ?";
             facts.made_at = first_number(tx, sql, args![&table.schema, &table.name]).await?;
-            facts.number = innodb_number(tx, table).await?;
+            if is_thorough {
+                facts.number = innodb_number(tx, table).await?;
+            }
         }
     }
     Ok(facts)

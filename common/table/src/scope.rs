@@ -42,6 +42,8 @@ pub struct Scope {
     shard: Option<(u32, u32)>,
     /// Where given, the only keys that a span holds.
     only: Option<Arc<[Key]>>,
+    /// The same, for a chunk of listed keys.
+    pub(crate) listed: Option<Arc<[Key]>>,
     /// Given once a probe has locked a span's free rows: the keys that others hold, which it leaves out.
     pub(crate) held: Option<Arc<[Key]>>,
     /// The zone in which moments are shown.
@@ -72,6 +74,7 @@ impl Scope {
             params: part.params(None),
             shard: None,
             only: None,
+            listed: None,
             held: None,
             zone: part.spec.zone(),
         };
@@ -93,6 +96,10 @@ impl Scope {
 
     pub fn only(self, keys: Option<Arc<[Key]>>) -> Self {
         Self { only: keys, ..self }
+    }
+
+    pub fn listed(self, keys: Option<Arc<[Key]>>) -> Self {
+        Self { listed: keys, ..self }
     }
 
     pub fn after_probe(self, held: &[Key]) -> Self {
@@ -179,6 +186,12 @@ impl Scope {
         to.push("(");
         match rows {
             Selection::Nothing | Selection::Locked(_, []) | Selection::Among(_, []) => _ = to.push("1 = 0"),
+            // Every id of the span is there, so no other row can come into it.
+            Selection::Locked(span, tokens) | Selection::Among(span, tokens)
+                if layout.width(span) == Some(tokens.len() as u64) =>
+            {
+                self.write_span(to, &self.qualified(&layout.key), span)
+            }
             Selection::Locked(span, tokens) | Selection::Among(span, tokens) => {
                 self.write_span(to, &self.qualified(&layout.key), span);
                 self.dialect().among(to.push(" AND "), &self.qualified(&layout.identity), tokens);
@@ -217,7 +230,7 @@ impl Scope {
                 if let (Some((item, shards)), [(name, _)]) = (self.shard, key) {
                     to.push(format!(" AND ({name} % {shards} + {shards}) % {shards} = {item}"));
                 }
-                if let Some(keys) = &self.only {
+                for keys in self.only.iter().chain(&self.listed) {
                     dialect.one_of(to.push(" AND "), key, keys);
                 }
                 if let Some(held) = self.held.as_ref().filter(|held| !held.is_empty()) {

@@ -76,6 +76,11 @@ impl Scope {
         self.keys(tx, &Walk { bounds: Some(bounds), tests: &[], places: 0..count, from_end: false }).await
     }
 
+    /// The keys, in order, of the first `count` rows that have one of those that are listed.
+    pub(crate) async fn listed_keys(&self, tx: &mut Tx, count: u64) -> Result<Vec<Key>> {
+        self.keys(tx, &Walk { bounds: None, tests: &[], places: 0..count, from_end: false }).await
+    }
+
     /// The greatest key inside `bounds` that is less than `key`.
     pub async fn key_before(&self, tx: &mut Tx, bounds: &Bounds, key: &Key) -> Result<Option<Key>> {
         let (bounds, tests) = (bounds.up_to(key.clone()), &[("<", key)]);
@@ -129,6 +134,7 @@ impl Scope {
         to.push(format!(" FROM {table} AS {} WHERE ", self.qualifier()));
         match walk.bounds {
             Some(bounds) => self.write_span(to, &key, &Span::Keys(bounds.clone())),
+            None if let Some(listed) = &self.listed => dialect.one_of(to, &key, listed),
             None => _ = to.each(&key, " AND ", |to, (name, _)| _ = to.push(dialect.is_null(name, false))),
         }
         for (operator, other) in walk.tests {

@@ -38,7 +38,7 @@ pub struct Limits<'a> {
 /// Rows for one statement.
 #[derive(Clone, Copy)]
 pub(crate) struct Bulk<'a> {
-    engine: Engine,
+    pub(crate) engine: Engine,
     pub table: &'a Table,
     pub fields: &'a [Field<'a>],
     pub rows: &'a [&'a [Value]],
@@ -93,7 +93,7 @@ impl<'a> Bulk<'a> {
     }
 
     /// The same rows, in as many parts as they need statements.
-    fn batches(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn batches(self) -> impl Iterator<Item = Self> {
         let mut rest = self;
         std::iter::from_fn(move || {
             let count = dialect::of(rest.engine).batch(&rest).min(rest.rows.len());
@@ -104,6 +104,7 @@ impl<'a> Bulk<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Writer {
     pub table: Table,
     pub mode: Mode,
@@ -125,7 +126,7 @@ impl Writer {
         Ok(Self { table, mode, engine: tx.engine(), repeated_hours })
     }
 
-    fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [&'a [Value]]) -> Bulk<'a> {
+    pub(crate) fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [&'a [Value]]) -> Bulk<'a> {
         Bulk { engine: self.engine, table: &self.table, fields, rows, limits: Limits::default(), users_zone: None }
     }
 
@@ -152,16 +153,75 @@ impl Writer {
         self.find(tx, self.bulk(fields, rows), alias, &|to, _| test(to), "").await
     }
 
-    /// The position of a row that finds none that the account may change.
-    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Option<usize>> {
+    /// Locks the rows that these find, and tells the positions of those that find one, in order.
+    pub async fn lock_found(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Vec<usize>> {
         let fields: Vec<_> = fields.iter().copied().filter(|field| field.role == Role::Finds).collect();
         let lock = if self.table.relation.is_view { "" } else { tx.syntax().for_change };
         let mut found = self.find(tx, self.bulk(&fields, rows), "t", ANY, lock).await?;
         found.sort_unstable();
-        if found.windows(2).any(|pair| pair[0] == pair[1]) {
-            return Err(self.finds_several(&fields));
-        }
+        if found.windows(2).any(|pair| pair[0] == pair[1]) { Err(self.finds_several(&fields)) } else { Ok(found) }
+    }
+
+    /// The position of a row that finds none that the account may change.
+    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Option<usize>> {
+        let found = self.lock_found(tx, fields, rows).await?;
         Ok((0..rows.len()).find(|at| found.get(*at) != Some(at)))
+    }
+
+    /// The same table, written in another mode.
+    pub(crate) fn in_mode(&self, mode: Mode) -> Self {
+        Self { mode, ..self.clone() }
+    }
+
+    /// Inserts rows that lack the table's `identity`, and returns what each new row has there.
+    pub(crate) async fn insert_returning(
+        &self,
+        tx: &mut Tx,
+        bulk: Bulk<'_>,
+        identity: &[Column],
+    ) -> Result<Vec<Vec<Value>>> {
+        let (dialect, mut added) = (dialect::of(self.engine), Vec::new());
+        if self.engine != Engine::MySql {
+            self.check_fit(bulk.fields, bulk.rows)?;
+            let list = identity
+                .iter()
+                .map(|column| dialect.readable(&self.engine.quote(&column.name), &column.type_name, None).0);
+            let returning = format!(" RETURNING {}", list.collect::<Vec<_>>().join(", "));
+            for batch in bulk.batches() {
+                let mut statement = tx.statement("");
+                dialect.insert(&mut statement, &batch, false)?;
+                statement.push(&returning);
+                added.extend(tx.fetch(statement).await?.values);
+            }
+            return Ok(added);
+        }
+        if !matches!(identity, [only] if only.is_counter()) {
+            let message = format!("MySQL does not tell which keys it gives to new rows of {:?}", self.table.name());
+            return Err(Kind::Permanent
+                .error(message)
+                .help("return the primary key in each row, or do without `undo`"));
+        }
+        // The numbers of one statement's rows follow each other.
+        let go_together =
+            |one: &&[Value], next: &&[Value]| ![one, next].iter().any(|row| self.is_repeated(bulk.fields, row));
+        let statements: Vec<_> = bulk.batches().flat_map(|batch| batch.rows.chunk_by(go_together)).collect();
+        for rows in statements {
+            self.put(tx, bulk.fields, rows, Limits::default()).await?;
+            let mut row =
+                Row::new(tx.script("SELECT LAST_INSERT_ID(), @@auto_increment_increment").await?.values.concat());
+            let (first, step) = (row.parse::<u64>()?, row.parse::<u64>()?);
+            added.extend((0..rows.len() as u64).map(|at| vec![Value::Number((first + at * step).to_string())]));
+        }
+        Ok(added)
+    }
+
+    fn check_fit(&self, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
+        rows.iter().try_for_each(|row| fields.iter().try_for_each(|field| fit::check(field.column, &row[field.at])))
+    }
+
+    /// Whether the row has a time from an hour that comes twice.
+    fn is_repeated(&self, fields: &[Field<'_>], row: &[Value]) -> bool {
+        fields.iter().any(|field| self.repeated_hours.has(field.column, &row[field.at]))
     }
 
     fn finds_several(&self, fields: &[Field<'_>]) -> Error {
@@ -191,12 +251,8 @@ impl Writer {
 
     /// Writes the rows, and tells how many of the table's they met or added.
     pub async fn put(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]], limits: Limits<'_>) -> Result<u64> {
-        for row in rows {
-            fields.iter().try_for_each(|field| fit::check(field.column, &row[field.at]))?;
-        }
-        let is_repeated =
-            |row: &&[Value]| fields.iter().any(|field| self.repeated_hours.has(field.column, &row[field.at]));
-        let (repeated, plain): (Vec<_>, Vec<_>) = rows.iter().copied().partition(is_repeated);
+        self.check_fit(fields, rows)?;
+        let (repeated, plain): (Vec<_>, Vec<_>) = rows.iter().copied().partition(|row| self.is_repeated(fields, row));
         let mut met = self.put_all(tx, Bulk { limits, ..self.bulk(fields, &plain) }).await?;
         if !repeated.is_empty() {
             let zone = time::fix_offset(tx).await?;

@@ -42,6 +42,10 @@ pub struct Change {
     pub is_held_directly: bool,
     /// The table's columns that its conditions match with something, by `=`, IN or USING.
     pub matched: Vec<String>,
+    /// Those of them that are matched with a column of the same name.
+    pub paired: Vec<String>,
+    /// Whether it deletes the rows that are in its way, as SQLite's `OR REPLACE` does.
+    pub replaces: bool,
 }
 
 impl Change {
@@ -117,6 +121,7 @@ fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> 
     let Some(arm) = group.arms().next() else { return Vec::new() };
     let Some(first) = arm.iter().find(|clause| !clause.is(&["", "WITH"])) else { return Vec::new() };
     let (assigned, mut inserts) = (assignments(group, engine), None);
+    let replaces = first.is(&["REPLACE"]) || first.nodes.iter().take(2).any(|node| node.is("REPLACE"));
     let (verb, tables) = match first.keyword.as_str() {
         "UPDATE" => {
             let mut tables = names::tables_of(arm, engine);
@@ -129,7 +134,6 @@ fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> 
             let sources = select::select_arms(group).into_iter().map(|arm| select::select_list(arm, engine)).collect();
             let adds_rows = keyword != "MERGE" || arm.iter().any(|clause| clause.is(&["INSERT"]));
             inserts = adds_rows.then_some(Insertion { columns, sources });
-            let replaces = keyword == "REPLACE" || first.nodes.iter().any(|node| node.is("REPLACE"));
             (
                 if keyword == "MERGE" {
                     Verb::Merge
@@ -147,6 +151,7 @@ fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> 
         let own = assigned.iter().filter(|set| set.qualifier.as_ref().is_none_or(|name| table.is_called(name)));
         let columns =
             |to_itself| own.clone().filter(|set| set.is_to_itself == to_itself).map(|set| set.column.clone()).collect();
+        let (matched, pairs) = (condition::matched_columns(arm, &table, engine), condition::pairs(arm, engine));
         Change {
             verb,
             assigns: columns(false),
@@ -154,7 +159,9 @@ fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> 
             inserts: inserts.clone(),
             is_outermost,
             is_held_directly: reach::holds_mark(arm),
-            matched: condition::matched_columns(arm, &table, engine),
+            paired: matched.iter().filter(|name| pairs.iter().any(|pair| names::same(pair, name))).cloned().collect(),
+            matched,
+            replaces,
             table,
         }
     };
@@ -169,6 +176,22 @@ pub(crate) fn is_change(group: &Group) -> bool {
 }
 
 impl Template {
+    /// The WHERE condition of a plain UPDATE, DELETE or SELECT of one table, which counts what it counts.
+    pub fn plain_condition(&self) -> Option<&str> {
+        let clauses = &self.root.clauses;
+        let is_plain = clauses
+            .iter()
+            .all(|clause| clause.is(&["", "UPDATE", "SET", "DELETE", "SELECT", "FROM", "WHERE", "ORDER"]));
+        let nodes = &clauses.iter().find(|clause| clause.is(&["WHERE"]))?.nodes;
+        let is_of_one_table = is_plain && names::tables_of(clauses, self.engine).len() == 1 && self.joins_nothing();
+        Some(&self.text[nodes.first()?.place.start..nodes.last()?.place.end]).filter(|_| is_of_one_table)
+    }
+
+    fn joins_nothing(&self) -> bool {
+        let lists = self.root.clauses.iter().filter(|clause| clause.is(&["UPDATE", "FROM"]));
+        lists.flat_map(Clause::pieces).count() == 1
+    }
+
     /// What it and its WITH queries change. A function, a procedure or a trigger may change more.
     pub fn changes(&self) -> Vec<Change> {
         let groups = self.root.descendants().into_iter().enumerate();

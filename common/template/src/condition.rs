@@ -1,6 +1,7 @@
 //! What a statement's conditions compare.
 
 use crate::names::{self, TableName};
+use crate::select::{self, Selected};
 use crate::tree::{Arm, Clause, Group, Item, Node};
 use crate::{Template, reach};
 use stride_base::Engine;
@@ -81,13 +82,51 @@ pub(crate) fn matched_columns(arm: &Arm, table: &TableName, engine: Engine) -> V
     matched
 }
 
+fn is_match(term: &[Node]) -> bool {
+    term.iter().any(|node| node.is_any(&["=", "IN"])) && !term.iter().any(|node| node.is_any(&["<", ">", "!", "NOT"]))
+}
+
+/// The name of each column that a side is, or that its subquery returns. An expression has none.
+fn column_names(side: &[Node], engine: Engine) -> Vec<Option<String>> {
+    let plain = |column: &[Node]| names::dotted(column, engine).filter(|(_, rest)| rest.is_empty())?.0.pop();
+    let selected = |entry| if let Selected::Column { name, .. } = entry { Some(name) } else { None };
+    let group = match side {
+        [group] => group.group(),
+        [any, group] if any.is("ANY") => group.group(),
+        _ => None,
+    };
+    match group {
+        Some(query) if query.is_statement() => {
+            query.arms().take(1).flat_map(|arm| select::select_list(arm, engine)).map(selected).collect()
+        }
+        Some(row) => row.clauses[0].pieces().map(plain).collect(),
+        None => vec![plain(side)],
+    }
+}
+
+/// The names that the arm's conditions, subqueries included, have on both sides of a match.
+pub(crate) fn pairs(arm: &Arm, engine: Engine) -> Vec<String> {
+    let mut found = Vec::new();
+    for clause in arm {
+        if let Some(list) = clause.nodes.first().and_then(Node::group).filter(|_| clause.is(&["USING"])) {
+            found.extend(if list.is_statement() { Vec::new() } else { names::listed(list, engine) });
+        }
+        let conditions = terms(&clause.nodes, &["AND", "OR"]).filter(|_| clause.is(&["", "WHERE", "ON"]));
+        for sides in conditions.filter(|term| is_match(term)).map(sides) {
+            let [one, other] = sides[..] else { continue };
+            let both = column_names(one, engine).into_iter().zip(column_names(other, engine));
+            found.extend(
+                both.filter_map(|(one, other)| one.filter(|one| other.is_some_and(|other| names::same(one, &other)))),
+            );
+        }
+        found.extend(clause.nodes.iter().filter_map(Node::group).flat_map(|group| pairs(&group.clauses, engine)));
+    }
+    found
+}
+
 /// In a subquery, a name that is not qualified is the subquery's own.
 fn collect_matched(clause: &Clause, table: &TableName, is_outer: bool, engine: Engine, matched: &mut Vec<String>) {
-    let matches = |term: &&[Node]| {
-        term.iter().any(|node| node.is_any(&["=", "IN"]))
-            && !term.iter().any(|node| node.is_any(&["<", ">", "!", "NOT"]))
-    };
-    for side in terms(&clause.nodes, &["AND", "OR"]).filter(matches).flat_map(sides) {
+    for side in terms(&clause.nodes, &["AND", "OR"]).filter(|term| is_match(term)).flat_map(sides) {
         let row = side[0].group().filter(|row| !row.is_statement());
         for column in row.map_or_else(|| vec![side], |row| row.clauses[0].pieces().collect()) {
             let Some((mut parts, _)) = names::dotted(column, engine) else { continue };

@@ -1,5 +1,6 @@
 //! Splits users' SQL into tokens, knowing each engine's quotes and comments.
 
+use crate::marks::Mark;
 use stride_base::{Engine, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +14,8 @@ pub(crate) enum Token<'a> {
     Param(&'a str),
     Chunk,
     Bounds(&'a str),
+    /// It stands for a name, and is filled in before the statement is read.
+    Part(Mark),
 }
 
 pub(crate) struct Lexer<'a> {
@@ -109,11 +112,12 @@ impl<'a> Lexer<'a> {
                 match (word.trim().to_lowercase().as_str(), column.trim(), after[length..].starts_with('}')) {
                     ("chunk", "", true) => Ok((Token::Chunk, length + 2)),
                     ("bounds", column, true) if !column.is_empty() => Ok((Token::Bounds(column), length + 2)),
+                    (word, "", true) if let Some(mark) = Mark::named(word) => Ok((Token::Part(mark), length + 2)),
                     _ => {
                         let start: String = rest.chars().take((length + 2).min(40)).collect();
                         Err(Error::usage(
                             format!("the SQL has the unknown {start}"),
-                            "write {chunk} or {bounds:column}",
+                            "write {chunk}, {bounds:column}, {table}, {schema} or {n}",
                         ))
                     }
                 }

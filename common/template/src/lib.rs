@@ -5,6 +5,7 @@
 mod change;
 mod condition;
 mod lexer;
+mod marks;
 mod names;
 mod reach;
 mod select;
@@ -14,6 +15,7 @@ mod tree;
 
 pub use change::{Change, Insertion, Verb};
 pub use condition::Comparison;
+pub use marks::{Mark, PartNames};
 pub use names::{TableName, parse_name, words};
 pub use reach::BoundedColumn;
 pub use select::Selected;

@@ -77,6 +77,10 @@ impl Template {
             return Err(Error::usage("the SQL is over the limit of 1 MiB", "put long lists in a table"));
         }
         let tokens = statement_tokens(sql, engine)?;
+        if let Some((_, mark)) = tokens.iter().find(|(token, _)| matches!(token, Token::Part(_))) {
+            let help = "it belongs in the `sql`, `read` or `where` of a job that has `table` or `tables`";
+            return Err(Error::usage(format!("{mark} means nothing here"), help));
+        }
         let root = tree(&tokens, engine)?;
         reach::check_alternatives(&root, engine)?;
         let Some((_, verb)) = tokens.iter().find(|(token, text)| *token != Token::Blank && *text != "(") else {

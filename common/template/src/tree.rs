@@ -240,7 +240,7 @@ impl Builder {
             (Token::Param(name), _) => Item::Param(name.into()),
             (Token::Chunk, _) => Item::Chunk,
             (Token::Bounds(columns), _) => Item::Bounds(columns.into()),
-            (Token::Symbol | Token::Blank, _) => Item::Symbol(text.into()),
+            (Token::Symbol | Token::Blank | Token::Part(_), _) => Item::Symbol(text.into()),
         };
         self.inner.clause().nodes.push(Node { item, place });
         Ok(())

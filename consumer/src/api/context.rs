@@ -25,6 +25,10 @@ pub struct Context {
     pub(crate) shard: u32,
     pub(crate) shards: u32,
     pub(crate) shard_parameter: Option<String>,
+    #[serde(default)]
+    source: Option<String>,
+    #[serde(default)]
+    table: Option<String>,
     #[serde(skip)]
     pub(crate) cancelled: CancellationToken,
     #[serde(skip)]
@@ -51,6 +55,8 @@ impl Context {
             shard: shard.unwrap_or(0),
             shards: spec.shard_count().unwrap_or(1),
             shard_parameter: spec.shard_parameter(shard),
+            source: spec.source.clone().filter(|_| spec.fleet.is_none()),
+            table: part.table_name(),
             ..Self::blank()
         }
     }
@@ -68,6 +74,8 @@ impl Context {
             shard: 0,
             shards: 1,
             shard_parameter: None,
+            source: None,
+            table: None,
             cancelled: CancellationToken::new(),
             requests: Arc::default(),
         }
@@ -128,6 +136,16 @@ impl Context {
     /// The same on every attempt at these rows. Pass it to whatever must not happen twice.
     pub fn idempotency_key(&self) -> &str {
         &self.idempotency_key
+    }
+
+    /// The name of the source that the chunk is in.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+
+    /// The table that the chunk is of, with its schema if the job gave one.
+    pub fn table(&self) -> Option<&str> {
+        self.table.as_deref()
     }
 
     /// This consumer's name.

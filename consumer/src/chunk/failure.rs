@@ -60,7 +60,7 @@ impl<'a> Chunk<'a> {
             narrowing.width = narrowing.width.map(|width| width * 2).filter(|width| *width < spec.chunk_size);
         }
         match share {
-            Share::Proof => self.held.work.proof.give(),
+            Share::Proof => self.held.proof.give(),
             Share::Next(width) => pace.time(spec, Some(*width), took),
             Share::Rest if self.can_be_cut() => pace.time(spec, None, took),
             Share::Rest | Share::Again(_) | Share::Deferred(_) => {}

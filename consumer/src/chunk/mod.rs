@@ -68,8 +68,9 @@ impl<'a> Chunk<'a> {
     }
 
     fn piece<'p>(&'p self, slice: &Slice, calls: &'p Calls<'a>) -> Piece<'p> {
-        let (span, shard) = calls.rows().unwrap_or_else(|| (slice.span.clone(), self.held.extent.shard));
-        let mut piece = Piece::new(&self.ready.part, span, shard);
+        let mut piece = Piece::new(&self.ready.part, slice.span.clone(), self.held.extent.shard);
+        (piece.listed, piece.ordinal) = (self.listed(), self.held.range.first_chunk + self.place.chunk);
+        calls.direct(&mut piece);
         (piece.only, piece.pushed, piece.setbacks) =
             (slice.only.clone(), self.held.pushed.clone(), self.setbacks.clone());
         if let Some(Skipped { key, span: None, .. }) =

@@ -56,6 +56,10 @@ impl<'a> Chunk<'a> {
         if let Share::Again(number) = share { self.entry.skipped.get(number) } else { None }
     }
 
+    pub(super) fn listed(&self) -> Option<Arc<[Key]>> {
+        self.held.extent.listed(self.place.chunk)
+    }
+
     pub(super) fn last_key(&self) -> Option<&Key> {
         self.span.bounds().map(|bounds| &bounds.end)
     }
@@ -77,14 +81,15 @@ impl<'a> Chunk<'a> {
     }
 
     pub(super) fn needs_proof(&self) -> bool {
-        self.ready.task.manner().needs_proof && !self.held.work.proof.is_given(&self.held.run)
+        self.ready.task.manner().needs_proof && !self.held.proof.is_given(&self.held.run)
     }
 
     /// The key of the row that stands `offset` rows past the cursor, among all rows or among those that `where` picks.
     pub(super) async fn key_at(&self, offset: u64, is_picked: bool) -> Result<Option<Key>> {
         let (part, source) = (&self.ready.part, &self.ready.task.manner().source);
         let (Some((db, scope)), Span::Keys(rest)) = (source, self.rest()) else { return Ok(None) };
-        let (mut tx, scope) = (db.begin(part.reading()).await?, scope.for_shard(part, self.held.extent.shard));
+        let (mut tx, scope) =
+            (db.begin(part.reading()).await?, scope.for_shard(part, self.held.extent.shard).listed(self.listed()));
         let key = if is_picked { scope } else { scope.unfiltered() }.walk(&mut tx, Some(&rest), offset, false).await?;
         tx.commit().await.map(|()| key)
     }
@@ -106,6 +111,14 @@ impl<'a> Chunk<'a> {
             Some(number) => self.entry.skipped.get_key_value(&number),
             None => self.skipped_in_earlier_round(),
         };
+        // What an undo has left in its record is its conflicts, so one piece tries them all again.
+        if redone.is_some()
+            && self.ready.part.spec.work.undo().is_some()
+            && let Some((bounds, cursor)) = self.span.bounds().zip(self.entry.last_key.clone())
+        {
+            let all = Share::Deferred(self.entry.skipped.keys().copied().collect());
+            return Ok((Slice::of(all, Span::Keys(bounds.up_to(cursor))), None));
+        }
         if let Some((number, skipped)) = redone {
             return Ok((Slice::again(*number, skipped), None));
         }
@@ -121,7 +134,7 @@ impl<'a> Chunk<'a> {
         if self.needs_proof()
             && let Some(first) = self.key_at(0, true).await?
         {
-            let turn = self.held.work.proof.turn.lock().await;
+            let turn = self.held.proof.turn.lock().await;
             if self.needs_proof() {
                 return Ok((Slice::of(Share::Proof, Span::Keys(rest.up_to(first))), Some(turn)));
             }

@@ -6,13 +6,14 @@ mod http;
 pub mod rust;
 
 use crate::api::context::Context;
-use crate::api::handler::Call;
+use crate::api::handler::{Call, Handlers};
 use crate::range::HeldRange;
 use sha2::{Digest, Sha256};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use stride_base::time::Period;
 use stride_base::{Kind, Result};
+use stride_config::Config;
 use stride_db::{Returned, Rows};
 use stride_effect::{Answer, Request};
 use stride_model::spec::Code;
@@ -46,45 +47,43 @@ fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
     Ok(returned)
 }
 
-impl HeldRange {
-    async fn invoke(
-        &self,
-        Request { code, rows, writes, piece }: Request<'_>,
-        mut context: Context,
-    ) -> Result<Returned> {
-        let (config, lines) = (&self.workshop.node.config, rows.map_or(Ok(Vec::new()), Rows::to_lines)?);
-        // Such code may be called again with other rows, and a key must never stand for two sets of them.
-        if rows.is_some() && !piece.part.spec.work.has_outside_effect() {
-            let digest = Sha256::new().chain_update(&lines).chain_update(format!("{:?}", piece.span)).finalize();
-            context.idempotency_key += &format!("/{}", hex::encode(&digest[..8]));
-        }
-        match code {
-            Code::Handler(name) => {
-                read_lines(&rust::call(&self.workshop.handlers, name, &context, Call::Handle(lines)).await?, writes)
-            }
-            Code::Url { url, headers } => http::call(config, url, headers, &context, &lines, writes).await,
-            Code::Command(program) => {
-                let is_heard = writes || context.end().is_some() || rows.is_some();
-                read_lines(&command::call(program, config, &context, lines, is_heard).await?, writes)
-            }
+async fn invoke(config: &Config, handlers: &Handlers, request: Request<'_>, mut context: Context) -> Result<Returned> {
+    let Request { code, rows, writes, piece } = request;
+    let lines = rows.map_or(Ok(Vec::new()), Rows::to_lines)?;
+    // Such code may be called again with other rows, and a key must never stand for two sets of them.
+    if rows.is_some() && !piece.part.spec.work.has_outside_effect() {
+        let digest = Sha256::new().chain_update(&lines).chain_update(format!("{:?}", piece.span)).finalize();
+        context.idempotency_key += &format!("/{}", hex::encode(&digest[..8]));
+    }
+    match code {
+        Code::Handler(name) => read_lines(&rust::call(handlers, name, &context, Call::Handle(lines)).await?, writes),
+        Code::Url { url, headers } => http::call(config, url, headers, &context, &lines, writes).await,
+        Code::Command(program) => {
+            let is_heard = writes || context.end().is_some() || rows.is_some();
+            read_lines(&command::call(program, config, &context, lines, is_heard).await?, writes)
         }
     }
+}
 
+pub async fn call(config: &Config, handlers: &Handlers, request: Request<'_>, context: Context) -> Result<Answer> {
+    let (timeout, is_command) = (request.piece.part.spec.tolerance.timeout, matches!(request.code, Code::Command(_)));
+    let mut call = Box::pin(invoke(config, handlers, request, context.clone()));
+    let returned = within(timeout, "the action", &mut call).await;
+    // Its next attempt must not run beside it.
+    if is_command && returned.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
+        context.cancelled.cancel();
+        call.await.ok();
+    }
+    let requests = context.take_requests();
+    Ok(Answer { returned: returned?, skipped: requests.skipped, again: requests.again })
+}
+
+impl HeldRange {
     pub async fn call(&self, request: Request<'_>, context: Context) -> Result<Answer> {
         let mut context = context.for_call();
         (context.attempt, context.cancelled) = (self.range.ticket.attempt, self.abort.child_token());
         context.node.clone_from(&self.workshop.node.id);
-        let (timeout, is_command) =
-            (request.piece.part.spec.tolerance.timeout, matches!(request.code, Code::Command(_)));
         self.has_open_call.store(true, Relaxed);
-        let mut call = Box::pin(self.invoke(request, context.clone()));
-        let returned = within(timeout, "the action", &mut call).await;
-        // Its next attempt must not run beside it.
-        if is_command && returned.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
-            context.cancelled.cancel();
-            call.await.ok();
-        }
-        let requests = context.take_requests();
-        Ok(Answer { returned: returned?, skipped: requests.skipped, again: requests.again })
+        call(&self.workshop.node.config, &self.workshop.handlers, request, context).await
     }
 }

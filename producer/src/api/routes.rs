@@ -3,7 +3,7 @@
 use super::refusal;
 use crate::control::{self, Control, Started};
 use axum::body::Bytes;
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -26,6 +26,8 @@ use stride_store::{Actor, MAX_RUNS_LISTED};
 /// How long a request waits for a pause or a cancel to take effect.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Room for a million keys.
+const MAX_START_BODY: usize = 64 << 20;
 const MAX_KEYS_LISTED: u32 = 10_000;
 
 type Shared = State<Arc<Node>>;
@@ -83,6 +85,9 @@ struct Start {
     scheduled_at: Option<String>,
     since: Option<String>,
     key: Option<String>,
+    keys: Option<Vec<Box<RawValue>>>,
+    parts: Vec<String>,
+    undo: bool,
     limit: Option<std::num::NonZeroU32>,
     new: bool,
     amend: bool,
@@ -116,6 +121,40 @@ fn plain(text: &str) -> Result<&str> {
     if text.contains('\0') { Err(Kind::Usage.error("the request holds a NUL character")) } else { Ok(text) }
 }
 
+/// A listed key as `--key` takes it. A number keeps its digits.
+fn key_text(raw: &RawValue) -> Result<String> {
+    let part = |raw: &RawValue| {
+        let text = Value::from_json(raw).map_err(malformed)?.text().map(String::from);
+        text.ok_or_else(|| Error::usage("a listed key is null", "give each a value"))
+            .and_then(|text| plain(&text).map(String::from))
+    };
+    match serde_json::from_str::<Vec<&RawValue>>(raw.get()).as_deref() {
+        Ok([only]) => part(only),
+        Ok(parts) => Ok(serde_json::to_string(&parts.iter().copied().map(part).collect::<Result<Vec<_>>>()?)?),
+        Err(_) => part(raw),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Undo {
+    force: bool,
+    forget: bool,
+    yes: bool,
+}
+
+async fn undo(State(node): Shared, Path(id): Path<RunId>, body: Bytes) -> Answer {
+    let Undo { force, forget, yes } = read_body(&body)?;
+    let run = match (force, forget) {
+        (true, true) => {
+            return Err(Error::usage("`forget` drops the record that `force` needs", "give only one").into());
+        }
+        (_, true) => control(&node, yes).forget(id).await?,
+        _ => control(&node, yes).undo(id, force).await?,
+    };
+    ok(node.store.run_view(run.id).await?)
+}
+
 async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Answer {
     let given: Start = read_body(&body)?;
     let mut params = Vec::new();
@@ -125,13 +164,18 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
             value.text().ok_or_else(|| Error::usage(format!("the parameter {name:?} is null"), "give it a value"))?;
         params.push((name, plain(&text)?.to_owned()));
     }
-    given.key.as_deref().map(plain).transpose()?;
-    let Start { scheduled_at, since, key, limit, new, amend, yes, .. } = given;
+    given.key.iter().chain(&given.parts).try_for_each(|text| plain(text).map(drop))?;
+    let Start { scheduled_at, since, key, keys, parts, undo, limit, new, amend, yes, .. } = given;
     if new && amend {
         return Err(Error::usage("`new` starts another run, and `amend` continues one", "give only one").into());
     }
     let limit = limit.map(Into::into);
-    let request = control::Request { params, scheduled_at, since, key, limit, new, amend, follows: false };
+    let mut request =
+        control::Request { params, scheduled_at, since, keys: None, parts, undo, limit, new, amend, follows: false };
+    if key.is_some() || keys.is_some() {
+        let listed = keys.iter().flatten().map(|key| key_text(key));
+        request = request.with_keys(listed.chain(key.map(Ok)).collect::<Result<_>>()?)?;
+    }
     let done = |how: String| Kind::Refused.error(format!("that time has been done {how}")).help("`new` does it again");
     let (status, id) = match control(&node, yes).start(plain(&job)?, &request).await? {
         Started::New(run) => (StatusCode::CREATED, run.id),
@@ -180,6 +224,10 @@ async fn skipped(State(node): Shared, Path(id): Path<RunId>, Query(Page { offset
     ok(node.store.skipped_keys(id, offset.unwrap_or(0), limit.unwrap_or(1_000).min(MAX_KEYS_LISTED)).await?)
 }
 
+async fn parts(State(node): Shared, Path(id): Path<RunId>, Query(Page { offset, limit }): Query<Page>) -> Answer {
+    ok(node.store.part_views(id, offset.unwrap_or(0), limit.unwrap_or(u32::MAX)).await?)
+}
+
 async fn ranges(State(node): Shared, Path(id): Path<RunId>) -> Answer {
     ok(node
         .store
@@ -209,7 +257,7 @@ async fn dump(State(node): Shared) -> Answer {
 async fn known_query(Query(given): Query<BTreeMap<String, String>>, request: Request, next: Next) -> Answer {
     let known: &[&str] = match request.uri().path() {
         "/runs" => &["job", "limit"],
-        path if path.ends_with("/skipped") => &["offset", "limit"],
+        path if path.ends_with("/skipped") || path.ends_with("/parts") => &["offset", "limit"],
         _ => &[],
     };
     match given.keys().find(|name| !known.contains(&name.as_str())) {
@@ -225,7 +273,7 @@ pub fn all() -> Router<Arc<Node>> {
     let on_job = |paused| post(move |State(node): Shared, Path(job): Path<String>| control_job(node, job, paused));
     Router::new()
         .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))
-        .route("/jobs/{job}/runs", post(start))
+        .route("/jobs/{job}/runs", post(start).layer(DefaultBodyLimit::max(MAX_START_BODY)))
         .route("/jobs/{job}/pause", on_job(true))
         .route("/jobs/{job}/resume", on_job(false))
         .route("/runs", get(runs))
@@ -234,12 +282,14 @@ pub fn all() -> Router<Arc<Node>> {
             "/runs/{id}/events",
             get(async |State(node): Shared, Path(id): Path<RunId>| ok(node.store.events(id).await?)),
         )
+        .route("/runs/{id}/parts", get(parts))
         .route("/runs/{id}/ranges", get(ranges))
         .route("/runs/{id}/skipped", get(skipped))
         .route("/runs/{id}/pause", on_run(Verb::Pause))
         .route("/runs/{id}/resume", on_run(Verb::Resume))
         .route("/runs/{id}/cancel", on_run(Verb::Cancel))
         .route("/runs/{id}/retry", on_run(Verb::Retry))
+        .route("/runs/{id}/undo", post(undo))
         .route("/nodes", get(async |State(node): Shared| ok(node.store.node_views().await?)))
         .route("/dump", get(dump))
         .route_layer(axum::middleware::from_fn(known_query))

@@ -43,6 +43,9 @@ impl Control<'_> {
         let draft = |at| Run::draft(name, job.spec.clone(), Origin::Backfill, at);
         let drafts: Vec<_> = times(&job, from, to, now)?.into_iter().map(draft).collect();
         doubts::raise(doubts::of_store(&stored, &job.spec), self.has_consent || dry_run)?;
+        if !dry_run {
+            self.doubt_undo(&drafts[0]).await?;
+        }
         let results = store.backfill(name, &self.actor, &drafts, dry_run).await?;
         Ok(drafts.iter().map(|draft| draft.scheduled_at).zip(results).collect())
     }

@@ -4,6 +4,7 @@ use super::Request;
 use stride_base::error::is_slip_for;
 use stride_base::time::{Millis, rfc3339};
 use stride_base::{Error, Kind, Result, list_of};
+use stride_model::fleet::some_of;
 use stride_model::run::{Run, State};
 use stride_model::spec::{Difference, Keys, Spec};
 use stride_store::{Precedent, Situation, StoredJob};
@@ -58,6 +59,15 @@ pub(super) fn of_conflicts(run: &Run, spec: &Spec) -> Option<Doubt> {
 pub(super) fn of_edit(run: &Run, spec: &Spec, current: &Spec) -> Option<Doubt> {
     let current = run.spec_under(current).ok().filter(|_| spec.fault().is_none())?;
     let (Run { id, name, .. }, differences) = (run, shown(&spec.differences(&current, Keys::Work))?);
+    if run.has_own_rows() && !run.spec.differences(&current, Keys::Table).is_empty() {
+        let what = format!(
+            "the job has been edited since run {id} began, in a way that the run cannot follow:\n{differences}"
+        );
+        return Some(doubt(
+            what,
+            format!("--yes does its remaining rows as it was; or `stride cancel {id}`, and start anew"),
+        ));
+    }
     // Without its time, `--amend` would take the last run that did any work.
     let is_plain = !spec.timing.has_windows && !spec.timing.names_date && run.totals.rows > 0;
     let time = if is_plain || run.state.is_open() {
@@ -99,7 +109,7 @@ pub(super) fn of_unsettled(earlier: &Run, draft: &Run) -> Option<Doubt> {
     let has_same_rows = !timing.has_windows && (!timing.names_date || earlier.date() == draft.date());
     let what = match () {
         () if draft.listing.is_some() => {
-            "if that has this key, it would be called for again under a new idempotency key"
+            "if that has any of these rows, they could be called for again under a new idempotency key"
         }
         () if has_same_rows && !draft.is_anew && earlier.spec.params != draft.spec.params => {
             "its rows would be done with that run's parameters, and again with these"
@@ -114,11 +124,11 @@ pub(super) fn of_unsettled(earlier: &Run, draft: &Run) -> Option<Doubt> {
 fn of_key(draft: &Run) -> [Option<Doubt>; 2] {
     let (is_listed, spec) = (draft.listing.is_some(), &draft.spec);
     let steps = doubt(
-        "the job's `before` and `after` would run in full, around that one key",
+        "the job's `before` and `after` would run in full, around only some of its rows",
         "run a job that has no such step; or pass --yes",
     );
     let window = doubt(
-        "--key does that key for the next window without taking it, so the next run would do it again",
+        "listed keys are done for the next window without taking it, so the next run would do them again",
         "`stride retry` does the keys that a run left; or pass --yes",
     );
     [(spec.before.is_some() || spec.after.is_some(), steps), (spec.timing.has_windows, window)]
@@ -143,9 +153,11 @@ fn of_new_variant(Situation { draft, mark, has_marks, .. }: &Situation, request:
     })
 }
 
-fn of_unreported(Situation { draft, last, .. }: &Situation, request: &Request) -> Option<Doubt> {
+fn of_unreported(Situation { draft, last, undone, .. }: &Situation, request: &Request) -> Option<Doubt> {
     let is_same_command = !request.new && request.scheduled_at.is_none() && draft.listing.is_none();
-    let last = last[1].as_ref().filter(|last| last.is_awaited && last.state == State::Succeeded)?;
+    let last = last[1]
+        .as_ref()
+        .filter(|last| last.is_awaited && last.state == State::Succeeded && !undone.contains_key(&last.id))?;
     let timing = draft.spec.timing;
     let is_same_work = !timing.has_windows && !timing.owns_dates;
     let what = format!(
@@ -166,6 +178,12 @@ pub(super) fn of_start(situation: &Situation, request: &Request, current: &Spec)
     doubts.extend([of_new_variant(situation, request), of_unreported(situation, request)]);
     doubts.extend(of_key(draft));
     doubts
+}
+
+pub(super) fn of_gaps(job: &str, gaps: std::collections::BTreeSet<String>) -> Option<Doubt> {
+    let what = format!("an undo could not take back all that {job:?} does: {}", some_of(&Vec::from_iter(&gaps)));
+    let ways = "change that, or do without `undo`; --yes goes on, and records only the rows of the one table";
+    (!gaps.is_empty()).then(|| doubt(what, ways))
 }
 
 pub(crate) fn of_pruning(retired: &[String], kept: &[String]) -> Option<Doubt> {

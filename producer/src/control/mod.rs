@@ -3,6 +3,7 @@
 mod backfill;
 pub(crate) mod doubts;
 mod start;
+mod undo;
 
 pub use start::{Request, Started};
 
@@ -106,14 +107,16 @@ impl Control<'_> {
 
     /// Sets the run to do what it did not commit, with its job's current action.
     pub async fn retry(&self, id: RunId) -> Result<Run> {
-        let successor = self.node.store.successor(&self.node.store.run(id).await?).await?;
+        let run = self.node.store.run(id).await?;
+        let successor = self.node.store.successor(&run).await?;
+        self.doubt_edit_of_undo(&run).await?;
         let retry = |run: &Run, job: &StoredJob| {
             let current = self.current(job);
             let retry = Command::Retry { current: current.clone(), has_consent: self.has_consent };
             let spec = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run.spec;
             self.node.config.check_complete(&run.name, &spec)?;
             let mut all = vec![doubts::of_pause(run), doubts::of_edit(run, &spec, &current)];
-            if !run.state.is_open() {
+            if !run.state.is_open() && run.undoes.is_none() {
                 all.extend([doubts::of_conflicts(run, &spec), doubts::of_successor(run, successor.as_ref())]);
                 all.push(
                     doubts::of_store(job, &current).filter(|_| !job.spec.differences(&current, Keys::Work).is_empty()),

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{self, Millis, rfc3339};
 use stride_base::{Error, Kind, Result};
+use stride_model::fleet::PartFilter;
 use stride_model::job::Overlap;
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
 use stride_model::spec::Spec;
 use stride_store::{Choice, Found, Precedent, Situation, StoredJob};
+
+const MAX_KEYS: usize = 2_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -19,9 +22,12 @@ pub struct Request {
     pub scheduled_at: Option<String>,
     /// Where the first window begins.
     pub since: Option<String>,
-    pub key: Option<String>,
+    /// The only keys to do, each as `--key` takes it.
+    pub keys: Option<Arc<[String]>>,
+    pub parts: Vec<String>,
     /// Pause after this many more chunks.
     pub limit: Option<u32>,
+    pub undo: bool,
     pub new: bool,
     pub amend: bool,
     /// Whether its giver stays to report the run's end.
@@ -44,12 +50,37 @@ fn time_in(spec: &Spec, text: &Option<String>) -> Result<Option<Millis>> {
 impl Request {
     /// The run that this request would add. It may lack a parameter.
     pub fn draft(&self, name: &str, spec: &Arc<Spec>, now: Millis) -> Result<Run> {
-        if self.key.is_some() && spec.rows.is_none() {
-            return Err(Error::usage("the job has no table, and so no keys", "leave out --key"));
+        if self.keys.is_some() && spec.rows.is_none() {
+            return Err(Error::usage("the job has no table, and so no keys", "leave out --key or --keys"));
         }
         let at = time_in(spec, &self.scheduled_at)?.unwrap_or(now);
+        let spec = &if self.undo { spec.with_undo()?.into() } else { spec.clone() };
         let draft = Run::draft(name, spec.clone(), Origin::Manual, at).with_given(spec.read_params(&self.params)?)?;
-        Ok(Run { listing: self.key.clone(), allowance: self.limit.map(Into::into), is_anew: self.new, ..draft })
+        if !self.parts.is_empty() && spec.fleet.is_none() {
+            return Err(Error::usage("the job has neither `sources` nor `tables`", "leave out --part"));
+        }
+        let only_parts = PartFilter::new(&self.parts, spec.own_sources())?;
+        let keys = self.keys.as_deref().map(|keys| match keys {
+            [only] => only.clone(),
+            _ => uuid::Uuid::new_v5(&uuid::Uuid::nil(), keys.join("\0").as_bytes()).to_string(),
+        });
+        let listing =
+            (keys.is_some() || !only_parts.is_empty()).then(|| format!("{}{only_parts}", keys.unwrap_or_default()));
+        let key_count = self.keys.as_ref().map(|keys| keys.len() as i64);
+        Ok(Run { listing, only_parts, key_count, allowance: self.limit.map(Into::into), is_anew: self.new, ..draft })
+    }
+
+    /// The same request for these keys alone. Each counts once, and their order does not.
+    pub fn with_keys(self, mut keys: Vec<String>) -> Result<Self> {
+        keys.sort_unstable();
+        keys.dedup();
+        if keys.len() > MAX_KEYS {
+            return Err(Error::usage(
+                format!("a run takes at most {MAX_KEYS} keys"),
+                "divide them, or pick them with `where`",
+            ));
+        }
+        Ok(Self { keys: Some(keys.into()), ..self })
     }
 
     /// Reads `--since`.
@@ -69,6 +100,13 @@ impl Request {
     }
 
     fn check_same(&self, run: &Run, draft: &Run) -> Result<()> {
+        if let Some(first) = run.undoes {
+            let message = format!("run {} of {:?}, the undo of run {first}, is unfinished", run.id, run.name);
+            return Err(refused(
+                message,
+                format!("`stride undo {first}` continues it, and `stride cancel {}` ends it", run.id),
+            ));
+        }
         let (first, last) = run.spec.times_owned(run.scheduled_at);
         let may_change_params = self.amend && !run.spec.timing.has_windows;
         let has_other_params = match run.spec.read_params(&self.params) {
@@ -80,14 +118,21 @@ impl Request {
             "--param"
         } else if self.scheduled_at.is_some() && !(first..=last).contains(&draft.scheduled_at) {
             "--scheduled-at"
-        } else if self.key != run.listing {
-            "--key"
+        } else if draft.only_parts != run.only_parts {
+            "--part"
+        } else if draft.listing != run.listing {
+            "--key or --keys"
+        } else if self.undo && !run.spec.has_undo() {
+            "--undo"
         } else {
             return Ok(());
         };
         let message =
             format!("run {} of {:?} is unfinished, and was started with another {differing}", run.id, run.name);
-        Err(refused(message, format!("repeat its flags to continue it, or end it with `stride cancel {}`", run.id)))
+        Err(refused(
+            message,
+            format!("repeat its flags, or `stride resume {0}`; or end it with `stride cancel {0}`", run.id),
+        ))
     }
 
     /// The run that it is about, if there is one already.
@@ -108,7 +153,8 @@ impl Request {
         }
         if self.amend {
             let last = if draft.given.is_empty() || !draft.spec.timing.has_windows { &last[0] } else { &last[1] };
-            let last = last.as_ref().filter(is_amendable).filter(|_| self.scheduled_at.is_none() && self.key.is_none());
+            let last =
+                last.as_ref().filter(is_amendable).filter(|_| self.scheduled_at.is_none() && draft.listing.is_none());
             let nothing = || refused(format!("{:?} has no unfinished run to amend", job.name), "leave out --amend");
             return last.map(|last| Some(Found::Unfinished(last.id))).ok_or_else(nothing);
         }
@@ -117,15 +163,23 @@ impl Request {
 }
 
 /// Refuses a new run over the rows that an ended one did a part of. Another window or date has other rows.
-fn check_last_was_whole(Situation { draft, last, .. }: &Situation) -> Result<()> {
+fn check_last_was_whole(Situation { draft, last, undone, .. }: &Situation) -> Result<()> {
     let timing = draft.spec.timing;
     let has_same_rows = |last: &&Precedent| !timing.has_windows && (!timing.names_date || last.has_date_of(draft));
-    let Some(last) = last.iter().flatten().filter(has_same_rows).find(|last| last.state != State::Succeeded) else {
+    let Some(last) = last
+        .iter()
+        .flatten()
+        .filter(has_same_rows)
+        .find(|last| last.state != State::Succeeded && undone.get(&last.id) != Some(&State::Succeeded))
+    else {
         return Ok(());
     };
     let Precedent { id, job, state, rows, .. } = last;
-    let rest =
-        if last.is_pruned { "it has been pruned".into() } else { format!("`stride retry {id}` does only the rest") };
+    let rest = match () {
+        () if last.is_pruned => "it has been pruned".into(),
+        () if undone.contains_key(id) => format!("its undo has left some rows, which `stride undo {id}` tries again"),
+        () => format!("`stride retry {id}` does only the rest"),
+    };
     let done = if *rows == 0 { "some of its work".into() } else { format!("{rows} rows") };
     Err(refused(
         format!("run {id} of {job:?} ended as {state} with {done} committed, which a new run would do again"),
@@ -166,9 +220,9 @@ fn check_window(Situation { draft, owner, mark, now, .. }: &Situation) -> Result
 }
 
 impl Control<'_> {
-    /// What `asked` finds in the draft's ledger. A source that is out of reach is left for the run's opening.
-    async fn in_ledger<T: Default>(&self, draft: &Run, asked: impl Future<Output = Result<T>>) -> Result<T> {
-        if draft.spec.ledger_source.as_deref().is_some_and(|source| self.node.ledger(Some(source)).is_err()) {
+    /// What `asked` finds in a source's ledger. One that is out of reach is left for the run's opening.
+    async fn in_ledger<T: Default>(&self, source: Option<&str>, asked: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.node.ledger(source).is_err() {
             return Ok(T::default());
         }
         match asked.await {
@@ -185,8 +239,12 @@ impl Control<'_> {
         if draft.spec.rows.is_none() || !draft.spec.work.has_outside_effect() {
             return Ok(Vec::new());
         }
-        let ledger = self.node.ledger(draft.spec.ledger_source.as_deref())?;
-        let runs = ledger.unsettled_runs(&self.node.config.namespace, &draft.name).await?;
+        let mut runs = Vec::new();
+        for source in draft.spec.ledger_sources() {
+            let asked =
+                async { self.node.ledger(source)?.unsettled_runs(&self.node.config.namespace, &draft.name).await };
+            runs.extend(self.in_ledger(source, asked).await?);
+        }
         self.node.store.ended_among(&draft.name, &runs).await
     }
 
@@ -203,14 +261,22 @@ impl Control<'_> {
             tokio::time::sleep(Duration::from_millis(1_002 - store.now().await?.unsigned_abs() % 1_000)).await;
         }
         let first = draft(&job, store.now().await?)?;
+        let ledger = first.spec.ledger_source.as_deref();
         let rivals = match request.new || request.amend {
             true => Rivals::default(),
-            false => self.in_ledger(&first, Rivals::of(self.node, &first)).await?,
+            false => self.in_ledger(ledger, Rivals::of(self.node, &first, ledger)).await?,
         };
-        let unsettled = self.in_ledger(&first, self.unsettled(&first)).await?;
+        let unsettled = self.unsettled(&first).await?;
         if let Some(at) = rivals.same_time {
             return Ok(Started::HadElsewhere(at));
         }
+        // An unfinished run was looked at when it began.
+        let gaps =
+            if request.new || store.open_runs(name).await?.is_empty() { self.doubt_undo(&first).await } else { Ok(()) };
+        let gaps = match gaps {
+            Err(error) if error.kind != Kind::Doubt => return Err(error),
+            gaps => gaps.err(),
+        };
         let is_led = config.kafka.is_some() || store.leader().await?.is_some();
         let choose = |situation: &Situation| {
             let Situation { job, draft, mark, .. } = situation;
@@ -227,10 +293,13 @@ impl Control<'_> {
             let since = request.first_since(draft, *mark)?;
             let own = doubts::of_start(situation, request, &self.current(job)).into_iter().flatten();
             let own = own.chain(unsettled.iter().find_map(|earlier| doubts::of_unsettled(earlier, draft)));
-            doubts::raise(own.chain(rivals.doubt(draft).map(Into::into)), self.has_consent)?;
+            doubts::raise(
+                own.chain(rivals.doubt(draft).into_iter().chain(gaps.clone()).map(Into::into)),
+                self.has_consent,
+            )?;
             Ok(Choice::Add { since, is_awaited: request.follows })
         };
-        match store.choose_run(name, &self.actor, request.key.as_slice(), draft, choose).await? {
+        match store.choose_run(name, &self.actor, request.keys.as_deref().unwrap_or_default(), draft, choose).await? {
             Found::Ended(owner) => Ok(Started::Had(owner)),
             Found::Unfinished(id) => {
                 let run = store.run(id).await?;
@@ -243,6 +312,7 @@ impl Control<'_> {
     async fn amend(&self, id: RunId, request: &Request) -> Result<Run> {
         let (store, mut run) = (&self.node.store, self.node.store.run(id).await?);
         let successor = if run.state.is_open() { None } else { store.successor(&run).await? };
+        self.doubt_edit_of_undo(&run).await?;
         let amend = |run: &Run, job: &StoredJob| {
             let (current, has_consent) = (self.current(job), self.has_consent);
             let mut given = current.read_params(&request.params)?;

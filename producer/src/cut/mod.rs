@@ -1,16 +1,17 @@
 //! Cutting a part's table into ranges, a batch at a time, from a cursor that a new leader can continue.
 
+mod listed;
 mod survey;
 
 use std::time::{Duration, Instant};
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::{Kind, Result};
 use stride_db::{Db, Tx};
-use stride_effect::{Sources, facts};
+use stride_effect::{Sources, cap, facts};
 use stride_model::part::{Part, Plan};
 use stride_model::range::Extent;
 use stride_store::Cuts;
-use stride_table::{Reader, Scope, Selection};
+use stride_table::{Reader, Resolved, Scope, Selection};
 
 const BATCH_RANGES: usize = 1_000;
 /// The first batch is short, so that work starts at once.
@@ -31,6 +32,8 @@ pub struct Cutter {
     pushed: Option<(Scope, Reader)>,
     /// The next ids that have rows, as far as they have been read.
     ahead: Vec<i128>,
+    /// The run's listed keys, until they are cut.
+    listed: Option<Resolved>,
 }
 
 /// What reads the rows that the leader pushes, if it does.
@@ -43,27 +46,40 @@ pub(crate) async fn pushed_reader(tx: &mut Tx, part: &Part) -> Result<Option<(Sc
 
 impl Cutter {
     /// Surveys the table, unless the part has a plan to continue. With `listed` keys, it covers those alone.
-    pub async fn new(sources: &Sources, part: &Part, listed: &[String]) -> Result<Self> {
+    pub async fn new(sources: &Sources, part: &Part, listed: Option<&[String]>) -> Result<Self> {
         let db = sources.of(&part.spec)?;
-        let plan = match &part.plan {
-            Some(plan) => {
-                let mut plan = plan.clone();
-                if plan.amendment.is_due {
-                    survey::widen(&db, part, listed.first(), &mut plan).await?;
-                }
-                plan
-            }
+        let mut plan = match &part.plan {
+            Some(plan) => plan.clone(),
             None => {
-                let mut plan = survey::survey(&db, part, listed.first()).await?;
+                let mut plan = if listed.is_some() {
+                    survey::for_listed(&db, part).await?
+                } else {
+                    survey::survey(&db, part).await?
+                };
                 plan.facts = Some(facts::take(sources, &Part { plan: Some(plan.clone()), ..part.clone() }).await?);
                 plan
             }
         };
+        if std::mem::take(&mut plan.amendment.is_due) && listed.is_none() {
+            survey::widen(&db, part, &mut plan).await?;
+        }
         let part = Part { plan: Some(plan.clone()), ..part.clone() };
         let mut tx = db.begin(part.reading()).await?;
         let (scope, pushed) = (Scope::of(&mut tx, &part).await?.unfiltered(), pushed_reader(&mut tx, &part).await?);
         tx.commit().await?;
-        Ok(Self { part, db, plan, scope, pushed, ahead: Vec::new() })
+        // In format 1, a listed key is the plan's ends.
+        let listed = match listed.filter(|_| !plan.has_lists && plan.keys.is_none()) {
+            Some(keys) => Some(listed::resolve(&db, &part, keys).await?),
+            None => None,
+        };
+        Ok(Self { part, db, plan, scope, pushed, ahead: Vec::new(), listed })
+    }
+
+    /// Counts the rows that the part would do, up to `most`. Listed keys that are cut have been counted.
+    pub async fn count(&self, sources: &Sources, most: u64) -> Result<u64> {
+        let lists = self.listed.as_ref().map(|resolved| &resolved.lists[..]);
+        let is_counted = lists.is_none() && self.part.run.key_count.is_some();
+        if is_counted { Ok(0) } else { cap::count(sources, &self.part, lists, most).await }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -71,15 +87,20 @@ impl Cutter {
     }
 
     pub async fn next_cuts(&mut self) -> Result<Cuts> {
+        if let Some(Resolved { lists, found }) = self.listed.take() {
+            self.plan.has_lists = true;
+            let extents = listed::extents(&self.part, &lists);
+            return Ok(Cuts { plan: self.plan.clone(), extents, is_last: true, found: Some(found) });
+        }
         let (extents, is_last) = match self.part.spec.shard_count() {
             Some(shards) => (self.shards(shards).await?, true),
             None => self.next_ranges().await?,
         };
         if is_last && let Some(further) = self.plan.amendment.further.pop() {
             (self.plan.keys, self.plan.cursor, self.plan.nulls, self.ahead) = (Some(further), None, false, Vec::new());
-            return Ok(Cuts { plan: self.plan.clone(), extents, is_last: false });
+            return Ok(Cuts { plan: self.plan.clone(), extents, is_last: false, found: None });
         }
-        Ok(Cuts { plan: self.plan.clone(), extents, is_last })
+        Ok(Cuts { plan: self.plan.clone(), extents, is_last, found: None })
     }
 
     /// Some ranges, and whether they are the last.

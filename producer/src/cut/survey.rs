@@ -1,12 +1,12 @@
 //! A first look at a part's table: its least and greatest key, and the split that suits it.
 
 use std::time::Duration;
-use stride_base::keys::{Bounds, Key};
+use stride_base::keys::Bounds;
 use stride_base::{Error, Kind, Result};
 use stride_db::{Db, Session, Tx};
 use stride_effect::inspect::{BoundedTable, bounded_tables};
 use stride_model::job::Split;
-use stride_model::layout::{Class, Column, Layout};
+use stride_model::layout::Layout;
 use stride_model::part::{Part, Plan};
 use stride_table::{Keyed, Scope};
 
@@ -15,25 +15,9 @@ const FILTERED_ENDS: Duration = Duration::from_secs(2);
 /// How many rows at each end show whether a table is dense, when the catalogue does not.
 const SAMPLE: u64 = 20_000;
 
-async fn ends(tx: &mut Tx, scope: &Scope, within: Option<&Bounds>) -> Result<Option<Bounds>> {
-    let Some(least) = scope.walk(tx, within, 0, false).await? else { return Ok(None) };
-    Ok(scope.walk(tx, within, 0, true).await?.map(|greatest| Bounds::inclusive(least, greatest)))
-}
-
-/// Reads `--key`. The parts of a composite key stand between commas, or in a JSON array.
-fn one_key(text: &str, layout: &Layout) -> Result<Bounds> {
-    let split = || Key(text.splitn(layout.key.len(), ',').map(Into::into).collect());
-    let key = serde_json::from_str(text).ok().filter(|_| layout.key.len() > 1).unwrap_or_else(split);
-    let fits = |(part, column): (&String, &Column)| column.class != Class::Integer || part.parse::<i128>().is_ok();
-    if key.0.len() != layout.key.len() || !key.0.iter().zip(&layout.key).all(fits) {
-        let columns: Vec<_> =
-            layout.key.iter().map(|column| format!("{} ({})", column.name, column.type_name)).collect();
-        return Err(Error::usage(
-            format!("{text:?} is no key of {}", layout.name),
-            format!("give --key as {}", columns.join(",")),
-        ));
-    }
-    Ok(Bounds::only(key))
+async fn ends(tx: &mut Tx, scope: &Scope) -> Result<Option<Bounds>> {
+    let Some(least) = scope.walk(tx, None, 0, false).await? else { return Ok(None) };
+    Ok(scope.walk(tx, None, 0, true).await?.map(|greatest| Bounds::inclusive(least, greatest)))
 }
 
 /// Whether rows fill a tenth of the span of ids.
@@ -81,18 +65,42 @@ async fn check_covered(
     Ok(())
 }
 
-pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result<Plan> {
+fn plan_of(layout: Layout, reason: &str) -> Plan {
+    let (keys, cursor, estimated_rows, facts, amendment, record) = Default::default();
+    let reason = reason.into();
+    Plan {
+        layout,
+        keys,
+        by_ids: false,
+        nulls: false,
+        cursor,
+        reason,
+        estimated_rows,
+        facts,
+        amendment,
+        has_lists: false,
+        record,
+    }
+}
+
+/// For a run of listed keys, which needs no ends.
+pub(super) async fn for_listed(db: &Db, part: &Part) -> Result<Plan> {
+    let mut tx = db.begin(part.reading()).await?;
+    let layout = Keyed::of(&mut tx, &part.spec).await?.layout;
+    tx.commit().await.map(|()| plan_of(layout, "the keys are listed"))
+}
+
+pub(super) async fn survey(db: &Db, part: &Part) -> Result<Plan> {
     let (spec, session, split) = (&part.spec, part.reading(), part.spec.coverage()?.split);
     let mut tx = db.begin(session).await?;
     let Keyed { layout, table, shared } = Keyed::of(&mut tx, spec).await?;
     let scope = Scope::with_layout(&mut tx, part, Some(&layout)).await?;
-    let within = key.map(|text| one_key(text, &layout)).transpose()?;
     let mut filtered = None;
     // A `where` that names the shard has other ends for each.
     if spec.filter().is_some() && !layout.is_divided_by_job {
         tx.commit().await?;
         let mut quick = db.begin(Session { timeout: FILTERED_ENDS, ..session }).await?;
-        filtered = match ends(&mut quick, &scope, within.as_ref()).await {
+        filtered = match ends(&mut quick, &scope).await {
             Err(error) if error.kind == Kind::Timeout => None,
             found => Some(found?),
         };
@@ -102,10 +110,10 @@ pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result
     let scope = scope.unfiltered();
     let keys = match filtered {
         Some(keys) => keys,
-        None => ends(&mut tx, &scope, within.as_ref()).await?,
+        None => ends(&mut tx, &scope).await?,
     };
     let estimated_rows = shared.iter().chain([&table]).map(|table| table.relation.estimated_rows).sum();
-    let bounded = if within.is_some() { Vec::new() } else { bounded_tables(&mut tx, spec, &layout).await? };
+    let bounded = bounded_tables(&mut tx, spec, &layout).await?;
     for other in &bounded {
         check_covered(&mut tx, &scope, split, other, keys.as_ref()).await?;
     }
@@ -119,25 +127,14 @@ pub(super) async fn survey(db: &Db, part: &Part, key: Option<&String>) -> Result
         }
         _ => (true, "the key is a unique integer, and rows fill at least a tenth of its span"),
     };
-    let nulls = within.is_none() && scope.has_nulls(&mut tx).await?;
+    let nulls = scope.has_nulls(&mut tx).await?;
     tx.commit().await?;
-    Ok(Plan {
-        layout,
-        keys,
-        by_ids,
-        nulls,
-        cursor: None,
-        reason: reason.into(),
-        estimated_rows,
-        facts: None,
-        amendment: Default::default(),
-    })
+    Ok(Plan { keys, by_ids, nulls, estimated_rows, ..plan_of(layout, reason) })
 }
 
 /// Adds to an amended plan the keys that now lie beyond its ends.
-pub(super) async fn widen(db: &Db, part: &Part, key: Option<&String>, plan: &mut Plan) -> Result<()> {
-    plan.amendment.is_due = false;
-    let Some(now) = survey(db, part, key).await?.keys else { return Ok(()) };
+pub(super) async fn widen(db: &Db, part: &Part, plan: &mut Plan) -> Result<()> {
+    let Some(now) = survey(db, part).await?.keys else { return Ok(()) };
     let Some(mut ends) = plan.amendment.ends.clone().or(plan.keys.clone()) else {
         plan.keys = Some(now);
         return Ok(());

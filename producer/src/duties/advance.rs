@@ -2,13 +2,16 @@
 
 use super::outcome::{self, Outcome};
 use super::step::has_too_many_failed;
-use stride_base::Result;
-use stride_effect::facts;
+use std::sync::Arc;
+use stride_base::{Engine, Result};
+use stride_db::BATCH;
+use stride_effect::{facts, inspect};
 use stride_model::lifecycle::Fact;
+use stride_model::part::Part;
 use stride_model::range::{AFTER, BEFORE};
 use stride_model::run::{Run, Stage, State, Totals};
 use stride_process::Node;
-use stride_store::Progress;
+use stride_store::{PartState, Progress, Which};
 
 async fn failure(node: &Node, Progress { run, failed, .. }: &Progress) -> Result<Fact> {
     let error = node.store.first_failure(run.id).await?.map(|range| {
@@ -36,14 +39,58 @@ async fn toward_after(node: &Node, run: &Run) -> Result<Fact> {
     Ok(Fact::Ended { outcome: State::Succeeded, error: Some("`after` waits until no key is skipped".into()) })
 }
 
+/// What has failed among a fleet's parts and sources, if anything has.
+async fn fleet_failure(node: &Node, run: &Run) -> Result<Option<String>> {
+    if let Some((source, error)) = run.sources.iter().find_map(|(source, state)| Some((source, state.error.as_ref()?)))
+    {
+        return Ok(Some(format!("the source {source:?} failed: {error}")));
+    }
+    let Some(first) = node.store.part_views(run.id, 0, 1).await?.pop().filter(|part| part.state == PartState::Failed)
+    else {
+        return Ok(None);
+    };
+    let parts = node.store.run_view(run.id).await?.parts;
+    let first_is = if parts.failed > 1 { "; the first was" } else { ":" };
+    let (source, table, error) = (first.source, first.table, first.error.unwrap_or_default());
+    Ok(Some(format!("{} of {} parts failed{first_is} {source}/{table}: {error}", parts.failed, parts.total)))
+}
+
+async fn check_parts_at_end(node: &Node, run: &Run) -> Result<()> {
+    let run = Arc::new(run.clone());
+    if run.spec.fleet.is_none() {
+        return facts::check_at_end(&node.sources, &node.store.part(run, 0).await?).await;
+    }
+    let is_on_mysql = |source: &String| node.config.engine_of(Some(source)) == Some(Engine::MySql);
+    let writes_to_mysql = run.spec.shared_write_source().is_some_and(|source| is_on_mysql(&source.into()));
+    for (_, state) in run.sources.iter().filter(|(source, _)| writes_to_mysql || is_on_mysql(source)) {
+        let mut numbers = state.parts.clone();
+        while !numbers.is_empty() {
+            let parts = node.store.parts(&run, Which::Planned, numbers.clone(), BATCH).await?;
+            numbers.start = parts.last().map_or(numbers.end, |last| last.number + 1);
+            for part in &parts {
+                facts::check_at_end(&node.sources, part).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
 async fn after_rows(node: &Node, run: &Run) -> Result<Fact> {
+    if run.spec.fleet.is_some()
+        && let error @ Some(_) = fleet_failure(node, run).await?
+    {
+        return Ok(Fact::Ended { outcome: State::Failed, error });
+    }
     if run.spec.rows.is_some() {
-        facts::check_at_end(&node.sources, &node.store.part(run.clone().into(), 0).await?).await?;
+        check_parts_at_end(node, run).await?;
     }
-    match run.spec.after {
-        Some(_) => toward_after(node, run).await,
-        None => Ok(Fact::Ended { outcome: State::Succeeded, error: None }),
+    if run.spec.after.is_none() {
+        return Ok(Fact::Ended { outcome: State::Succeeded, error: None });
     }
+    if run.spec.fleet.is_some() {
+        inspect::inspect(&node.sources, &Part::of(run.clone().into(), AFTER)).await?;
+    }
+    toward_after(node, run).await
 }
 
 async fn next(node: &Node, progress: &Progress) -> Result<Fact> {
@@ -52,6 +99,7 @@ async fn next(node: &Node, progress: &Progress) -> Result<Fact> {
         matches!(run.stage, Stage::Calls | Stage::Rows) && run.is_limited() && !has_too_many_failed(progress);
     match run.stage {
         _ if is_pausing => Ok(Fact::Ended { outcome: State::Paused, error: None }),
+        Stage::Rows if run.spec.fleet.is_some() => after_rows(node, run).await,
         _ if progress.failed > 0 => failure(node, progress).await,
         Stage::Before | Stage::Calls => Ok(Fact::Entered(Stage::Rows)),
         Stage::Rows => after_rows(node, run).await,

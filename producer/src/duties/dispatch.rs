@@ -22,6 +22,7 @@ use tokio::task::JoinSet;
 const PASS_OVER: Duration = Duration::from_secs(6);
 /// For how long a run that has handed back its slots comes last, and is not asked again.
 const YIELD: Duration = Duration::from_secs(3);
+const ROTATE_EVERY: stride_base::time::Millis = 250;
 const RENEW_SENT_EVERY: Duration = Duration::from_secs(2);
 /// Under Kafka's default limit on a message.
 const MAX_PUSH_BYTES: usize = 950 << 10;
@@ -34,6 +35,7 @@ async fn pushed_rows(node: &Node, run: &Run, range: &Range, extent: &Extent) -> 
     let lookout = Lookout::post(&db, &part, part.spec.source.as_deref().unwrap_or_default()).await?;
     let mut tx = db.begin(part.reading()).await?;
     let Some((scope, reader)) = cut::pushed_reader(&mut tx, &part).await? else { return Ok(None) };
+    let scope = scope.listed(extent.listed(0));
     facts::check_columns(&part, &reader.columns)?;
     let rows = scope.read(&mut tx, &reader, Selection::Span(&span), 8 * MAX_PUSH_BYTES).await?.to_typed_array()?;
     if let Some(lookout) = lookout {
@@ -85,7 +87,8 @@ fn lately(lead: &Lead) -> Lately {
     unheard.retain(|_, since| since.elapsed() < PASS_OVER);
     let mut yielded = lead.yielded.lock().unwrap_or_else(PoisonError::into_inner);
     yielded.retain(|_, since| since.elapsed() < YIELD);
-    Lately { unheard: unheard.keys().cloned().collect(), yielded: yielded.keys().copied().collect() }
+    let rotation = (stride_base::time::now() / ROTATE_EVERY).unsigned_abs() as usize;
+    Lately { unheard: unheard.keys().cloned().collect(), yielded: yielded.keys().copied().collect(), rotation }
 }
 
 /// Starts each range on its way in `sending`, and tells how many there are.

@@ -5,6 +5,7 @@ pub mod advance;
 pub mod calendars;
 pub mod dispatch;
 pub mod fire;
+pub mod fleet;
 pub mod notify;
 pub mod open;
 mod outcome;

@@ -5,18 +5,26 @@ use super::{throttle, window};
 use crate::metrics;
 use crate::rivals::{self, Verdict};
 use futures_util::future::join_all;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use stride_base::Result;
 use stride_base::time::Millis;
-use stride_effect::{facts, inspect};
+use stride_effect::{Sources, facts, inspect, recording};
 use stride_ledger::Ledger;
 use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
-use stride_model::run::{MadeGate, Run};
+use stride_model::range::BEFORE;
+use stride_model::run::{MadeGate, Run, Stage};
 use stride_process::Node;
 
 async fn check(node: &Node, run: &Run) -> Result<Part> {
     outcome::lack(node, run).map_or(Ok(()), Err)?;
+    // A fleet's parts are checked as their turn comes.
+    if run.spec.fleet.is_some() {
+        if run.stage == Stage::Before && run.spec.before.is_some() {
+            inspect::inspect(&node.sources, &Part::of(run.clone().into(), BEFORE)).await?;
+        }
+        return Ok(Part::first(run));
+    }
     let part = if run.opened > 0 { node.store.part(run.clone().into(), 0).await? } else { Part::first(run) };
     match inspect::inspect(&node.sources, &part).await {
         Err(mistake) if !inspect::is_left_to_before(run, &mistake.1) => Err(mistake.into()),
@@ -25,14 +33,14 @@ async fn check(node: &Node, run: &Run) -> Result<Part> {
 }
 
 /// The position, among all of a run's chunks, just past the next `count` that are not done.
-async fn position_after(node: &Node, part: &Part, mut count: i64) -> Result<i64> {
-    let (gate, run) = (part.gate(), &part.run);
+async fn position_after(node: &Node, run: &Run, mut count: i64) -> Result<i64> {
     for range in node.store.unfinished_ranges(run.id).await? {
-        let entries = match range.ticket.attempt {
-            0 => HashMap::new(),
-            _ => node.ledger(gate.source.as_deref())?.entries(&gate, range.ticket.range).await?,
+        let gate = run.gate_of(&range);
+        let done = match range.ticket.attempt {
+            0 => Vec::new(),
+            _ => node.ledger(gate.source.as_deref())?.done_chunks(gate.id, range.ticket.range).await?,
         };
-        for chunk in (0..range.chunks).filter(|chunk| entries.get(chunk).is_none_or(|entry| !entry.is_done)) {
+        for chunk in (0..range.chunks).filter(|chunk| done.binary_search(chunk).is_err()) {
             count -= 1;
             if count == 0 {
                 return Ok(range.first_chunk + chunk + 1);
@@ -42,55 +50,55 @@ async fn position_after(node: &Node, part: &Part, mut count: i64) -> Result<i64>
     Ok(run.chunks + count)
 }
 
+pub(super) async fn renew_facts(node: &Node, sources: &Sources, part: &Part) -> Result<()> {
+    if part.plan.is_none() {
+        return Ok(());
+    }
+    let facts = facts::renew(sources, part).await?;
+    if part.run.keeps_record() && part.plan.as_ref().is_some_and(|plan| plan.record.is_some()) {
+        recording::make_record(sources, part).await?;
+    }
+    if part.facts() == Some(&facts) { Ok(()) } else { node.store.renew_facts(part, facts).await }
+}
+
+/// Whether its gate is opened with the run. Where each source of a fleet has one, only a step needs it so early.
+fn needs_gate_now(run: &Run) -> bool {
+    let is_at_step = run.stage == Stage::After || (run.stage == Stage::Before && run.spec.before.is_some());
+    is_at_step || !run.spec.has_ledger_on_each_source()
+}
+
 async fn opening(node: &Node, part: &Part, since: Millis) -> Result<Fact> {
-    let (run, source) = (&part.run, part.gate().source);
+    let run = &part.run;
     if run.spec.timing.has_windows && run.opened == 0 {
         window::wait(node, &Run { since, ..Run::clone(run) }).await?;
     }
-    if part.plan.is_some() {
-        let facts = facts::renew(&node.sources, part).await?;
-        if part.facts() != Some(&facts) {
-            node.store.renew_facts(part, facts).await?;
-        }
-    }
+    renew_facts(node, &node.sources, part).await?;
     let chunk_limit = match run.allowance {
-        Some(count) => Some(position_after(node, part, count).await?),
+        Some(count) => Some(position_after(node, run, count).await?),
         None => run.chunk_limit,
     };
-    let mut gates = run.gates.clone();
-    if run.made_gate(source.as_deref()).is_none() {
-        gates.push(MadeGate { source, has_runs_id: false });
-    }
-    Ok(Fact::Opened { gates, since, chunk_limit, held: throttle::reason(node, part).await })
+    let gate = needs_gate_now(run).then(|| MadeGate { source: part.gate().source, has_runs_id: false });
+    Ok(Fact::Opened { gates: Vec::from_iter(gate), since, chunk_limit, held: throttle::reason(node, part).await })
 }
 
-/// Opens those of some runs that no other store stands in the way of, in one ledger.
-async fn open_together(node: &Node, source: Option<&str>, parts: &[Part]) -> Result<Vec<Result<Fact>>> {
-    let (ledger, runs) = (node.ledger(source)?, parts.iter().map(|part| &*part.run).collect::<Vec<_>>());
-    let mut verdicts = rivals::verdicts(node, source.map(|_| &ledger), &runs).await.map_err(Ledger::with_mend)?;
+/// Opens, in one ledger, the gates of those runs that no other store stands in the way of.
+pub(super) async fn open_gates(node: &Node, source: Option<&str>, runs: &[&Run]) -> Result<Vec<Result<Verdict>>> {
+    let ledger = node.ledger(source)?;
+    let mut verdicts = rivals::verdicts(node, source, runs).await.map_err(Ledger::with_mend)?;
     let (mut gates, mut claims) = (Vec::new(), Vec::new());
-    for (part, verdict) in parts.iter().zip(&mut verdicts) {
+    for (run, verdict) in runs.iter().zip(&mut verdicts) {
         if let Ok(Verdict::Open { claim, .. }) = verdict {
-            gates.push((&*part.run, part.gate()));
+            gates.push((*run, run.gate(source)));
             claims.extend(claim.take());
         }
     }
     let opened =
         if gates.is_empty() { Vec::new() } else { ledger.open(&node.config.namespace, &gates, &claims).await? };
-    let (mut opened, mut facts) = (opened.into_iter(), Vec::new());
-    for (part, verdict) in parts.iter().zip(verdicts) {
-        let fact = async {
-            match verdict? {
-                Verdict::Needless(reason) => Ok(Fact::Needless(reason)),
-                Verdict::Open { since, .. } => {
-                    opened.next().transpose()?;
-                    opening(node, part, since).await
-                }
-            }
-        };
-        facts.push(fact.await);
+    let open = verdicts.iter_mut().filter(|verdict| matches!(verdict, Ok(Verdict::Open { .. })));
+    for (verdict, error) in open.zip(opened).filter_map(|(verdict, opened)| Some((verdict, opened.err()?))) {
+        *verdict = Err(error);
     }
-    Ok(facts)
+    Ok(verdicts)
 }
 
 pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
@@ -98,14 +106,22 @@ pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
     for (run, checked) in runs.iter().zip(join_all(runs.iter().map(|run| check(node, run))).await) {
         metrics::expect(run);
         match checked {
-            Ok(part) => by_ledger.entry(part.gate().source).or_default().push((run, part)),
+            Ok(part) if needs_gate_now(run) => by_ledger.entry(part.gate().source).or_default().push((run, part)),
+            Ok(part) => found.push((run, opening(node, &part, run.since).await)),
             Err(error) => found.push((run, Err(error))),
         }
     }
     for (source, parts) in by_ledger {
-        let (runs, parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-        let facts = outcome::for_each(runs.len(), open_together(node, source.as_deref(), &parts).await);
-        found.extend(runs.into_iter().zip(facts));
+        let runs: Vec<_> = parts.iter().map(|(run, _)| *run).collect();
+        let verdicts = outcome::for_each(runs.len(), open_gates(node, source.as_deref(), &runs).await);
+        for ((run, part), verdict) in parts.into_iter().zip(verdicts) {
+            let fact = match verdict {
+                Ok(Verdict::Open { since, .. }) => opening(node, &part, since).await,
+                Ok(Verdict::Needless(reason)) => Ok(Fact::Needless(reason)),
+                Err(error) => Err(error),
+            };
+            found.push((run, fact));
+        }
     }
     outcome::record(node, found).await
 }

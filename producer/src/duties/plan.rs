@@ -3,23 +3,39 @@
 use super::outcome::{self, Outcome};
 use crate::cut::Cutter;
 use stride_base::Result;
-use stride_effect::inspect;
+use stride_effect::{Sources, cap, inspect, recording};
 use stride_model::part::Part;
-use stride_model::range::{EarlierCall, Extent};
-use stride_model::run::Run;
+use stride_model::range::Extent;
+use stride_model::run::{Run, Stage};
 use stride_process::Node;
 use stride_store::Cuts;
 
 /// The calls that the job's ended runs made and never settled. New calls for their rows would repeat their effects.
-async fn earlier_calls(node: &Node, part: &Part) -> Result<Vec<EarlierCall>> {
-    let has_other_rows = part.run.listing.is_some() || (part.spec.timing.has_windows && !part.run.is_anew);
-    if !part.spec.work.has_outside_effect() || has_other_rows {
-        return Ok(Vec::new());
+async fn earlier_calls(node: &Node, part: &Part, cutter: &Cutter) -> Result<Option<Cuts>> {
+    let has_other_rows = part.run.key_count.is_some() || (part.spec.timing.has_windows && !part.run.is_anew);
+    if part.plan.is_some() || !part.spec.work.has_outside_effect() || has_other_rows {
+        return Ok(None);
     }
-    let ledger = node.ledger(part.gate().source.as_deref())?;
-    let calls = ledger.unsettled_calls(part.lineage(&node.config.namespace)).await?;
+    let (ledger, plan) = (node.ledger(part.gate().source.as_deref())?, cutter.plan().clone());
+    let lineage = Part { plan: Some(plan.clone()), ..part.clone() }.lineage(&node.config.namespace);
+    let mut calls = ledger.unsettled_calls(lineage).await?;
     let open = if calls.is_empty() { Vec::new() } else { node.store.open_runs(&part.run.name).await? };
-    Ok(calls.into_iter().filter(|(run, _)| open.iter().all(|open| open.uuid != *run)).map(|(_, call)| call).collect())
+    calls.retain(|(run, _)| open.iter().all(|open| open.uuid != *run));
+    let extent = Extent { calls: calls.into_iter().map(|(_, call)| call).collect(), ..Extent::default() };
+    Ok((!extent.calls.is_empty()).then(|| Cuts { plan, extents: vec![extent], is_last: false, found: None }))
+}
+
+/// The part's next ranges: those of earlier runs' calls first. Its undo record is made ahead of them.
+pub(super) async fn next_cuts(node: &Node, sources: &Sources, part: &Part, cutter: &mut Cutter) -> Result<Cuts> {
+    let mut cuts = match earlier_calls(node, part, cutter).await? {
+        Some(calls) => calls,
+        None => cutter.next_cuts().await?,
+    };
+    cuts.plan.record = part.plan.as_ref().and_then(|plan| plan.record.clone());
+    if part.run.keeps_record() && cuts.plan.record.is_none() && !cuts.extents.is_empty() {
+        cuts.plan.record = Some(recording::make_record(sources, part).await?);
+    }
+    Ok(cuts)
 }
 
 async fn plan(node: &Node, run: &Run) -> Result<Run> {
@@ -28,23 +44,25 @@ async fn plan(node: &Node, run: &Run) -> Result<Run> {
     if run.spec.before.is_some() && part.plan.is_none() {
         inspect::inspect(&node.sources, &part).await?;
     }
-    let mut cutter = Cutter::new(&node.sources, &part, &node.store.listed_keys(run).await?).await?;
-    if part.plan.is_none() {
-        let plan = cutter.plan().clone();
-        let calls = earlier_calls(node, &Part { plan: Some(plan.clone()), ..part.clone() }).await?;
-        if !calls.is_empty() {
-            let extents = vec![Extent { calls, ..Extent::default() }];
-            return node.store.append(&part, &Cuts { plan, extents, is_last: false }).await;
-        }
+    let listed = node.store.listed_keys(run).await?;
+    let mut cutter = Cutter::new(&node.sources, &part, listed.as_deref()).await?;
+    if let Some(most) = run.spec.max_rows().filter(|_| part.plan.as_ref().is_none_or(|plan| plan.amendment.is_due))
+        && cutter.count(&node.sources, most + 1).await? > most
+    {
+        return Err(cap::refusal(most, None));
     }
     loop {
-        let cuts = cutter.next_cuts().await?;
-        let run = node.store.append(&part, &cuts).await?;
-        if cuts.is_last {
+        let cuts = next_cuts(node, &node.sources, &part, &mut cutter).await?;
+        let planned = Part { plan: Some(cuts.plan.clone()), ..part.clone() };
+        let run = node.store.append(run, &[(part, cuts)]).await?;
+        if run.stage == Stage::Calls {
+            return Ok(run);
+        }
+        if run.is_planned {
             tracing::info!(job = run.name, run = run.id.0, ranges = run.ranges, "planned");
             return Ok(run);
         }
-        part.plan = Some(cuts.plan);
+        part = planned;
     }
 }
 

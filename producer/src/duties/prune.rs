@@ -1,7 +1,7 @@
 //! Drops history that is older than `[store] keep`, with its ledger rows.
 
 use super::Lead;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_model::run::{Run, RunId};
@@ -22,11 +22,11 @@ pub struct Pruner {
 
 /// A gate may have been made just before its run stopped, with no record of that.
 fn ledgers(run: &Run) -> Vec<LedgerName> {
-    let mut ledgers: Vec<_> = run.gates.iter().map(|gate| gate.source.clone()).collect();
-    if ledgers.is_empty() && run.started_at.is_some() {
-        ledgers.push(run.spec.ledger_source.clone());
+    let mut ledgers: BTreeSet<_> = run.gates.iter().map(|gate| gate.source.clone()).collect();
+    if run.started_at.is_some() && (ledgers.is_empty() || run.spec.fleet.is_some()) {
+        ledgers.extend(run.spec.ledger_sources().into_iter().map(|source| source.map(String::from)));
     }
-    ledgers
+    ledgers.into_iter().collect()
 }
 
 impl Pruner {
@@ -34,7 +34,7 @@ impl Pruner {
         // A source that the file no longer has keeps its ledger rows.
         let Ok(ledger) = node.ledger(name.as_deref()) else { return Ok(()) };
         for run in runs {
-            stride_effect::of(&run.spec.work).forget(&node.sources, run).await?;
+            stride_effect::recording::forget(&ledger.db, run).await?;
         }
         ledger.forget(&runs.iter().map(|run| run.gate(name.as_deref()).id).collect::<Vec<_>>()).await?;
         if self.swept.get(name).is_none_or(|last| last.elapsed() > SWEEP_EVERY) {

@@ -1,6 +1,8 @@
 //! Brings stopping runs to rest: raises their gates, sums their ledgers, and only then reports.
 
 use super::outcome::{self, Outcome};
+use crate::listing::AT_ONCE;
+use futures_util::StreamExt;
 use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
 use stride_ledger::Count;
@@ -17,11 +19,14 @@ async fn raise_gates(node: &Node, runs: &[Run]) -> HashMap<RunId, Vec<Result<Cou
     for (run, gate) in runs.iter().flat_map(|run| run.made_gates().map(move |gate| (run, gate))) {
         by_ledger.entry(gate.source.clone()).or_default().push((run, gate));
     }
-    for (source, gates) in by_ledger {
-        let stopped = async { node.ledger(source.as_deref())?.stop(&gates).await };
-        for ((run, _), count) in gates.iter().zip(outcome::for_each(gates.len(), stopped.await)) {
-            counts.entry(run.id).or_default().push(count);
-        }
+    let stop = |(source, gates): (Option<String>, Vec<_>)| async move {
+        let stopped = async { node.ledger(source.as_deref())?.stop(&gates).await }.await;
+        let ids: Vec<_> = gates.iter().map(|(run, _)| run.id).collect();
+        ids.into_iter().zip(outcome::for_each(gates.len(), stopped)).collect::<Vec<_>>()
+    };
+    let stops: Vec<_> = by_ledger.into_iter().map(stop).collect();
+    for (run, count) in futures_util::stream::iter(stops).buffer_unordered(AT_ONCE).concat().await {
+        counts.entry(run).or_default().push(count);
     }
     counts
 }
@@ -70,6 +75,12 @@ async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<
     };
     if totals.skipped > 0 || run.totals.skipped > 0 || run.round > 0 {
         totals.conflicts = copy_skipped(node, run).await?;
+    }
+    if run.keeps_record() || run.undoes.is_some() {
+        for source in run.gates.iter().filter_map(|gate| gate.source.as_deref()) {
+            totals =
+                [totals, stride_effect::recording::measure(&node.sources.named(source)?, run).await?].into_iter().sum();
+        }
     }
     totals.late = super::window::late_rows(node, run, totals.rows).await?;
     Ok(Fact::Settled(totals))

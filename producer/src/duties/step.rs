@@ -10,20 +10,24 @@ const MAX_FAILED: i64 = 100;
 pub enum Step {
     Open,
     Plan,
+    PlanFleet,
     /// To its next stage, or to its end.
     Advance,
     Settle,
 }
 
 impl Step {
-    pub fn of(Progress { run, is_busy, failed }: &Progress) -> Option<Self> {
+    pub fn of(progress @ Progress { run, is_busy, .. }: &Progress) -> Option<Self> {
+        let (has_fleet, is_at_rows) = (run.spec.fleet.is_some(), run.stage == Stage::Rows);
         if run.state == State::Stopping {
             Some(Self::Settle)
         } else if run.opened != run.epoch {
             Some(Self::Open)
-        } else if *failed >= MAX_FAILED {
+        } else if has_too_many_failed(progress) {
             Some(Self::Advance)
-        } else if run.stage == Stage::Rows && !run.is_planned {
+        } else if is_at_rows && has_fleet && (run.has_shut_source() || !(run.is_planned || run.is_limited())) {
+            Some(Self::PlanFleet)
+        } else if is_at_rows && !has_fleet && !run.is_planned {
             Some(Self::Plan)
         } else {
             (!is_busy).then_some(Self::Advance)
@@ -31,6 +35,7 @@ impl Step {
     }
 }
 
+/// In a fleet they may all be of a few parts, which must not end the others.
 pub(super) fn has_too_many_failed(progress: &Progress) -> bool {
-    progress.failed >= MAX_FAILED
+    progress.failed >= MAX_FAILED && progress.run.spec.fleet.is_none()
 }

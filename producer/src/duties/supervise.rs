@@ -1,7 +1,7 @@
 //! Hands each run to the duty that it needs. Runs whose step is quick go together, by the ledger that they use.
 //! Any other has a task of its own, so that a slow source delays no other job.
 
-use super::{Lead, Outcome, Step, advance, open, plan, settle, throttle};
+use super::{Lead, Outcome, Step, advance, fleet, open, plan, settle, throttle};
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -34,20 +34,21 @@ enum Company {
 
 fn company(step: Step, run: &Run) -> Company {
     let is_quick = match step {
-        _ if run.spec.timing.has_windows => false,
+        _ if run.spec.timing.has_windows || run.spec.fleet.is_some() || run.spec.has_undo() => false,
         Step::Open => run.spec.rows.is_none() && !run.spec.limits.has_conditions(),
-        Step::Plan => false,
+        Step::Plan | Step::PlanFleet => false,
         Step::Advance => run.spec.after.is_none() && run.spec.rows.is_none(),
         Step::Settle => run.outcome == Some(State::Succeeded) && run.spec.tolerance.max_skipped == 0,
     };
     if is_quick { Company::OfLedger(run.spec.ledger_source.clone()) } else { Company::Alone(run.id) }
 }
 
-async fn take(node: &Node, step: Step, batch: &[Progress]) -> Result<Outcome> {
+async fn take(node: &std::sync::Arc<Node>, step: Step, batch: &[Progress]) -> Result<Outcome> {
     let runs: Vec<_> = batch.iter().map(|progress| progress.run.clone()).collect();
     match step {
         Step::Open => open::pass(node, &runs).await,
         Step::Plan => plan::pass(node, &runs).await,
+        Step::PlanFleet => fleet::pass(node, &runs[0]).await,
         Step::Advance => advance::pass(node, batch).await,
         Step::Settle => settle::pass(node, &runs).await,
     }
@@ -100,8 +101,10 @@ impl Supervisor {
 
     fn watch_conditions(&mut self, lead: &Lead, runs: &[Progress]) {
         let mut old = std::mem::take(&mut self.watches);
-        let is_watched =
-            |run: &&Run| run.state == State::Running && run.opened == run.epoch && run.spec.limits.has_conditions();
+        let is_watched = |run: &&Run| {
+            let can_be_held = run.spec.limits.has_conditions() || run.spec.fleet.is_some();
+            run.state == State::Running && run.opened == run.epoch && can_be_held
+        };
         for run in runs.iter().map(|progress| &progress.run).filter(is_watched) {
             let start =
                 || tokio_util::task::AbortOnDropHandle::new(tokio::spawn(throttle::watch(lead.clone(), run.clone())));

@@ -4,7 +4,7 @@
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use stride_model::job::Strategy;
 use stride_model::member::{self, Carrier, Member};
 use stride_model::range::Range;
@@ -21,6 +21,8 @@ pub struct Lately {
     pub unheard: HashSet<String>,
     /// Runs that were made to hand back their slots, and so come last.
     pub yielded: HashSet<RunId>,
+    /// Which of a fleet's sources goes first among equals. It moves slowly, so that connections are used again.
+    pub rotation: usize,
 }
 
 #[derive(Default)]
@@ -61,9 +63,27 @@ fn owner(strategy: Strategy, job: &str, item: usize, items: usize, consumers: us
 /// A range that is out.
 struct Flight<'a> {
     run: &'a Run,
+    source: Option<&'a str>,
     chunks: i64,
     slots: i64,
     alone: bool,
+}
+
+impl<'a> Flight<'a> {
+    fn of(run: &'a Run, range: &'a Range, slots: i64) -> Self {
+        Self { run, source: range.source.as_deref(), chunks: range.chunks, slots, alone: range.runs_alone() }
+    }
+
+    fn uses(&self, limited: &str) -> bool {
+        self.run.spec.uses_from(self.source, limited)
+    }
+}
+
+/// A run's pending ranges on one source of its fleet, or else all of them.
+struct Queue<'a> {
+    source: Option<&'a str>,
+    out: usize,
+    ranges: VecDeque<&'a Range>,
 }
 
 /// The board, and what has been dealt so far.
@@ -81,15 +101,18 @@ impl<'a> Dealing<'a> {
         self.flights.get(&node).map_or(&[], Vec::as_slice)
     }
 
-    /// How many more chunks of the run may be under way at once.
-    fn free_slots(&self, run: &Run) -> i64 {
-        let used = |shares: &dyn Fn(&Run) -> bool| {
-            self.flights.values().flatten().filter(|f| shares(f.run)).map(|f| f.slots).sum::<i64>()
-        };
-        let sources = self.board.source_limits.iter().filter(|(source, _)| run.spec.uses(source));
-        let by_source = sources.map(|(source, limit)| limit - used(&|other| other.spec.uses(source)));
-        let by_job = run.spec.limits.max_chunks.map(|limit| i64::from(limit) - used(&|other| other.name == run.name));
-        by_source.chain(by_job).min().unwrap_or(i64::MAX)
+    /// The limited sources that the run's ranges on `source` use, each with its free slots.
+    fn limits(&self, run: &Run, source: Option<&str>) -> Vec<(&'a str, i64)> {
+        let used = |limited| self.flights.values().flatten().filter(|f| f.uses(limited)).map(|f| f.slots).sum::<i64>();
+        let limits = self.board.source_limits.iter().filter(|(limited, _)| run.spec.uses_from(source, limited));
+        limits.map(|(limited, limit)| (limited.as_str(), limit - used(limited))).collect()
+    }
+
+    /// How many more chunks of the run may be under way at once on the source.
+    fn free_slots(&self, run: &Run, source: Option<&str>) -> i64 {
+        let used = || self.flights.values().flatten().filter(|f| f.run.name == run.name).map(|f| f.slots).sum::<i64>();
+        let by_job = run.spec.limits.max_chunks.map(|limit| i64::from(limit) - used());
+        self.limits(run, source).into_iter().map(|(_, free)| free).chain(by_job).min().unwrap_or(i64::MAX)
     }
 
     /// A run may keep a consumer's threads busy and have one range in hand, less what runs of higher priority take.
@@ -123,18 +146,13 @@ impl<'a> Dealing<'a> {
     }
 
     /// The runs that keep this one from a source though they sleep, or are of lower priority.
-    fn in_way_of(&self, run: &Run) -> impl Iterator<Item = RunId> {
-        let (flights, priority) = (|| self.flights.values().flatten(), run.spec.placement.priority);
-        let is_full = |(source, limit): &(&String, &i64)| {
-            run.spec.uses(source)
-                && flights().filter(|f| f.run.spec.uses(source)).map(|f| f.slots).sum::<i64>() >= **limit
-        };
-        let full: Vec<_> = self.board.source_limits.iter().filter(is_full).map(|(source, _)| source).collect();
+    fn in_way_of(&self, run: &Run, source: Option<&str>) -> Vec<RunId> {
+        let (limits, priority) = (self.limits(run, source), run.spec.placement.priority);
+        let fills = |flight: &&Flight| limits.iter().any(|(limited, free)| *free <= 0 && flight.uses(limited));
         let gives_way =
             |other: &&Run| other.name != run.name && (is_paced(other) || other.spec.placement.priority < priority);
-        let holders =
-            flights().map(|flight| flight.run).filter(|other| full.iter().any(|source| other.spec.uses(source)));
-        holders.filter(gives_way).map(|other| other.id).collect::<Vec<_>>().into_iter()
+        let holders = self.flights.values().flatten().filter(fills).map(|flight| flight.run);
+        holders.filter(gives_way).map(|other| other.id).collect()
     }
 
     /// The consumer for a range, if one can take it now; or nobody in particular, if the pool has none.
@@ -179,6 +197,42 @@ impl<'a> Dealing<'a> {
         candidates.iter().copied().filter(|consumer| self.has_room(consumer, run)).min_by_key(load).map(Some)
     }
 
+    /// Takes the queue's next range that a consumer has room for, and gives it as many of the `free` slots as it can use.
+    fn deal(&mut self, run: &'a Run, queue: &mut Queue<'a>, able: &[&'a Member], free: i64) -> Option<Assignment> {
+        let (range, consumer) = loop {
+            let range = queue.ranges.pop_front().filter(|_| free > 0)?;
+            if let Some(consumer) = self.choose(run, range, able) {
+                break (range, consumer);
+            }
+            // Where any consumer would do, no later range can fare better.
+            if run.spec.placement.strategy == Strategy::LeastLoaded && !range.runs_alone() && range.error.is_none() {
+                return None;
+            }
+        };
+        let slots = range.chunks.min(free).min(consumer.map_or(i64::MAX, |consumer| consumer.threads));
+        let node = consumer.map(|consumer| consumer.node.as_str());
+        self.flights.entry(node).or_default().push(Flight::of(run, range, slots));
+        queue.out += 1;
+        let is_pushed = run.spec.work.is_pushed() && range.ticket.range >= 0;
+        Some(Assignment { ticket: range.ticket, node: node.map(Into::into), slots, revision: run.revision, is_pushed })
+    }
+
+    /// In the order in which they go among equals.
+    fn queues(&self, run: &Run, pending: Vec<&'a Range>) -> Vec<Queue<'a>> {
+        let mut by_source = BTreeMap::<_, VecDeque<_>>::new();
+        for range in
+            pending.into_iter().filter(|range| range.source.is_none() || run.takes_work_on(range.source.as_deref()))
+        {
+            by_source.entry(range.source.as_deref()).or_default().push_back(range);
+        }
+        let out = |source| self.flights.values().flatten().filter(|f| f.run.id == run.id && f.source == source).count();
+        let mut queues: Vec<_> =
+            by_source.into_iter().map(|(source, ranges)| Queue { source, out: out(source), ranges }).collect();
+        let first = self.lately.rotation % queues.len().max(1);
+        queues.rotate_left(first);
+        queues
+    }
+
     fn able(&self, run: &Run) -> Vec<&'a Member> {
         let mut able = member::serving(&self.board.consumers, run);
         able.retain(|consumer| consumer.obstacle(run, self.carrier).is_none());
@@ -194,58 +248,44 @@ pub fn place(board: &Board, carrier: Carrier, lately: &Lately) -> Deal {
     let mut dealing = Dealing { board, carrier, lately, flights: HashMap::new(), reserved: HashSet::new() };
     let mut out: HashMap<RunId, usize> = HashMap::new();
     for (range, run) in board.out.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
-        let flight = Flight { run, chunks: range.chunks, slots: range.slots, alone: range.runs_alone() };
-        dealing.flights.entry(range.node.as_deref()).or_default().push(flight);
+        dealing.flights.entry(range.node.as_deref()).or_default().push(Flight::of(run, range, range.slots));
         *out.entry(run.id).or_default() += 1;
     }
-    let mut waiting: HashMap<RunId, (&Run, Vec<&Member>, VecDeque<&Range>)> = HashMap::new();
-    for (range, run) in board.pending.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {
-        waiting.entry(run.id).or_insert_with(|| (run, dealing.able(run), VecDeque::new())).2.push_back(range);
+    let mut pending: HashMap<RunId, Vec<&Range>> = HashMap::new();
+    board.pending.iter().for_each(|range| pending.entry(range.ticket.run).or_default().push(range));
+    let mut waiting = HashMap::new();
+    for (run, ranges) in pending.into_iter().filter_map(|(id, ranges)| Some((*runs.get(&id)?, ranges))) {
+        waiting.insert(run.id, (run, dealing.able(run), dealing.queues(run, ranges)));
     }
-    let mut deal = Deal::default();
-    let turn = |run: &Run, out: usize, ranges: &VecDeque<&Range>| {
-        (
-            (lately.yielded.contains(&run.id), Reverse(run.spec.placement.priority)),
-            out,
-            ranges.front().map(|range| range.first_chunk),
-            run.id,
-        )
+    let turn = |run: &Run, out: usize, queues: &[Queue]| {
+        let first_chunk = queues.iter().filter_map(|queue| Some(queue.ranges.front()?.first_chunk)).min();
+        ((lately.yielded.contains(&run.id), Reverse(run.spec.placement.priority)), out, first_chunk, run.id)
     };
     let mut turns: BTreeSet<_> =
-        waiting.values().map(|(run, _, ranges)| turn(run, out.get(&run.id).copied().unwrap_or(0), ranges)).collect();
+        waiting.values().map(|(run, _, queues)| turn(run, out.get(&run.id).copied().unwrap_or(0), queues)).collect();
+    let mut deal = Deal::default();
     while let Some((_, out, _, id)) = turns.pop_first()
-        && let Some((run, able, ranges)) = waiting.get_mut(&id)
+        && let Some((run, able, queues)) = waiting.get_mut(&id)
     {
-        let (run, free) = (*run, dealing.free_slots(run));
-        if free <= 0 && out == 0 && !able.is_empty() && !lately.yielded.contains(&id) {
-            deal.must_yield.extend(dealing.in_way_of(run));
-        }
-        let mut next = None;
-        while let Some(range) = ranges.pop_front().filter(|_| free > 0) {
-            next = dealing.choose(run, range, able).map(|consumer| (range, consumer));
-            // Where any consumer would do, no later range can fare better.
-            let is_like_any = !range.runs_alone() && range.error.is_none();
-            if next.is_some() || (run.spec.placement.strategy == Strategy::LeastLoaded && is_like_any) {
+        // Within a run, the source with the fewest ranges out goes first.
+        while let Some(at) = (0..queues.len()).min_by_key(|at| queues[*at].out) {
+            let (queue, source) = (&queues[at], queues[at].source);
+            let free = dealing.free_slots(run, source);
+            if free <= 0
+                && queue.out == 0
+                && !queue.ranges.is_empty()
+                && !able.is_empty()
+                && !lately.yielded.contains(&id)
+            {
+                deal.must_yield.extend(dealing.in_way_of(run, source));
+            }
+            if let Some(assignment) = dealing.deal(run, &mut queues[at], able, free) {
+                deal.assignments.push(assignment);
+                turns.insert(turn(run, out + 1, queues));
                 break;
             }
+            queues.remove(at);
         }
-        let Some((range, consumer)) = next else { continue };
-        let slots = range.chunks.min(free).min(consumer.map_or(i64::MAX, |consumer| consumer.threads));
-        let node = consumer.map(|consumer| consumer.node.as_str());
-        dealing.flights.entry(node).or_default().push(Flight {
-            run,
-            chunks: range.chunks,
-            slots,
-            alone: range.runs_alone(),
-        });
-        turns.insert(turn(run, out + 1, ranges));
-        deal.assignments.push(Assignment {
-            ticket: range.ticket,
-            node: node.map(Into::into),
-            slots,
-            revision: run.revision,
-            is_pushed: run.spec.work.is_pushed() && range.ticket.range >= 0,
-        });
     }
     deal
 }

@@ -13,6 +13,7 @@ fn add_run(board: &mut Board, name: &str, keys: &str, ranges: i64, chunks: i64) 
     board.pending.extend((0..ranges).map(|range| Range {
         ticket: Ticket { run: run.id, range, attempt: 0 },
         part: 0,
+        source: None,
         state: RangeState::Pending,
         failures: 0,
         crashes: 0,
@@ -200,4 +201,21 @@ proptest! {
         let slots = |run: Option<i64>| dealt.iter().filter(|a| run.is_none_or(|run| a.ticket.run.0 == run)).map(|a| a.slots).sum::<i64>();
         prop_assert!((i64::from(consumers > 0)..=job).contains(&slots(Some(1))) && slots(None) <= source);
     }
+}
+
+#[test]
+fn each_source_of_a_fleet_gets_its_share_under_its_own_limit() {
+    let mut board = board(1);
+    add_run(&mut board, "fleet", "{}", 60, 1);
+    let run = &mut board.runs[0];
+    (run.state, run.opened) = (stride_model::run::State::Running, run.epoch);
+    for (source, ranges) in ["a", "b", "c", "down"].into_iter().zip(board.pending.chunks_mut(15)) {
+        let held = (source == "down").then(|| "it is down".into());
+        run.sources.insert(source.into(), stride_model::fleet::SourceState { opened: 1, held, ..Default::default() });
+        ranges.iter_mut().for_each(|range| range.source = Some(source.into()));
+    }
+    board.source_limits.insert("a".into(), 1);
+    let mut dealt = [0; 4];
+    placed(&board).iter().for_each(|assignment| dealt[assignment.ticket.range as usize / 15] += 1);
+    assert_eq!(dealt, [1, 5, 5, 0]);
 }

@@ -27,6 +27,15 @@ pub fn block_on<T>(work: impl Future<Output = stride_base::Result<T>>) -> T {
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
+/// The certificate of an authority that has signed nothing.
+static STRANGER: LazyLock<std::path::PathBuf> = LazyLock::new(|| {
+    let file =
+        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(concat!(env!("CARGO_CRATE_NAME"), "-authority.pem"));
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=stranger -keyout /dev/null -out".split(' ');
+    assert!(std::process::Command::new("openssl").args(request).arg(&file).output().unwrap().status.success());
+    file
+});
+
 /// Waits for `probe` to give a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

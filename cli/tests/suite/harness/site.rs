@@ -78,6 +78,11 @@ impl Site {
         self
     }
 
+    /// Adds a source, whose URL may be followed by other keys.
+    pub fn with_source(self, name: &str, url: &str, keys: &str) -> Self {
+        self.with(&format!("[sources.{name}]\nurl = '{url}'\n{keys}"))
+    }
+
     /// Gives the source's sessions a zone, where they can have one.
     pub fn in_zone(mut self, zone: &str) -> Self {
         if self.db.engine != Engine::Sqlite {
@@ -162,6 +167,10 @@ impl Site {
     pub fn command(&self, name: &str, arguments: &str) -> Command {
         let mut command = Command::new(program(name));
         command.args(arguments.split_whitespace()).current_dir(self.path()).env_remove("STRIDE_CONFIG");
+        // Reading the system's authorities is most of what a short command costs. Benchmarks still pay for it.
+        if cfg!(debug_assertions) {
+            command.env("SSL_CERT_FILE", &*super::STRANGER).env_remove("SSL_CERT_DIR");
+        }
         command
     }
 

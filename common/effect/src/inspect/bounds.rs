@@ -16,7 +16,7 @@ pub struct BoundedTable {
 }
 
 /// The table that has the column, unless the column is a subquery's.
-pub(super) async fn table_of(tx: &mut Tx, bounded: &BoundedColumn) -> Result<Option<Table>> {
+pub(crate) async fn table_of(tx: &mut Tx, bounded: &BoundedColumn) -> Result<Option<Table>> {
     for name in &bounded.tables {
         let table = Table::find(tx, &name.parts).await?;
         if let Some(table) = table.filter(|table| table.find_column(&bounded.column).is_some()) {

@@ -2,13 +2,11 @@
 
 use super::{Keyworded, TableInspection, bounds, per_piece};
 use crate::cutting;
+use crate::strays::ROW_IDS;
 use stride_base::{Engine, Error, Result};
 use stride_model::layout::Column;
 use stride_table::Table;
 use stride_template::{Change, Insertion, Selected, Template, Verb};
-
-/// The names by which the engines themselves tell rows apart.
-const ROW_IDS: [&str; 3] = ["ctid", "rowid", "_rowid_"];
 
 impl TableInspection<'_> {
     pub(super) async fn check_changes(&mut self, template: &Template, sql: &[Keyworded]) -> Result<()> {

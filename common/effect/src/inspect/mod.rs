@@ -5,6 +5,7 @@ mod bounds;
 mod changes;
 mod foreign_keys;
 mod hazards;
+mod own_table;
 mod policies;
 mod probe;
 pub mod rights;
@@ -14,6 +15,7 @@ mod times;
 mod transactions;
 mod zone;
 
+pub(crate) use bounds::table_of;
 pub use bounds::{BoundedTable, bounded_tables};
 pub use hazards::hazards;
 pub use transactions::check_rollback;
@@ -25,7 +27,7 @@ use stride_db::{Db, Tx};
 use stride_model::part::Part;
 use stride_model::run::{Run, Stage};
 use stride_model::spec::{AtKey, Mistake, Write};
-use stride_table::{Keyed, Scope, Table};
+use stride_table::{Keyed, Record, Scope, Table};
 use stride_template::Template;
 
 /// A statement or a condition, with the key of the job that holds it.
@@ -91,10 +93,17 @@ impl<'a> Inspection<'a> {
         let mut tx = db.begin(part.reading()).await.at("source")?;
         let (keyed, scope) = load_table(&mut tx, part).await?;
         let mut table = TableInspection { part, tx, keyed: &keyed, scope: &scope };
+        table.check_own_table().await?;
         table.check_names().await?;
         table.check_shards().await.at("shards")?;
         table.tx.rollback().await;
         Ok((keyed, scope))
+    }
+
+    /// Refuses a record that no longer fits its table.
+    pub(crate) async fn check_record(&self) -> Result<()> {
+        let site = self.part.site.as_ref().ok_or_else(|| Kind::Failed.error("the part has no record"))?;
+        Record::load(&mut self.sources.of(&self.part.spec)?.begin(self.part.reading()).await?, site).await.map(drop)
     }
 
     /// Refuses SQL that could leave its chunk.
@@ -136,7 +145,13 @@ pub fn is_left_to_before(run: &Run, error: &Error) -> bool {
 
 /// Refuses a job that would fail in every chunk, or break the promise.
 pub async fn inspect(sources: &Sources, part: &Part) -> Result<(), Mistake> {
-    let checked = async { crate::of(&part.spec.work).inspect(&Inspection::of(sources, part).await?).await };
+    let checked = async {
+        crate::of(&part.spec.work).inspect(&Inspection::of(sources, part).await?).await?;
+        if part.spec.has_undo() && !part.run.is_forgotten {
+            crate::recording::Reach::of(sources, part).await.at("undo")?;
+        }
+        Ok(())
+    };
     match checked.await {
         Ok(()) => Ok(()),
         Err(mistake) => Err(statements::with_mend(sources, part, mistake).await),

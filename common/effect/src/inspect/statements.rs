@@ -29,6 +29,9 @@ impl TableInspection<'_> {
         let mut select = self.scope.select(&self.tx, "1", &Span::Whole).at(key)?;
         select.push(format!(" LIMIT 0{}", if spec.work.locks_rows() { self.tx.syntax().for_change } else { "" }));
         self.tx.run(select).await.at(key)?;
+        if let Some(verify) = crate::verify::condition(&mut self.tx, self.part, self.scope).await.at("verify")? {
+            self.scope.failing(&mut self.tx, Selection::Nothing, &verify).await.at("verify")?;
+        }
         for (key, sql) in spec.work.piece_sql() {
             let tables = scans(&mut self.tx, self.scope, sql, span).await.at(key)?;
             scanned.extend(tables.into_iter().map(|table| (key, table)));

@@ -30,7 +30,7 @@ async fn is_stamped(tx: &mut Tx, name: &[String], inserts: bool) -> Result<bool>
 /// Whether the session's zone could change what the job does. In doubt, it could.
 async fn depends_on_zone(tx: &mut Tx, spec: &Spec, sql: &[Keyworded]) -> Result<bool> {
     for (key, template) in sql {
-        if speaks_of_time(template) || (*key != "where" && !template.is_about_rows()) {
+        if speaks_of_time(template) || (!matches!(*key, "where" | "verify") && !template.is_about_rows()) {
             return Ok(true);
         }
         // An INSERT may turn a moment into a reading with no word of either.

@@ -3,4 +3,5 @@
 mod call;
 mod copy;
 mod sql;
+mod undo;
 mod unusable;

@@ -4,6 +4,8 @@ use crate::commits::may_commit;
 use crate::facts::Lookout;
 use crate::inspect::Inspection;
 use crate::locking::{self, Locking, Way};
+use crate::recording::{self, Reach};
+use crate::verify;
 use crate::{Applied, Effect, Manner, Pending, Piece, Sources, Task, privacy};
 use async_trait::async_trait;
 use stride_base::keys::Span;
@@ -11,6 +13,7 @@ use stride_base::{Error, Kind, Result};
 use stride_db::{Db, Isolation, MAX_CHUNK_BYTES, Rows, Session, Settings, Tx};
 use stride_model::part::Part;
 use stride_model::spec::{Mistake, Sql};
+use stride_table::Record;
 use stride_table::{Found, Lock, Relation, Scope, Selection};
 use stride_template::{Template, Verb, parse_name};
 
@@ -23,6 +26,8 @@ struct SqlTask {
     /// Given where a piece locks or changes rows of the job's table.
     locking: Option<Locking>,
     lookout: Option<Lookout>,
+    verify: Option<Template>,
+    record: Option<(Record, Reach)>,
 }
 
 struct Statement {
@@ -48,10 +53,12 @@ impl Effect for Sql {
             needs_proof: false,
             keeps_calls: false,
         };
-        let mut task = SqlTask { manner, statements: Vec::new(), locking: None, lookout: None };
+        let mut task =
+            SqlTask { manner, statements: Vec::new(), locking: None, lookout: None, verify: None, record: None };
         if let Some(source) = part.spec.source.as_deref().filter(|_| !self.statements.is_empty()) {
             let db = sources.named(source)?;
             task.lookout = Lookout::post(&db, part, source).await?;
+            task.record = recording::open(sources, part).await?;
             task.read_statements(db, part, &self.statements).await?;
         }
         Ok(Box::new(task))
@@ -106,15 +113,16 @@ impl SqlTask {
             };
             session.guards_commit |= may_commit(&mut tx, &template).await?;
             // No locked keys hold such a list together.
-            if statements.len() > 1 && (part.plan.is_none() || template.has_bounds()) {
+            if (statements.len() > 1 || self.record.is_some()) && (part.plan.is_none() || template.has_bounds()) {
                 session.isolation = Isolation::Snapshot;
             }
             let (own, is_counted) = own_changes(&mut tx, part, &template).await?;
             verbs.extend(own);
             self.statements.push(Statement { template, is_counted });
         }
+        self.verify = verify::condition(&mut tx, part, &scope).await?;
         tx.commit().await?;
-        if part.plan.is_some() && (statements.len() > 1 || !verbs.is_empty()) {
+        if part.plan.is_some() && (self.pins_rows(part) || !verbs.is_empty()) {
             let lock = if verbs.iter().all(|verb| *verb == Verb::Update) { Lock::Change } else { Lock::Deletion };
             self.locking = Some(Locking::new(&db, part, &scope, lock).await?);
         }
@@ -123,11 +131,15 @@ impl SqlTask {
         Ok(())
     }
 
-    /// A list's rows are found and locked, so that one statement cannot hide them from the next. A lone statement's
-    /// are found only if its count is in question.
+    /// Whether a piece's rows are found and locked first, so that a statement cannot hide them from what follows it.
+    fn pins_rows(&self, part: &Part) -> bool {
+        self.statements.len() > 1 || self.record.is_some() || (self.verify.is_some() && part.spec.filter().is_some())
+    }
+
+    /// Rows that need no pinning are found only if a statement's count is in question.
     async fn find(&self, tx: &mut Tx, scope: &Scope, piece: &Piece<'_>) -> Result<Option<Found>> {
         let Some(locking) = &self.locking else { return Ok(None) };
-        if self.statements.len() == 1 {
+        if !self.pins_rows(piece.part) {
             let is_in_question = self.manner.needs_proof && (piece.is_proof || piece.setbacks().excesses > 0);
             return if is_in_question { scope.find(tx, &piece.span).await.map(Some) } else { Ok(None) };
         }
@@ -135,6 +147,10 @@ impl SqlTask {
         if found.tokens.is_none() && piece.part.spec.filter().is_some() {
             let message = "no key tells these rows apart, so a statement could hide them from the next one's `where`";
             return Err(Kind::Permanent.error(message).help("add a primary key, or write one statement"));
+        }
+        if found.tokens.is_none() && self.record.is_some() {
+            let message = "a row has a NULL in its primary key, so `undo` could not find it again";
+            return Err(Kind::Permanent.error(message).help("give it a value"));
         }
         Ok(Some(found))
     }
@@ -182,7 +198,11 @@ impl Pending for &SqlTask {
             tokens => Selection::of(&piece.span, tokens),
         };
         let ceiling = found.as_ref().map(|found| found.count).or(locked).unwrap_or_else(|| free_ceiling(piece));
-        let mut matched = 0;
+        let taken = Selection::of(&piece.span, found.as_ref().and_then(|found| found.tokens.as_deref()));
+        let (mut matched, mut noted) = (0, 0..0);
+        if let Some((record, reach)) = &self.record {
+            noted = record.note_old(tx, piece.ordinal, (&scope, taken), (&reach.columns.old, reach.deletes)).await?;
+        }
         for Statement { template, is_counted } in &self.statements {
             if !template.is_about_rows() {
                 tx.close_afterwards();
@@ -193,6 +213,12 @@ impl Pending for &SqlTask {
                 judge_excess(piece, template, found.as_ref(), count)?;
             }
             matched += count;
+        }
+        if let Some(condition) = &self.verify {
+            verify::judge(&scope.failing(tx, taken, condition).await?)?;
+        }
+        if let Some((record, reach)) = self.record.as_ref().filter(|_| !noted.is_empty()) {
+            record.note_new(tx, noted, &reach.columns.old, &reach.columns.new).await?;
         }
         if let Some(lookout) = &self.lookout {
             lookout.check(tx, piece.part).await?;

@@ -11,7 +11,7 @@ use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
 use stride_model::part::Part;
 use stride_model::spec::{Spec, Write};
-use stride_table::{Field, Limits, Relation, Role, Scope, Table, Writer};
+use stride_table::{Field, Limits, Record, Relation, Role, Scope, Table, Writer};
 use stride_template::{Template, parse_name, words};
 
 /// The code of an update that passed over a row which is too young.
@@ -28,6 +28,7 @@ enum Kinship {
 
 pub struct Target {
     writer: Writer,
+    pub record: Option<Record>,
     kinship: Kinship,
     /// The columns that find a row.
     pub on: Vec<String>,
@@ -54,6 +55,8 @@ pub struct Batch<'a> {
     pub returned: &'a Rows,
     /// Fails with [`CHANGED`] if a row has been written since this horizon.
     pub older_than: Option<i64>,
+    /// That of its chunk.
+    pub ordinal: i64,
 }
 
 fn same_names(a: &[String], b: &[String]) -> bool {
@@ -133,6 +136,7 @@ impl Target {
         tx.commit().await?;
         let target = Self {
             writer,
+            record: None,
             kinship,
             on,
             watched: write.if_unchanged.to_vec(),
@@ -158,6 +162,11 @@ impl Target {
 
     pub fn is_own(&self) -> bool {
         self.kinship == Kinship::Same
+    }
+
+    /// Whether each of its rows belongs to one chunk: it is the job's own table, or is found by the job's key.
+    pub fn meets_each_row_once(&self) -> bool {
+        self.is_own() || includes(&self.on, &self.key)
     }
 
     /// Whether a write rests on rows of the job's table being as they were read.
@@ -283,7 +292,11 @@ impl Target {
     async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<u64> {
         let within = batch.span.bounds().filter(|_| self.kinship == Kinship::Same && same_names(&self.on, &self.key));
         let put = async {
-            let met = self.writer.put(tx, fields, rows, Limits { within, older_than: batch.older_than }).await?;
+            let limits = Limits { within, older_than: batch.older_than };
+            let met = match &self.record {
+                Some(record) => record.put(tx, batch.ordinal, &self.writer, (fields, rows), limits).await?,
+                None => self.writer.put(tx, fields, rows, limits).await?,
+            };
             self.check_met(tx, batch, fields, rows, met).await?;
             if batch.part.spec.tolerance.max_skipped > 0 {
                 tx.check_constraints().await?;
@@ -319,6 +332,11 @@ impl Target {
             return self.put_around_refused(tx, batch, &fields, owners, skipped).await;
         }
         let help = "to let `max_skipped` find the row, have `read` and the returned rows both hold the job's key";
+        if let Some((key, _)) = skipped.iter().find(|(_, error)| error == crate::verify::FAILS) {
+            let message =
+                format!("`verify` is not true of the row of key {key}, and which returned rows are its is unknown");
+            return Err(Kind::Failed.error(message).help(help));
+        }
         // The key's other rows would be written now, and again by `retry`.
         let is_shared = batch.part.plan.as_ref().is_some_and(|plan| !plan.layout.unique);
         if let Some((key, error)) = skipped.first().filter(|_| is_shared) {

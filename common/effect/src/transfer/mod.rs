@@ -8,6 +8,7 @@ use crate::facts::{Lookout, check_columns};
 use crate::locking::Locking;
 use crate::target::Target;
 use crate::{Applied, Manner, Pending, Piece, Seen, Sources, Task};
+use crate::{recording, verify};
 use async_trait::async_trait;
 use std::sync::Arc;
 use stride_base::keys::Key;
@@ -50,6 +51,7 @@ struct Source {
     locking: Option<Locking>,
     /// Given where the write could overwrite the application's.
     watch: Option<Watch>,
+    verify: Option<Template>,
     /// Whether every piece reads under lock.
     is_locked: bool,
 }
@@ -108,7 +110,8 @@ impl Transfer {
         if let Some(write) = work.write() {
             let db = sources.named(&write.source)?;
             transfer.lookout = Lookout::post(&db, part, &write.source).await?;
-            transfer.target = Some(Target::new(&db, part, part.layout(), write).await?);
+            let target = transfer.target.insert(Target::new(&db, part, part.layout(), write).await?);
+            target.record = recording::open(sources, part).await?.map(|(record, _)| record);
             transfer.manner.db = Some(db);
         }
         if (work.read().is_some() && !work.is_pushed()) || part.spec.writes_to_its_source() {
@@ -125,10 +128,11 @@ impl Transfer {
         let read = work.read().filter(|_| !work.is_pushed() || watched.or(joined).is_some());
         let is_locked = work.locks_rows() || (watched.is_some() && work.code().is_none());
         let lookout = Lookout::post(&db, part, part.spec.source.as_deref().unwrap_or_default()).await?;
-        let mut source = Source { reader: None, lookout, locking: None, watch: None, is_locked };
+        let mut source = Source { reader: None, lookout, locking: None, watch: None, verify: None, is_locked };
 
         let mut tx = db.begin(part.reading()).await?;
         let scope = Scope::of(&mut tx, part).await?;
+        source.verify = verify::condition(&mut tx, part, &scope).await?;
         if let Some(read) = read {
             check_columns(part, &source.reader.insert(scope.reader(&mut tx, &read.sql).await?).columns)?;
         }

@@ -4,6 +4,7 @@ use super::watch::{Watch, are_alike};
 use super::{Passed, Source, Transfer};
 use crate::locking::{Locking, Way};
 use crate::target::{Batch, CHANGED};
+use crate::verify;
 use crate::{Applied, Piece, Seen};
 use std::collections::HashSet;
 use stride_base::keys::Key;
@@ -32,6 +33,37 @@ impl Transfer {
         piece.may_defer && piece.part.layout().is_some_and(|layout| layout.spells_keys_alike())
     }
 
+    /// Writes all but the skipped keys' rows. The keys of those that then fail `verify` are returned.
+    async fn write_and_verify(
+        &self,
+        piece: &Piece<'_>,
+        tx: &mut Tx,
+        batch: Batch<'_>,
+        seen: &Seen,
+        applied: &mut Applied,
+    ) -> Result<Vec<Key>> {
+        let Some(target) = &self.target else { return Ok(Vec::new()) };
+        let verifying = self.source.as_ref().and_then(|source| source.verify.as_ref()).zip(batch.scope);
+        let mut taken = None;
+        if let Some((_, scope)) = verifying.filter(|_| piece.part.spec.filter().is_some()) {
+            let unfound = || Kind::Contention.error("the piece's rows changed while they were listed for `verify`");
+            taken = Some(scope.find(tx, &piece.span).await?.tokens.ok_or_else(unfound)?);
+        }
+        applied.written = target.write(tx, batch, &mut applied.skipped).await? as i64;
+        let Some((condition, scope)) = verifying else { return Ok(Vec::new()) };
+        let mut failing = scope.failing(tx, Selection::of(&piece.span, taken.as_deref()), condition).await?;
+        let aside = applied.skipped.iter().chain(&applied.conflicts).map(|(key, _)| key).chain(&applied.deferred);
+        let mut named: HashSet<_> = aside.chain(&seen.left_out).cloned().collect();
+        // A row that came after the read is not the piece's.
+        let read: Option<HashSet<_>> =
+            seen.keyed().and_then(|rows| rows.keys(&piece.part.key_names())).map(HashSet::from_iter);
+        let was_read = |key: &Key| {
+            read.as_ref().is_none_or(|read| read.contains(&Some(key.clone()).filter(|key| *key != Key::NULL)))
+        };
+        failing.retain(|key| was_read(key) && named.insert(key.clone()));
+        Ok(failing)
+    }
+
     /// `applied` has the keys that are set aside already, and none of their rows is among the `returned`.
     async fn write(
         &self,
@@ -41,16 +73,27 @@ impl Transfer {
         returned: &Rows,
         mut applied: Applied,
     ) -> Result<Applied> {
-        let Passed { seen, horizon, processed } = passed;
+        let (Passed { seen, horizon, processed }, spec) = (passed, &piece.part.spec);
         (applied.skipped, applied.again) = (processed.skipped.clone(), processed.again);
-        if let Some(target) = &self.target {
-            let scope = self.scope(piece).filter(|_| piece.part.spec.writes_to_its_source());
-            let (part, span, read) = (piece.part, &piece.span, seen.given.as_deref());
-            let batch = Batch { part, span, scope: scope.as_ref(), read, returned, older_than: *horizon };
-            applied.written = target.write(tx, batch, &mut applied.skipped).await? as i64;
-            if piece.caller.is_some() {
-                target.advance_counters(tx, returned).await?;
-            }
+        let scope = self.scope(piece).filter(|_| spec.writes_to_its_source());
+        let (part, span, read) = (piece.part, &piece.span, seen.given.as_deref());
+        let batch =
+            Batch { part, span, scope: scope.as_ref(), read, returned, older_than: *horizon, ordinal: piece.ordinal };
+        let may_skip = spec.verify().is_some() && spec.tolerance.max_skipped > 0 && span.bounds().is_some();
+        if may_skip {
+            tx.mark("verify").await?;
+        }
+        let mut failing = self.write_and_verify(piece, tx, batch, seen, &mut applied).await?;
+        if may_skip && !failing.is_empty() {
+            tx.undo("verify").await?;
+            applied.skipped.extend(failing.into_iter().map(|key| (key, verify::FAILS.into())));
+            failing = self.write_and_verify(piece, tx, batch, seen, &mut applied).await?;
+        }
+        verify::judge(&failing)?;
+        match &self.target {
+            Some(_) if piece.is_trial => applied.returned = Some(returned.clone()),
+            Some(target) => target.advance_counters(tx, returned).await?,
+            None => {}
         }
         let aside = applied.skipped.iter().chain(&applied.conflicts).map(|(key, _)| key).chain(&applied.deferred);
         let (aside, rows): (HashSet<_>, _) = (aside.collect(), seen.given.as_deref().unwrap_or(returned));
@@ -71,6 +114,14 @@ impl Transfer {
             return self.write_unless_changed(piece, tx, &self.pass(piece, kept, None).await?).await;
         }
         let passed = self.pass(piece, self.leave_out(piece, now).await?, None).await?;
+        // The job's own rows are locked, but not those that `read` joins.
+        if let Some(joined) =
+            self.target.as_ref().filter(|target| target.is_joined && !passed.processed.returned.values.is_empty())
+        {
+            joined.lock(tx, &passed.processed.returned).await?;
+            let again = self.leave_out(piece, see_locked(source, locking, tx, &scope, piece).await?).await?;
+            self.check_all_unchanged(piece, &passed.seen, &again)?;
+        }
         self.write(piece, tx, &passed, &passed.processed.returned, Applied { deferred: held, ..Applied::default() })
             .await
     }

@@ -2,7 +2,7 @@
 
 use super::{Consequence, Transition};
 use crate::param::Params;
-use crate::run::{Stage, State};
+use crate::run::{RunId, Stage, State};
 use crate::spec::Spec;
 use std::sync::Arc;
 use stride_base::time::Millis;
@@ -34,6 +34,12 @@ pub enum Command {
     },
     /// Gives up the rows that an ended run has left in its window.
     Abandon,
+    /// Seals an ended run, as this one is to take it back.
+    Undo {
+        by: RunId,
+    },
+    /// Gives up its undo record.
+    Forget,
     /// Drops a firing that has not started.
     Skip {
         reason: String,
@@ -65,6 +71,12 @@ impl Transition {
                 self.run.allowance = *allowance;
             }
             Command::Abandon if self.run.owes_window() => (self.run.is_sealed, self.run.notify_at) = (true, None),
+            Command::Undo { by } => {
+                self.check_has_record()?;
+                (self.run.is_sealed, self.run.undone_by, self.run.notify_at) = (true, Some(*by), None);
+            }
+            Command::Forget if self.run.is_forgotten => {}
+            Command::Forget => self.check_has_record().map(|()| self.run.is_forgotten = true)?,
             Command::Limit { current } if self.run.state.is_open() => self.limit(current)?,
             Command::Redeal if self.run.state == State::Running => {
                 self.run.revision += 1;
@@ -82,6 +94,24 @@ impl Transition {
             _ => format!("`stride retry {id}` does what it left"),
         };
         refused(format!("run {id} has ended as {state}"), help)
+    }
+
+    fn check_has_record(&self) -> Result<()> {
+        let (run, id) = (&self.run, self.run.id);
+        let (message, help) = match run.undoes {
+            Some(first) => {
+                (format!("is itself the undo of run {first}"), format!("`stride undo {first}` goes on with that"))
+            }
+            None if !run.spec.has_undo() => {
+                ("kept no record".into(), "a run keeps one with `undo = true`, or --undo".into())
+            }
+            None if run.is_forgotten => {
+                ("has had its record dropped".into(), "only a backup can take it back now".into())
+            }
+            None if !run.state.is_at_rest() => (format!("is {}", run.state), format!("first `stride pause {id}`")),
+            None => return Ok(()),
+        };
+        Err(refused(format!("run {id} {message}"), help))
     }
 
     fn pause(&mut self, now: Millis) -> Result<()> {
@@ -144,9 +174,9 @@ impl Transition {
             _ => {
                 self.check_work_is_left()?;
                 // Until it has been opened, a run has no rows of its own, and the mend may be the table's name.
-                let spec = match self.run.opened {
-                    0 => self.run.spec_under(current)?,
-                    _ => self.run.spec.with_action_of(current)?,
+                let spec = match self.run.has_own_rows() {
+                    false => self.run.spec_under(current)?,
+                    true => self.run.spec.with_action_of(current)?,
                 };
                 self.begin_round(spec, has_consent, now);
                 return Ok(());
@@ -157,10 +187,13 @@ impl Transition {
 
     fn check_work_is_left(&self) -> Result<()> {
         let (message, help) = match self.run.state {
+            _ if self.run.undone_by.is_some() => ("has been undone", "start again with `stride run --new`"),
             State::Succeeded => ("succeeded, so nothing is left to do", "`stride run` starts another"),
             State::Skipped => ("was skipped, and never began", "`stride backfill` runs its time"),
             state if !state.is_at_rest() => ("is at work", "pause it first"),
-            _ if self.run.is_sealed => ("was abandoned, or is being pruned", "start again with `stride run --new`"),
+            _ if self.run.is_sealed => {
+                ("was abandoned or replaced, or is being pruned", "start again with `stride run --new`")
+            }
             _ => return Ok(()),
         };
         Err(refused(format!("run {} {message}", self.run.id), help))
@@ -170,10 +203,10 @@ impl Transition {
         self.check_work_is_left()?;
         self.run.given.extend(given.clone());
         let (old, spec) = (self.run.spec.clone(), self.run.spec_under(current)?);
-        if self.run.opened > 0 {
+        if self.run.has_own_rows() {
             old.check_amendment(&spec)?;
         }
-        if self.run.opened > 0 && old.rows.is_some() {
+        if self.run.has_own_rows() && old.rows.is_some() {
             self.run.is_planned = false;
             self.follow(Consequence::Replan {
                 piece_rows: Some(spec.chunk_size).filter(|size| *size < old.chunk_size),
@@ -186,6 +219,11 @@ impl Transition {
     fn begin_round(&mut self, spec: Spec, has_consent: bool, now: Millis) {
         (self.run.spec, self.run.allowance, self.run.has_consent) = (spec.into(), None, has_consent);
         self.run.round += 1;
+        if self.run.spec.fleet.is_some() {
+            self.run.is_planned = false;
+        }
+        self.run.sources.retain(|_, state| state.place.is_some());
+        self.run.sources.values_mut().for_each(|state| state.error = None);
         if self.run.stage == Stage::After {
             self.run.stage = Stage::Rows;
         }

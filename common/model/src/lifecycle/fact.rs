@@ -1,6 +1,6 @@
 //! What duties report of a run.
 
-use super::{Consequence, Transition};
+use super::{Consequence, SourceFact, Transition};
 use crate::job::OnFailure;
 use crate::range::{AFTER, BEFORE};
 use crate::run::{MadeGate, Stage, State, Totals};
@@ -19,10 +19,14 @@ pub enum Fact {
     Held { revision: i64, reason: Option<String> },
     /// What keeps the leader from its next step, which is tried again.
     Blocked(String),
+    /// News of one source of its fleet.
+    OfSource(String, SourceFact),
     /// The stage before this one is done.
     Entered(Stage),
     /// More of its ranges are stored.
     Cut { ranges: i64, chunks: i64, is_last: bool },
+    /// So many of its listed keys are in none of the parts that have been cut.
+    Missing(i64),
     /// Something has changed under it that a person must judge.
     Doubted(String),
     /// It has nothing more to do, or can do no more.
@@ -75,6 +79,7 @@ impl Transition {
             Fact::Held { revision, reason } if revision == self.run.revision => self.hold(reason),
             Fact::Held { .. } => {}
             Fact::Blocked(problem) => self.run.problem = Some(problem),
+            Fact::OfSource(source, fact) => self.learn_of_source(source, fact),
             Fact::Entered(stage) => self.begin_stage(stage),
             Fact::Cut { ranges, chunks, is_last } => self.cut(ranges, chunks, is_last),
             Fact::Doubted(doubt) => {
@@ -96,20 +101,28 @@ impl Transition {
                 self.run.notify_tries = if is_reminded { 0 } else { self.run.notify_tries + 1 };
                 self.note(if failure.is_some() { "not notified" } else { "notified" }, failure);
             }
-            Fact::Sealed => self.run.is_sealed = true,
+            Fact::Sealed => (self.run.is_sealed, self.run.is_forgotten) = (true, true),
+            Fact::Missing(keys) => self.run.missing = Some(keys),
         }
         Ok(())
     }
 
     fn open(&mut self, gates: Vec<MadeGate>, chunk_limit: Option<i64>, held: Option<String>) {
+        gates.into_iter().for_each(|gate| self.add_gate(gate));
         let run = &mut self.run;
-        (run.opened, run.gates, run.chunk_limit, run.allowance) = (run.epoch, gates, chunk_limit, None);
+        (run.opened, run.chunk_limit, run.allowance) = (run.epoch, chunk_limit, None);
         run.problem = None;
         self.hold(held);
         match (self.run.stage, &self.run.spec.before) {
             (Stage::Before, Some(_)) => self.begin_stage(Stage::Before),
             (Stage::Before | Stage::Rows, _) => self.begin_stage(Stage::Rows),
             (Stage::Calls | Stage::After, _) => {}
+        }
+    }
+
+    pub(super) fn add_gate(&mut self, gate: MadeGate) {
+        if self.run.made_gate(gate.source.as_deref()).is_none() {
+            self.run.gates.push(gate);
         }
     }
 
@@ -183,6 +196,7 @@ impl Transition {
             self.follow(Consequence::RecallAll);
         }
         (self.run.totals, self.run.held, self.run.problem) = (totals, None, None);
+        self.run.sources.values_mut().for_each(|source| (source.held, source.problem) = (None, None));
         self.enter(state, now);
         if self.run.resumes {
             self.requeue(now);

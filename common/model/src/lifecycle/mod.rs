@@ -7,11 +7,13 @@
 
 mod command;
 mod fact;
+mod source;
 #[cfg(test)]
 mod tests;
 
 pub use command::Command;
 pub use fact::Fact;
+pub use source::SourceFact;
 
 use crate::run::{Run, State};
 use stride_base::Result;
@@ -45,6 +47,8 @@ pub enum Consequence {
     Replan {
         piece_rows: Option<u64>,
     },
+    /// Fails the ranges of a source, with this error.
+    FailSource(String, String),
     NoteSuccess,
     PauseSchedule,
 }

@@ -58,7 +58,8 @@ fn step(key: &'static str, action: &Option<Action>) -> Checked<Option<Work>> {
 /// Whether the job's rows are read and written by one consumer, in one database.
 fn stays_in_one_database(job: &Job) -> bool {
     let written = job.write.as_ref().and_then(|write| write.source.as_ref());
-    job.feed == Feed::Pull && written.is_none_or(|source| Some(source) == job.source.as_ref())
+    let is_own = |source| Some(source) == job.source.as_ref() && job.sources.len() < 2;
+    job.feed == Feed::Pull && written.is_none_or(is_own)
 }
 
 fn read(job: &Job) -> Checked<Option<Read>> {
@@ -108,6 +109,9 @@ fn coverage(job: &Job) -> Checked<Option<Coverage>> {
         ("alias", job.alias.is_some()),
         ("read", job.read.is_some()),
         ("lock_rows", job.lock_rows),
+        ("verify", job.verify.is_some()),
+        ("max_rows", job.max_rows.is_some()),
+        ("undo", job.undo),
         ("shares_key_with", !job.shares_key_with.is_empty()),
     ] {
         require(!is_given || job.table.is_some(), key, format!("`{key}` needs a table"), "add `table`")?;
@@ -128,7 +132,33 @@ fn coverage(job: &Job) -> Checked<Option<Coverage>> {
         split: job.split,
         shares_key_with: job.shares_key_with.to_vec(),
         beyond_chunk: job.beyond_chunk,
+        verify: job.verify.clone(),
+        max_rows: job.max_rows,
+        undo: job.undo,
     }))
+}
+
+/// `verify`, `max_rows` and `undo` each work in the transaction that changes the rows.
+fn check_safeguards(job: &Job, work: &Work) -> Checked {
+    let changes_rows = !work.statements().is_empty() || work.write().is_some();
+    let written = job.write.as_ref().and_then(|write| write.source.as_ref());
+    let is_at_home = written.is_none_or(|source| Some(source) == job.source.as_ref() && job.sources.len() < 2);
+    require(
+        job.verify.is_none() || (changes_rows && is_at_home),
+        "verify",
+        "`verify` tests the job's rows in the transaction that changes them",
+        "it needs `sql`, or a `write` to the job's own source",
+    )?;
+    let help = "it needs `sql` or `write`";
+    require(!job.undo || changes_rows, "undo", "the job changes no row that `undo` could record", help)?;
+    let counts_rows = changes_rows || work.read().is_some();
+    require(job.max_rows.is_none() || counts_rows, "max_rows", "the job counts no rows", "add `read`")?;
+    require(job.max_rows <= Some(i64::MAX as u64 - 1), "max_rows", "`max_rows` is too large", "remove it")?;
+    for (key, is_set) in [("undo", job.undo), ("max_rows", job.max_rows.is_some())] {
+        let message = format!("`{key}` is kept together with the ledger");
+        require(!is_set || job.ledger != Some(false), key, message, "remove `ledger = false`")?;
+    }
+    Ok(())
 }
 
 /// The sizes of a range and of a chunk.
@@ -222,7 +252,20 @@ fn to_json(job: &Job) -> Result<String> {
 
 impl Spec {
     pub fn compile(job: Job) -> Checked<Self> {
-        let work = work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?;
+        let Some(fleet) = super::fleet::of(&job)? else { return Self::of_one_table(job) };
+        let (source, table) = (fleet.sources.first().cloned(), Some("{table}".into()));
+        let spec = Self::of_one_table(Job { source, table, ..job.clone() })?;
+        let help = "give each table a job of its own, or pick the rows by :run.date";
+        require(!spec.timing.has_windows, "sql", ":run.since does not go with `sources`, `tables` or {table}", help)?;
+        Ok(Self { definition: to_json(&job).at("")?.into(), job: job.into(), fleet: Some(fleet.into()), ..spec })
+    }
+
+    fn of_one_table(job: Job) -> Checked<Self> {
+        let work = match job.undoing.clone() {
+            Some(undo) => Work::Undo(undo),
+            None => work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?,
+        };
+        check_safeguards(&job, &work)?;
         Self::around(job, work)
     }
 
@@ -238,6 +281,7 @@ impl Spec {
             timing,
             overwrites: job.overwrite.unwrap_or(true),
             timezone: job.timezone,
+            fleet: None,
             source: job.source.clone(),
             rows: coverage(&job)?,
             range_size,
@@ -263,6 +307,7 @@ impl Spec {
 
     /// The rules for a job that is about to be stored. One that is stored already still runs if it breaks them.
     pub fn check_new(&self) -> Checked {
+        require(self.job.undoing.is_none(), "undoing", "a job has no key `undoing`", "did you mean `undo`?")?;
         self.schedule.check_that_it_fires()?;
         let is_too_frequent = self.timing.has_windows && self.job.every.is_some_and(|every| every.millis() < 1_000);
         require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;

@@ -7,12 +7,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 /// The keys that say which table is cut, and how. A run cannot change them.
-const TABLE_KEYS: [&str; 8] =
-    ["source", "table", "key", "timezone", "shares_key_with", "shards", "shard_parameters", "feed"];
+const TABLE_KEYS: [&str; 11] = [
+    "source",
+    "sources",
+    "table",
+    "tables",
+    "key",
+    "timezone",
+    "shares_key_with",
+    "shards",
+    "shard_parameters",
+    "feed",
+    "undo",
+];
 /// The other keys that decide what becomes of a row.
-const ACTION_KEYS: [&str; 16] = [
+const ACTION_KEYS: [&str; 17] = [
     "where", "params", "alias", "sql", "command", "env", "cwd", "url", "headers", "handler", "read", "write", "pure",
-    "before", "after", "ledger",
+    "before", "after", "ledger", "verify",
 ];
 const SHOWN_CHARS: usize = 160;
 /// How much of what two values share is shown before they part.

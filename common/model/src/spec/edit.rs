@@ -7,7 +7,7 @@ use stride_base::error::suggest;
 use stride_base::{Engine, Error, Result};
 
 impl Spec {
-    fn edited(&self, edit: impl FnOnce(&mut Job)) -> Result<Self> {
+    pub(super) fn edited(&self, edit: impl FnOnce(&mut Job)) -> Result<Self> {
         if let Some(fault) = self.fault() {
             return Err(fault.clone());
         }
@@ -51,7 +51,7 @@ impl Spec {
     }
 
     /// This run's spec under the limits of `current`. Its chunks keep their size.
-    pub(crate) fn with_limits_of(&self, current: &Self) -> Result<Self> {
+    pub fn with_limits_of(&self, current: &Self) -> Result<Self> {
         let limits = current.limits.clone();
         self.edited(|job| {
             job.max_chunks = limits.max_chunks;
@@ -66,10 +66,15 @@ impl Spec {
 
     /// `current`, over this run's own rows and parameters: what `retry` runs.
     pub(crate) fn with_action_of(&self, current: &Self) -> Result<Self> {
+        if self.work.undo().is_some() {
+            return self.with_limits_of(current);
+        }
         let own = Job::clone(&self.job);
         let spec = current.edited(|job| {
             job.source = own.source;
+            job.sources = own.sources;
             job.table = own.table;
+            job.tables = own.tables;
             job.key = own.key;
             job.filter = own.filter;
             job.timezone = own.timezone;
@@ -80,13 +85,18 @@ impl Spec {
             job.shards = own.shards;
             job.shard_parameters = own.shard_parameters;
             job.feed = own.feed;
+            job.undo = own.undo;
             job.params.extend(own.params);
         })?;
         self.check_ledger_of(&spec).map(|()| spec)
     }
 
     fn check_ledger_of(&self, other: &Self) -> Result<()> {
-        if other.ledger_source == self.ledger_source {
+        if other.fleet.is_some() != self.fleet.is_some() {
+            let help = "put that back, or start again with `stride run --new`";
+            return Err(Error::usage("a run that has begun cannot gain or lose {table}", help));
+        }
+        if other.ledger_sources() == self.ledger_sources() {
             return Ok(());
         }
         Err(Error::usage(
@@ -132,9 +142,10 @@ impl Spec {
             && (self.zone(), self.firings.are_enabled) == (other.zone(), other.firings.are_enabled)
     }
 
-    /// The same, with a consumer to read its rows.
-    pub fn pulled(&self) -> Self {
+    /// For a trial: it reads its own rows, records nothing, and leaves `verify` to whoever shows the result.
+    pub fn for_trial(&self) -> Self {
         let mut spec = self.clone();
+        spec.rows.iter_mut().for_each(|rows| (rows.undo, rows.verify) = (false, None));
         let read = match &mut spec.work {
             Work::Copy(copy) => Some(&mut copy.read),
             Work::Call(call) => call.read.as_mut(),
@@ -149,6 +160,6 @@ impl Spec {
     /// A step as a job with no table. One that an edit has removed does nothing.
     pub(crate) fn of_step(&self, step: &Option<Work>) -> Self {
         let work = step.clone().unwrap_or(Work::Sql(Sql::default()));
-        Self { rows: None, before: None, work, after: None, ..self.clone() }
+        Self { fleet: None, rows: None, before: None, work, after: None, ..self.clone() }
     }
 }

@@ -3,15 +3,18 @@
 mod compile;
 mod difference;
 mod edit;
+mod fleet;
 mod sql;
 mod timing;
+mod undo;
 mod work;
 
 pub use compile::check_name;
 pub use difference::{Difference, Keys};
 pub use timing::{Timing, WindowCondition};
-pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Work, Write};
+pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Undo, Work, Write};
 
+use crate::fleet::Fleet;
 use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
 use crate::param::Params;
 use crate::schedule::Schedule;
@@ -53,6 +56,11 @@ pub struct Coverage {
     pub split: Split,
     pub shares_key_with: Vec<String>,
     pub beyond_chunk: bool,
+    /// What must be true of each row once it is done.
+    pub verify: Option<String>,
+    pub max_rows: Option<u64>,
+    /// Whether what is changed is recorded.
+    pub undo: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +128,8 @@ pub struct Spec {
     /// Whether this definition replaces a stored one.
     pub overwrites: bool,
     pub timezone: Option<Zone>,
+    /// Given where it has many parts. `source` is then the first of them, and the name in `rows` is of no use.
+    pub fleet: Option<Arc<Fleet>>,
     pub source: Option<String>,
     pub rows: Option<Coverage>,
     pub range_size: u64,
@@ -190,6 +200,18 @@ impl Spec {
         self.rows.as_ref()?.filter.as_ref()
     }
 
+    pub fn verify(&self) -> Option<&String> {
+        self.rows.as_ref()?.verify.as_ref()
+    }
+
+    pub fn max_rows(&self) -> Option<u64> {
+        self.rows.as_ref()?.max_rows
+    }
+
+    pub fn has_undo(&self) -> bool {
+        self.rows.as_ref().is_some_and(|rows| rows.undo)
+    }
+
     /// Its steps and its own work, each with the key that gives it.
     pub fn works(&self) -> impl Iterator<Item = (&'static str, &Work)> {
         let all = [("before", self.before.as_ref()), ("sql", Some(&self.work)), ("after", self.after.as_ref())];
@@ -202,7 +224,7 @@ impl Spec {
     }
 
     pub fn has_sql(&self) -> bool {
-        self.works().any(|(_, work)| !work.statements().is_empty())
+        self.works().any(|(_, work)| !work.statements().is_empty() || work.undo().is_some())
     }
 
     /// All its settings that may name variables.
@@ -220,25 +242,35 @@ impl Spec {
         self.write_source().is_some() && self.write_source() == self.source.as_deref()
     }
 
-    /// Whether its chunks count towards the source's `max_chunks`.
+    /// Its source, or all those of its fleet.
+    pub fn own_sources(&self) -> &[String] {
+        self.fleet.as_ref().map_or(self.source.as_slice(), |fleet| &fleet.sources)
+    }
+
+    /// Whether any of its chunks count towards the source's `max_chunks`.
     pub fn uses(&self, source: &str) -> bool {
-        [self.source.as_deref(), self.write_source()].contains(&Some(source))
+        self.own_sources().iter().any(|own| own == source) || self.write_source() == Some(source)
+    }
+
+    /// Its own sources if they are `used`, and the one that it writes to.
+    fn sources_if(&self, are_used: bool) -> Vec<&str> {
+        let mut sources: Vec<_> = self.own_sources().iter().filter(|_| are_used).map(String::as_str).collect();
+        sources.extend(self.write_source().filter(|written| !sources.contains(written)));
+        sources
     }
 
     /// The sources that a consumer must know to run it.
     pub fn consumer_sources(&self) -> Vec<&str> {
         let reads = self.work.read().is_some() && !self.work.is_pushed();
-        let own = self.source.as_deref().filter(|_| reads || self.has_sql());
-        let mut sources: Vec<_> = own.into_iter().chain(self.write_source()).collect();
-        sources.dedup();
-        sources
+        self.sources_if(reads || self.has_sql() || self.writes_to_its_source())
     }
 
     /// All the sources that a leader must know.
     pub fn leader_sources(&self) -> impl Iterator<Item = &str> {
         let watched = self.limits.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
-        let is_used = self.rows.is_some() || self.has_sql() || self.limits.has_conditions();
-        self.source.as_deref().filter(|_| is_used).into_iter().chain(self.write_source()).chain(watched)
+        self.sources_if(self.rows.is_some() || self.has_sql() || self.limits.has_conditions())
+            .into_iter()
+            .chain(watched)
     }
 
     pub fn shard_count(&self) -> Option<u32> {

@@ -5,13 +5,14 @@ use super::{AtKey, Mistake, Spec};
 use crate::param::BUILT_IN;
 use stride_base::error::suggest;
 use stride_base::{Engine, Error};
-use stride_template::Template;
+use stride_template::{PartNames, Template};
 
 impl Spec {
     /// Every piece of SQL that runs on the job's source, with its key.
     pub fn templates(&self, engine: Engine) -> Checked<Vec<(&'static str, Template)>> {
         let mut texts: Vec<_> = self.work.piece_sql().collect();
         texts.extend(self.filter().map(|sql| ("where", sql)));
+        texts.extend(self.verify().map(|sql| ("verify", sql)));
         for (key, step) in [("before", &self.before), ("after", &self.after)] {
             texts.extend(step.iter().flat_map(|step| step.statements()).map(|sql| (key, sql)));
         }
@@ -20,7 +21,14 @@ impl Spec {
         {
             texts.push(("pause_when", &condition.sql));
         }
-        texts.into_iter().map(|(key, sql)| Ok((key, Template::parse(sql, engine).at(key)?))).collect()
+        texts.extend(self.job.tables_query().filter(|_| self.fleet.is_some()).map(|sql| ("tables", sql)));
+        let parse = |key, sql: &String| match key {
+            "sql" | "read" | "where" | "verify" if self.fleet.is_some() => {
+                Template::parse(&PartNames::SAMPLES[0].fill(sql, engine)?, engine)
+            }
+            _ => Template::parse(sql, engine),
+        };
+        texts.into_iter().map(|(key, sql)| Ok((key, parse(key, sql).at(key)?))).collect()
     }
 
     /// The conditions by which its shards divide the rows themselves: `where`, or else one for each statement.
@@ -67,8 +75,8 @@ impl Spec {
                 "they belong in the `sql` or `read` of a job that has a `table`",
             )?;
             let verb = template.verb();
-            if key == "where" {
-                require(verb != "WHERE", key, "`where` takes the condition alone", "remove the word WHERE")?;
+            if matches!(key, "where" | "verify") {
+                require(verb != "WHERE", key, format!("`{key}` takes the condition alone"), "remove the word WHERE")?;
                 continue;
             }
             require(
@@ -85,6 +93,7 @@ impl Spec {
             )?;
             let message = "`read` must be a SELECT";
             require(key != "read" || template.is_query(), key, message, "put changes in `write`")?;
+            require(key != "tables" || template.is_query(), key, "`tables` must be a SELECT", "let it return names")?;
             if per_chunk {
                 template.check_whole().at(key)?;
             }
@@ -92,6 +101,7 @@ impl Spec {
                 template.check_reach().at(key)?;
             }
         }
+        self.check_names_parts(engine)?;
         self.window_conditions(engine)?;
         self.shard_conditions(engine).map(drop)
     }

@@ -6,7 +6,7 @@ use crate::job::Job;
 use crate::schedule::Schedule;
 use stride_base::Engine;
 use stride_base::time::Millis;
-use stride_template::{Comparison, TableName, Template};
+use stride_template::{Comparison, PartNames, TableName, Template};
 
 const ONE_FORM: &str = "write it as `at >= :run.since AND at < :run.scheduled_at`";
 
@@ -32,11 +32,13 @@ impl Job {
     /// Whether its SQL names the parameter, as any engine would read it. A store knows no source's engine.
     pub(super) fn names(&self, param: &str) -> bool {
         let steps = [&self.before, &self.after].into_iter().flatten().flat_map(|step| step.sql.iter());
-        let conditions = self.filter.iter().chain(self.pause_when.as_ref().map(|condition| &condition.sql));
+        let conditions =
+            self.filter.iter().chain(&self.verify).chain(self.pause_when.as_ref().map(|condition| &condition.sql));
         let names = |sql: &String, engine| {
-            Template::parse(sql, engine).is_ok_and(|template| template.params().any(|name| name == param))
+            let filled = PartNames::SAMPLES[0].fill(sql, engine).unwrap_or_else(|_| sql.clone());
+            Template::parse(&filled, engine).is_ok_and(|template| template.params().any(|name| name == param))
         };
-        let all = self.sql.iter().chain(&self.read).chain(steps).chain(conditions);
+        let all = self.sql.iter().chain(&self.read).chain(steps).chain(conditions).chain(self.tables_query());
         all.filter(|sql| sql.contains(param)).any(|sql| Engine::ALL.into_iter().any(|engine| names(sql, engine)))
     }
 }

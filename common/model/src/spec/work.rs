@@ -9,6 +9,7 @@ pub enum Work {
     Sql(Sql),
     Copy(Copy),
     Call(Call),
+    Undo(Undo),
     /// A stored job that this release cannot compile, and why.
     Unusable(Error),
 }
@@ -34,6 +35,15 @@ pub struct Call {
     pub write: Option<Write>,
     /// Whether the code has no outside effect, and so may be called again with other rows.
     pub is_pure: bool,
+}
+
+/// Takes back what another run has recorded. Its parts are that run's records.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Undo {
+    /// The run that is taken back.
+    pub of: uuid::Uuid,
+    /// Whether it overwrites what has been written since.
+    pub is_forced: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +91,10 @@ pub struct Write {
 impl Work {
     pub fn statements(&self) -> &[String] {
         if let Self::Sql(sql) = self { &sql.statements } else { &[] }
+    }
+
+    pub fn undo(&self) -> Option<&Undo> {
+        if let Self::Undo(undo) = self { Some(undo) } else { None }
     }
 
     pub fn code(&self) -> Option<&Code> {

@@ -61,7 +61,7 @@ impl JobView {
         Self {
             name: stored.name.clone(),
             state: halted.unwrap_or("active"),
-            table: spec.rows.as_ref().map(|rows| rows.table.clone()),
+            table: spec.shown_tables(),
             pool: spec.placement.pool.clone(),
             timezone: spec.zone().name(),
             triggers: triggers.collect(),

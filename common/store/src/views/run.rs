@@ -1,5 +1,6 @@
 //! Runs, with how far they have come and what went wrong.
 
+use super::part::{PartCounts, SourceView};
 use crate::runs::no_run;
 use crate::tx::StoreTx;
 use crate::{SkippedView, Store};
@@ -9,11 +10,11 @@ use stride_base::Result;
 use stride_base::time::rfc3339;
 use stride_db::{Row, Value, args, list};
 use stride_model::range::{AFTER, BEFORE, RangeState};
-use stride_model::run::{Run, RunId, State};
+use stride_model::run::{Run, RunId, State, Totals};
 
 pub const MAX_RUNS_LISTED: u32 = 10_000;
-/// How many of its skipped keys a run's view has.
-const SKIPPED_SHOWN: i64 = 1_000;
+/// How many of its skipped keys, and of its failed ranges, a run's view has.
+const MOST_SHOWN: i64 = 1_000;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct RangeCounts {
@@ -35,6 +36,20 @@ pub struct PassedOver {
 }
 
 #[derive(Clone, Debug, Serialize)]
+pub struct RecordView {
+    pub rows: i64,
+    pub bytes: i64,
+    /// None while the run, or its undo, has not ended.
+    pub until: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct UndoneView {
+    pub by: RunId,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct RunView {
     pub id: RunId,
     pub job: String,
@@ -46,11 +61,20 @@ pub struct RunView {
     pub started_at: Option<String>,
     pub finished_at: Option<String>,
     pub ranges: RangeCounts,
+    pub parts: PartCounts,
+    /// Empty unless it has a fleet.
+    pub sources: Vec<SourceView>,
     /// The share of its chunks that are done, among those that have been cut.
     pub progress: f64,
     pub rows: i64,
     /// Known when the run comes to rest, if it has a `write`.
     pub written: Option<i64>,
+    /// How many of its listed keys match no row.
+    pub missing: Option<i64>,
+    /// Its undo record, as it was when the run last came to rest.
+    pub undo: Option<RecordView>,
+    pub undone: Option<UndoneView>,
+    pub undoes: Option<RunId>,
     pub skipped: Vec<SkippedView>,
     pub skipped_count: i64,
     pub failures: Vec<Failure>,
@@ -79,9 +103,15 @@ impl RunView {
             started_at: run.started_at.map(rfc3339),
             finished_at: run.finished_at.map(rfc3339),
             ranges: RangeCounts { total: run.ranges, ..RangeCounts::default() },
+            parts: PartCounts::of_plain(&run),
+            sources: Vec::new(),
             progress: if run.state == State::Succeeded { 1.0 } else { 0.0 },
             rows: run.totals.rows,
             written: run.counts_written().then_some(run.totals.written),
+            missing: run.missing.filter(|_| run.is_planned),
+            undo: None,
+            undone: None,
+            undoes: run.undoes,
             skipped: Vec::new(),
             skipped_count: run.totals.skipped,
             failures: Vec::new(),
@@ -90,6 +120,16 @@ impl RunView {
             error: run.error.clone(),
             run,
         }
+    }
+
+    /// A part that is yet to be cut counts as much as the average of the others.
+    fn count_parts(&mut self, sources: Vec<SourceView>) {
+        sources.iter().for_each(|source| self.parts.add(source.parts));
+        if !self.run.is_planned {
+            self.progress *=
+                sources.iter().map(|source| source.cut).sum::<i64>() as f64 / self.parts.total.max(1) as f64;
+        }
+        self.sources = sources;
     }
 
     fn count_ranges(&mut self, row: &mut Row) -> Result<()> {
@@ -120,7 +160,19 @@ impl StoreTx<'_> {
         for (id, at) in self.late_beginnings(&ids).await? {
             views.entry(id).and_modify(|view| (view.started_at, view.run.started_at) = (Some(rfc3339(at)), Some(at)));
         }
-        for range in self.ranges(&format!("state = 'failed' AND of_run IN ({ids}) ORDER BY range_no"), args![]).await? {
+        let failing = views.values().filter(|view| view.ranges.failed > 0 || view.state == State::Failed);
+        for id in failing.map(|view| view.id).collect::<Vec<_>>() {
+            self.add_failures_to(views, id).await?;
+        }
+        for view in views.values_mut().filter(|view| view.run.spec.fleet.is_some()) {
+            view.count_parts(self.source_views(&view.run).await?);
+        }
+        Ok(())
+    }
+
+    async fn add_failures_to(&mut self, views: &mut Views, id: RunId) -> Result<()> {
+        let failed = format!("state = 'failed' AND of_run = ? ORDER BY state, of_run, range_no LIMIT {MOST_SHOWN}");
+        for range in self.ranges(&failed, args![id]).await? {
             let step = match range.ticket.range {
                 BEFORE => "before: ",
                 AFTER => "after: ",
@@ -152,14 +204,28 @@ impl StoreTx<'_> {
         Ok(())
     }
 
+    async fn add_records_to(&mut self, views: &mut Views) -> Result<()> {
+        let undos = self.runs_by_id(views.values().filter_map(|view| view.run.undone_by).collect()).await?;
+        for RunView { run, undo: record, undone, .. } in views.values_mut() {
+            let undo = undos.iter().find(|undo| Some(undo.id) == run.undone_by);
+            *undone = undo.map(|undo| UndoneView { by: undo.id, state: undo.state });
+            let Totals { record_rows, record_bytes, .. } =
+                undo.filter(|undo| undo.totals.record_bytes > 0).unwrap_or(run).totals;
+            let until = undo.unwrap_or(run).finished_at.map(|at| rfc3339(at + self.store.keep));
+            *record = run.keeps_record().then_some(RecordView { rows: record_rows, bytes: record_bytes, until });
+        }
+        Ok(())
+    }
+
     /// Newest first.
     async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {
         let mut views: Views =
             self.runs(condition, args).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
         self.add_ranges_to(&mut views).await?;
         self.add_waits_to(&mut views).await?;
+        self.add_records_to(&mut views).await?;
         let skipping: Vec<_> = views.values().filter(|view| view.skipped_count > 0).map(|view| view.id).collect();
-        for (id, key) in self.skipped(&skipping, 0..SKIPPED_SHOWN).await? {
+        for (id, key) in self.skipped(&skipping, 0..MOST_SHOWN).await? {
             views.entry(id).and_modify(|view| view.skipped.push(key));
         }
         Ok(views.into_values().rev().collect())

@@ -4,6 +4,7 @@ use super::run::PassedOver;
 use crate::tx::StoreTx;
 use stride_base::Result;
 use stride_db::args;
+use stride_model::fleet::some_of;
 use stride_model::member::{self, Carrier, Member};
 use stride_model::range::Range;
 use stride_model::run::{Run, State};
@@ -47,6 +48,15 @@ impl Cluster {
     }
 }
 
+/// What holds some sources of the run's fleet, though the others may be at work.
+fn waiting_sources(run: &Run) -> Option<String> {
+    let waits =
+        run.sources.iter().filter_map(|(name, state)| Some((name, state.problem.as_ref().or(state.held.as_ref())?)));
+    let (names, reasons): (Vec<_>, Vec<_>) = waits.unzip();
+    let others = if names.len() > 1 { format!("; also on {}", some_of(&names[1..])) } else { String::new() };
+    Some(format!("the source {:?}: {}{others}", names.first()?, reasons.first()?))
+}
+
 impl StoreTx<'_> {
     pub(super) async fn cluster(&mut self) -> Result<Cluster> {
         Ok(Cluster { members: self.members().await?, leader: self.leader().await? })
@@ -74,6 +84,9 @@ impl StoreTx<'_> {
         }
         if let Some(missing) = cluster.missing_consumer(run, carrier) {
             return Ok(Some(missing));
+        }
+        if let Some(waits) = waiting_sources(run) {
+            return Ok(Some(waits));
         }
         let sql = "state IN ('sent', 'running') AND of_run = ? AND error IS NULL LIMIT 1";
         if !self.ranges(sql, args![run.id]).await?.is_empty() {
@@ -118,10 +131,12 @@ impl StoreTx<'_> {
         for (source, limit) in self.source_limits().await?.into_iter().filter(|(source, _)| run.spec.uses(source)) {
             let out = self.ranges("state IN ('sent', 'running')", args![]).await?;
             let runs = self.runs_by_id(out.iter().map(|range| range.ticket.run).collect()).await?;
-            let users: Vec<_> = runs.iter().filter(|other| other.spec.uses(&source)).map(|other| other.id).collect();
-            if out.iter().filter(|range| users.contains(&range.ticket.run)).map(|range| range.slots).sum::<i64>()
-                >= limit
-            {
+            let uses = |range: &&Range| {
+                runs.iter()
+                    .any(|run| run.id == range.ticket.run && run.spec.uses_from(range.source.as_deref(), &source))
+            };
+            let others = out.iter().filter(|range| range.ticket.run != run.id).filter(uses);
+            if others.map(|range| range.slots).sum::<i64>() >= limit {
                 return Ok(Some(format!("other runs, which fill `max_chunks` = {limit} of the source {source:?}")));
             }
         }

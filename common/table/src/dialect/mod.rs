@@ -2,7 +2,7 @@
 
 pub(crate) mod mysql;
 pub(crate) mod postgres;
-mod sqlite;
+pub(crate) mod sqlite;
 
 use crate::form::Form;
 use crate::writer::Bulk;
@@ -12,10 +12,12 @@ use stride_db::{Rows, Statement, Value};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 
-/// An engine's queries of its catalogue. All but the first are given a schema and a table.
+/// An engine's queries of its catalogue. Unless they say otherwise, they are given a schema and a table.
 pub(crate) struct Catalogue {
-    /// Given a schema or NULL, and a name in any case: the fields of `Relation`, in order.
+    /// The fields of `Relation`, in order. It ends where one of `named` follows.
     pub relations: &'static str,
+    /// Given a schema or NULL, and a name: what finds it as it is spelt, by an index, and what finds it in any case.
+    pub named: &'static [&'static str],
     /// Name, type, type with its sizes, whether it may be NULL, collation, operators, how it is filled, expression.
     pub columns: &'static str,
     /// In order: index, column, whether unique, whether primary.

@@ -18,8 +18,13 @@ static CATALOGUE: Catalogue = Catalogue {
             c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid), c.reltuples::bigint,
             row_security_active(c.oid)
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
-          AND COALESCE(lower(n.nspname) = lower(?::text), pg_table_is_visible(c.oid)) AND lower(c.relname) = lower(?)",
+        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ",
+    named: &[
+        "c.oid = (SELECT to_regclass(concat(quote_ident(s.nspname) || '.', quote_ident(t))) FROM (SELECT ?::text, ?::text) g(within, t)
+            LEFT JOIN pg_namespace s ON s.nspname = within::name AND has_schema_privilege(s.oid, 'USAGE')
+            WHERE octet_length(t) < 64 AND (within IS NULL OR s.nspname::text = within))",
+        "COALESCE(lower(n.nspname) = lower(?::text), pg_table_is_visible(c.oid)) AND lower(c.relname) = lower(?)",
+    ],
     // A cast to a domain would cut a value to its length, so the type is the one under all its domains.
     columns: "SELECT a.attname::text, format_type(base.type, -1), format_type(base.type, base.sizes), NOT a.attnotnull,
             (SELECT collname::text FROM pg_collation WHERE oid = a.attcollation),
@@ -70,7 +75,7 @@ fn cast_text(to: &mut Statement, text: Option<&str>, type_name: &str) {
 }
 
 /// An operator of the column's own type, which a plain one would not be if that is off the `search_path`.
-fn operator(column: &Column, plain: &str) -> String {
+pub(crate) fn operator(column: &Column, plain: &str) -> String {
     column.operators.as_ref().map_or_else(|| plain.into(), |schema| format!("OPERATOR({schema}.{plain})"))
 }
 

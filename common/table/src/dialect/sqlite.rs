@@ -11,7 +11,8 @@ pub(super) struct Sqlite;
 
 static CATALOGUE: Catalogue = Catalogue {
     relations: "SELECT l.schema, l.name, 1, l.type = 'view', (SELECT sql FROM sqlite_schema WHERE name = l.name AND type = l.type), 0, NULL, 0
-        FROM pragma_table_list l WHERE l.schema = lower(COALESCE(?, 'main')) AND l.name = ? COLLATE NOCASE",
+        FROM pragma_table_list l WHERE l.schema = lower(COALESCE(?, 'main')) AND ",
+    named: &["l.arg = ?"],
     columns: "SELECT c.name, lower(c.type), c.type, NOT c.\"notnull\", NULL, NULL, CASE WHEN c.hidden > 1 THEN 'generated' END, NULL
         FROM (SELECT ? AS space, ? AS name) t, pragma_table_xinfo(t.name, t.space) c ORDER BY c.cid",
     // An INTEGER PRIMARY KEY is in no list of indexes.
@@ -51,8 +52,8 @@ fn values(to: &mut Statement, bulk: &Bulk<'_>, is_numbered: bool) {
 
 /// A table's own ON CONFLICT would drop a row, or the one in its way. Overruling it overrules triggers too, so that
 /// is done only where there is one.
-fn or_abort(bulk: &Bulk<'_>) -> &'static str {
-    if bulk.table.relation.is_defined_with(&["on", "conflict"]) { " OR ABORT" } else { "" }
+pub(crate) fn or_abort(table: &crate::Table) -> &'static str {
+    if table.relation.is_defined_with(&["on", "conflict"]) { " OR ABORT" } else { "" }
 }
 
 fn mentions(type_name: &str, words: &[&str]) -> bool {
@@ -126,7 +127,7 @@ impl Dialect for Sqlite {
     }
 
     fn insert(&self, to: &mut Statement, bulk: &Bulk<'_>, updates: bool) -> Result<()> {
-        values(to.push(format!("INSERT{} INTO {} ", or_abort(bulk), bulk.table_and_columns())), bulk, false);
+        values(to.push(format!("INSERT{} INTO {} ", or_abort(bulk.table), bulk.table_and_columns())), bulk, false);
         to.push(if updates { bulk.on_conflict() } else { String::new() });
         Ok(())
     }
@@ -134,7 +135,7 @@ impl Dialect for Sqlite {
     fn update(&self, to: &mut Statement, bulk: &Bulk<'_>) -> Result<()> {
         let set = bulk.assignments(|name, field| format!("{name} = v.c{field}"));
         self.given(
-            to.push(format!("UPDATE{} {} AS t SET {set} FROM ", or_abort(bulk), bulk.table.sql())),
+            to.push(format!("UPDATE{} {} AS t SET {set} FROM ", or_abort(bulk.table), bulk.table.sql())),
             bulk,
             false,
         )?;

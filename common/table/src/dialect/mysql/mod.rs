@@ -19,7 +19,8 @@ static CATALOGUE: Catalogue = Catalogue {
             CASE WHEN t.table_type = 'VIEW' THEN (SELECT view_definition FROM information_schema.views v
                 WHERE v.table_schema = t.table_schema AND v.table_name = t.table_name) END, 0, t.table_rows, 0
         FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine
-        WHERE t.table_schema = COALESCE(?, DATABASE()) AND LOWER(t.table_name) = LOWER(?)",
+        WHERE t.table_schema = COALESCE(?, DATABASE()) AND ",
+    named: &["t.table_name = ?", "LOWER(t.table_name) = LOWER(?)"],
     columns: "SELECT column_name, data_type, column_type, is_nullable = 'YES', collation_name, NULL,
             CASE WHEN LENGTH(generation_expression) > 0 THEN 'generated' WHEN INSTR(extra, 'auto_increment') THEN 'counter'
                  WHEN INSTR(LOWER(extra), 'on update') THEN 'update time'

@@ -117,7 +117,7 @@ fn compare_moment(to: &mut Statement, name: &str, operator: &str, micros: i64) {
 }
 
 /// The hours since 1970 near which the session's clocks go back.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RepeatedHours(HashSet<i64>);
 
 impl RepeatedHours {
