@@ -52,6 +52,59 @@ pub struct Selection {
     /// Do these parts alone; may be repeated, and may have *
     #[arg(long = "part", value_name = "SOURCE/TABLE")]
     pub parts: Vec<String>,
+    /// For a restore: its condition, and its run.
+    #[arg(skip)]
+    pub restore: Option<(Option<String>, Option<i64>)>,
+}
+
+#[derive(clap::Args)]
+pub struct RestoreArguments {
+    /// The name of a job that has an `archive`
+    job: String,
+    /// Only the rows of the job's table that pass this, as the archive has them [default: all]
+    #[arg(long = "where", value_name = "SQL")]
+    filter: Option<String>,
+    /// Only the files that this run wrote
+    #[arg(long, value_name = "RUN")]
+    run: Option<i64>,
+    /// Set a parameter of --where; may be repeated
+    #[arg(long = "param", value_name = "K=V", value_parser = pair)]
+    params: Vec<(String, String)>,
+    /// Only the row with this primary key; a composite key is a JSON array
+    #[arg(long, allow_hyphen_values = true)]
+    key: Option<String>,
+    /// Only the primary keys in this file: a plain list, or CSV; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    keys: Option<std::path::PathBuf>,
+    /// The file's column that holds the key; repeat it for a composite key [default: the key's own name]
+    #[arg(long = "column", value_name = "NAME", requires = "keys")]
+    columns: Vec<String>,
+    /// Only these parts; may be repeated, and may have *
+    #[arg(long = "part", value_name = "SOURCE/TABLE")]
+    parts: Vec<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    consent: Consent,
+    /// Return once the run is stored
+    #[arg(long)]
+    detach: bool,
+    /// Pause after this many chunks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Show the tables and their rows, try one chunk, and roll it back
+    #[arg(long, conflicts_with_all = ["detach", "limit"])]
+    dry_run: bool,
+}
+
+impl From<RestoreArguments> for RunArguments {
+    fn from(given: RestoreArguments) -> Self {
+        let RestoreArguments { job, filter, run, params, key, keys, columns, parts, .. } = given;
+        let RestoreArguments { format, consent, detach, limit, dry_run, .. } = given;
+        let restore = Some((filter, run));
+        let selection = Selection { job, params, scheduled_at: None, since: None, key, keys, columns, parts, restore };
+        Self { selection, format, consent, detach, limit, undo: false, dry_run, new: false, amend: false }
+    }
 }
 
 #[derive(clap::Args)]
@@ -242,6 +295,8 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Bring archived rows back with their children, and follow that
+    Restore(RestoreArguments),
     /// Queue a run for each schedule time in a period, ends included
     Backfill(BackfillArguments),
     /// Print a cron expression's next times; needs no file

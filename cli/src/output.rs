@@ -82,6 +82,14 @@ pub fn skipped_key(skipped: &SkippedView) -> String {
     format!("{}{}", skipped.key, part.map(|(source, table)| format!(" of {source}/{table}")).unwrap_or_default())
 }
 
+/// The rows that were moved of each table, as far as a line has room.
+pub fn by_table<'a>(tables: impl ExactSizeIterator<Item = (&'a String, &'a u64)>) -> String {
+    let more =
+        tables.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("and {} more", count(more)));
+    let named = tables.take(MOST_LISTED).map(|(table, rows)| format!("{table} {}", count(*rows)));
+    plain(&format!("by table: {}", list_of(named.chain(more))))
+}
+
 /// How far a fleet has come, and the sources that have work left.
 fn fleet(view: &RunView) {
     let worded = |parts: PartCounts| {
@@ -135,7 +143,11 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         rows += &format!(", {} with no row", counted(missing, "listed key"));
     }
     let job = view.undoes.map_or(job.clone(), |first| format!("{job}, the undo of run {first}"));
+    let job = if view.restores { format!("{job}, a restore") } else { job };
     line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
+    if let Some(tables) = view.tables.as_ref().filter(|tables| tables.len() > 1 && state.is_at_rest()) {
+        line(format!("  {}", by_table(tables.iter())));
+    }
     if view.run.spec.fleet.is_some() && (view.undoes.is_none() || view.parts.total > 1) {
         fleet(view);
     }
@@ -169,6 +181,9 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
             line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
         }
         State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
+        State::Paused if view.restores => {
+            line(format!("  `stride restore {}`, with the same flags, continues it", view.job))
+        }
         State::Paused if view.run.listing.is_some() => {
             line(format!("  `stride run {job}`, with the same flags, continues it"))
         }

@@ -133,7 +133,16 @@ impl Commit<'_> {
             Ok(entry)
         };
         match recorded.await {
-            Ok(entry) => tx.commit().await.map(|()| entry),
+            Ok(entry) => {
+                tx.commit().await?;
+                if let Err(error) = pending.finish().await {
+                    tracing::warn!(
+                        job = self.held.run.name,
+                        "{error}; this is done again before the run comes to rest"
+                    );
+                }
+                Ok(entry)
+            }
             Err(error) => {
                 tx.rollback().await;
                 Err(error)

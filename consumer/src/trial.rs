@@ -18,6 +18,10 @@ use stride_process::Node;
 pub struct Trial {
     /// As a run would count them.
     pub rows: i64,
+    /// Those that it moved, by their table.
+    pub tables: Vec<(String, u64)>,
+    /// The keys that it left where they are, each with the reason.
+    pub conflicts: Vec<(Key, String)>,
     /// Without the time that comparing took.
     pub took: Duration,
     /// Whether the job's code was called.
@@ -81,7 +85,8 @@ async fn apply(tx: &mut Tx, piece: &Piece<'_>, pending: &dyn Pending, real: &Par
     let started = Instant::now();
     let applied = pending.apply(piece, tx).await?;
     tx.check_constraints().await?;
-    let mut trial = Trial { rows: applied.rows, took: started.elapsed(), ..Trial::default() };
+    let (tables, conflicts) = (applied.tables.clone(), applied.conflicts.clone());
+    let mut trial = Trial { rows: applied.rows, tables, conflicts, took: started.elapsed(), ..Trial::default() };
     if shows {
         trial.failing = preview::failing(tx, piece, real, before.as_ref()).await?;
     }

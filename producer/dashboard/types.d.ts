@@ -17,6 +17,8 @@ interface Run {
   progress: number;
   undone: { by: number; state: string } | null;
   undoes: number | null;
+  restores: boolean;
+  tables: Record<string, number> | null;
   waiting_on: string | null;
   passed_over: { node: string; error: string }[];
   error: string | null;

@@ -4,6 +4,7 @@
 mod harness;
 
 mod application;
+mod archive;
 mod chart;
 mod compare;
 mod fleet;
@@ -18,7 +19,7 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 25] = [
+const BENCHMARKS: [(&str, fn()); 29] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
     ("handlers", peers::handlers),
@@ -34,6 +35,10 @@ const BENCHMARKS: [(&str, fn()); 25] = [
     ("undo", safety::undo),
     ("verify", safety::verify),
     ("keys", safety::keys),
+    ("files", archive::files),
+    ("beside", || archive::beside(Engine::Postgres)),
+    ("beside-mariadb", || archive::beside(Engine::MariaDb)),
+    ("archiver", archive::elsewhere),
     ("recovery", recovery::times),
     ("triggers", scheduling::triggers),
     ("burst", scheduling::burst),

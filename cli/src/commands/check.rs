@@ -1,5 +1,6 @@
 //! `check`.
 
+use super::outline;
 use crate::inspection::{Draft, grouped};
 use crate::output::{counted, line};
 use futures_util::StreamExt;
@@ -103,6 +104,12 @@ impl Findings {
             }
             self.note(&what, Err(error));
         }
+        if spec.work.moves_rows() && left_out.is_empty() {
+            // What keeps them from being found has just been said.
+            if let (Err(error), true) = (show_tables(node, &run).await, self.problems == before) {
+                self.note(&what, Err(error));
+            }
+        }
         let parts: Vec<_> = match spec.fleet {
             Some(_) => spec.own_sources().iter().map(|source| Part::on_source(run.clone().into(), source)).collect(),
             None => vec![Part::first(&run)],
@@ -119,6 +126,15 @@ impl Findings {
             self.note(&what, Ok(ready.as_deref().unwrap_or("ready")));
         }
     }
+}
+
+async fn show_tables(node: &Node, run: &Run) -> Result<()> {
+    if let Some(part) = stride_producer::listing::of_draft(node, run).await?.0.first() {
+        let tables = outline::of(node, part, &[]).await?;
+        line(format!("job {} takes, in this order:", run.name));
+        outline::show(part, &tables);
+    }
+    Ok(())
 }
 
 fn all_answer(asked: Vec<(&Part, Result<f64>)>) -> Result<&'static str> {
@@ -214,7 +230,9 @@ async fn try_servers(node: &Node, findings: &mut Findings) -> Result<()> {
     for (name, job) in &config.jobs {
         let has_lost_own =
             !job.own_sources().is_empty() && job.own_sources().iter().all(|source| lost.contains(&**source));
-        if !has_lost_own && !job.shared_write_source().is_some_and(|source| lost.contains(source)) {
+        if !has_lost_own
+            && !job.shared_write_source().or(job.archive_source()).is_some_and(|source| lost.contains(source))
+        {
             findings.job(node, name, job).await;
         }
     }

@@ -1,5 +1,6 @@
 //! `run --dry-run`: one chunk is done, shown and rolled back.
 
+use super::outline;
 use super::plan::{Cut, count_chunks, cut_all, draft, show_window};
 use crate::arguments::RunArguments;
 use crate::inspection::Draft;
@@ -33,7 +34,7 @@ impl Cut {
             .reduce(|all, more| all + more);
         let most = ids
             .and_then(|(first, last)| i64::try_from(last - first + 1).ok())
-            .or(listed.filter(|_| plan.is_some_and(|plan| plan.layout.unique)));
+            .or(listed.filter(|_| self.part.run.key_count.is_some() && plan.is_some_and(|plan| plan.layout.unique)));
         most.filter(|_| tried.unsigned_abs() <= self.part.spec.chunk_size).map_or(rows, |most| rows.min(most))
     }
 }
@@ -95,6 +96,9 @@ fn show_changes(changes: &Changes) {
 fn show(run: &Run, place: &str, trial: &Trial, estimate: String) {
     show_window(run);
     line(format!("one chunk{place}: {} in {}, rolled back", counted(trial.rows, "row"), output::duration(trial.took)));
+    if trial.tables.len() > 1 {
+        line(output::by_table(trial.tables.iter().map(|(table, rows)| (table, rows))));
+    }
     trial.changes.iter().for_each(show_changes);
     if trial.changes.is_none() && !run.spec.work.statements().is_empty() && run.spec.rows.is_some() {
         line(
@@ -115,6 +119,10 @@ async fn objections(draft: &Draft<'_>, cuts: &[Cut], trial: &Trial) -> Result<Ve
     if !trial.failing.is_empty() {
         let (rows, keys) = (counted(trial.failing.len(), "row"), some_of(&trial.failing));
         objections.push(output::plain(&format!("`verify` is not true of {rows} of this chunk: {keys}")));
+    }
+    if let Some((key, why)) = trial.conflicts.first().filter(|_| spec.work.moves_rows()) {
+        let keys = counted(trial.conflicts.len(), "key");
+        objections.push(output::plain(&format!("{keys} of this chunk would stay; the first is {key}: {why}")));
     }
     let (Some(most), mut counts) = (spec.max_rows(), std::collections::BTreeMap::new()) else { return Ok(objections) };
     for Cut { part, extents } in cuts {
@@ -137,7 +145,14 @@ pub async fn dry_run(config: Config, arguments: &RunArguments, handlers: &Handle
     }
     draft.hazards().await?.iter().for_each(|hazard| tracing::warn!("{hazard}"));
     let (cuts, mut trial, mut place) = (cut_all(&draft).await?.0, Trial::default(), String::new());
-    if let Some((part, extent)) = cuts.iter().find_map(|Cut { part, extents }| Some((part, extents.first()?))) {
+    let (mut tables, first) = (Vec::new(), cuts.iter().find(|cut| !cut.extents.is_empty()).or(cuts.first()));
+    if let Some(Cut { part, extents }) = first {
+        tables = outline::of(&node, part, extents).await?;
+        if !arguments.format.json {
+            outline::show(part, &tables);
+        }
+    }
+    if let Some((part, extent)) = first.and_then(|Cut { part, extents }| Some((part, extents.first()?))) {
         if let Some(site) = &part.site {
             inspect::check_rollback(&node.sources, &part.spec).await?;
             draft.hazards_of(part).await?;
@@ -146,8 +161,11 @@ pub async fn dry_run(config: Config, arguments: &RunArguments, handlers: &Handle
         trial = try_chunk(&node, handlers, part, extent).await?;
     }
     let chunks: i64 = cuts.iter().map(|cut| count_chunks(&cut.extents)).sum();
-    let (rows, in_all) =
-        (cuts.iter().map(|cut| cut.rows_given(trial.rows)).sum::<i64>(), trial.took.mul_f64(chunks as f64));
+    let counted_rows = tables.first().and_then(|root| root.rows).filter(|_| cuts.len() == 1).map(u64::cast_signed);
+    let (rows, in_all) = (
+        counted_rows.unwrap_or_else(|| cuts.iter().map(|cut| cut.rows_given(trial.rows)).sum()),
+        trial.took.mul_f64(chunks as f64),
+    );
     let at_rate = |rate| Duration::try_from_secs_f64(rows as f64 / rate as f64).ok();
     let paced = run.spec.limits.max_rows_per_second.and_then(at_rate).filter(|paced| *paced > in_all);
     let (in_all, pace) = paced.map_or((in_all, "on one thread"), |paced| (paced, "at `max_rows_per_second`"));
@@ -162,6 +180,7 @@ pub async fn dry_run(config: Config, arguments: &RunArguments, handlers: &Handle
             estimated_rows: rows,
             estimated_seconds,
             changes,
+            tables: &tables,
         })?;
     } else {
         let (chunks, rows, in_all) = (counted(chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
@@ -181,4 +200,6 @@ struct Report<'a> {
     estimated_rows: i64,
     estimated_seconds: f64,
     changes: Option<&'a Changes>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tables: &'a [stride_effect::outline::Outlined],
 }

@@ -5,6 +5,7 @@ mod control;
 mod demo;
 mod dry_run;
 mod init;
+mod outline;
 mod plan;
 mod run;
 mod schedule;
@@ -26,10 +27,8 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
     match command {
         Command::Demo { rows } => return demo::demo(rows).await,
         Command::Check => return check::check(file).await,
-        Command::Run(arguments) if arguments.dry_run => {
-            return dry_run::dry_run(config()?, &arguments, &handlers).await;
-        }
         Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
+        Command::Restore(arguments) => return run::run(config()?, arguments.into(), handlers).await,
         Command::Retry { run, format, consent } => {
             return run::retry(node().await?, RunId(run), format, consent, handlers).await;
         }

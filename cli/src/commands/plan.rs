@@ -1,5 +1,6 @@
 //! `plan`: the parts and the ranges that a run would have.
 
+use super::outline;
 use crate::arguments::{Format, Selection};
 use crate::inspection::{Draft, grouped};
 use crate::output::{self, count, counted, line, or_dash};
@@ -110,6 +111,14 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
     match &*cuts {
         [only] if run.spec.fleet.is_none() => show_ranges(&run, only, format)?,
         _ => show_fleet(&run, &cuts, format)?,
+    }
+    if let Some(Cut { part, extents }) = cuts.first().filter(|cut| cut.part.spec.work.moves_rows()) {
+        if !format.json {
+            line("");
+            outline::show(part, &outline::of(&node, part, extents).await?);
+        }
+        let hazards = Draft { node: &node, run: &run, listed: None }.hazards_of(part).await?;
+        hazards.iter().for_each(|hazard| tracing::warn!("{hazard}"));
     }
     let last = faults.pop();
     faults.iter().for_each(|fault| stride_process::say!("{}", fault.report()));

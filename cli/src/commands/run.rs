@@ -1,4 +1,4 @@
-//! `run` and `retry`.
+//! `run`, `restore` and `retry`.
 
 use crate::arguments::{Consent, Format, RunArguments, Selection};
 use crate::consent::control;
@@ -12,6 +12,7 @@ use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_effect::inspect::is_left_to_before;
 use stride_model::run::{Origin, Run, RunId, State};
+use stride_model::spec::Restoring;
 use stride_process::say;
 use stride_process::{FailureLog, Node};
 use stride_producer::apply;
@@ -22,7 +23,12 @@ impl Selection {
     /// A file of keys is read as its job's table has them.
     pub async fn request(&self, node: &Node) -> Result<Request> {
         let Self { params, scheduled_at, since, parts, .. } = self.clone();
-        let request = Request { params, scheduled_at, since, parts, ..Request::default() };
+        let restore = match self.restore.clone() {
+            Some((filter, run)) if node.store.exists().await? => Some((filter, control(node).restoring(run).await?)),
+            Some((filter, run)) => Some((filter, Restoring { run: run.map(|number| (number, None)) })),
+            None => None,
+        };
+        let request = Request { params, scheduled_at, since, parts, restore, ..Request::default() };
         let Some(file) = &self.keys else {
             return self.key.clone().map_or(Ok(request.clone()), |key| request.with_keys(vec![key]));
         };
@@ -90,6 +96,9 @@ fn report_gone(job: &str, at: Millis, run: Option<&Precedent>, format: Format) -
 }
 
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
+    if arguments.dry_run {
+        return super::dry_run::dry_run(config, &arguments, &handlers).await;
+    }
     let RunArguments { selection, format, consent, detach, limit, undo, new, amend, .. } = arguments;
     let name = &selection.job;
     let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
@@ -112,6 +121,10 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     apply::for_run(&node, name).await?;
     let nothing_started = "nothing was started, as a run has had that time; --new does it again";
     let run = match consent.give(&node, async |control| control.start(name, &request).await).await? {
+        Started::New(run) if request.restore.is_some() && spec.is_scheduled() => {
+            say!("note: the job's next firing archives these rows again, unless its `where` leaves them out");
+            run
+        }
         Started::New(run) => run,
         Started::Continued(run) => {
             let amended = ", as the file has it now; chunks that are done keep what they got";

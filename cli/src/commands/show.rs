@@ -52,6 +52,7 @@ pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: 
     let rows = runs.into_iter().map(|run| {
         let (took, ranges) = (or_dash(output::took(&run)), format!("{}/{}", run.ranges.done, run.ranges.total));
         let undo = output::undone(&run).or(run.undoes.map(|first| format!("the undo of run {first}")));
+        let undo = undo.or(run.restores.then(|| "a restore".into()));
         let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
         [run.id.to_string(), run.job, run.state.to_string(), run.scheduled_at, took, ranges, count(run.rows), note]
     });

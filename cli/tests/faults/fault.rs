@@ -26,7 +26,8 @@ faults! {
     FlushRedis, StopRedis, CrashRedis, CrashKafka, DeleteTopic, CrashKafkaThenDeleteTopic, CrashStore, CrashSource, CrashThirdServer,
     DeafenConsumer, CutConnections, LoseCommit, LoseCommitsAnswer, LoseStoreCommitsAnswer,
     ReplayMessages, ForgeMessages, WrongClock, WrongSource,
-    OldPassword, NoPrograms, OldProducer, OtherRedis, LockStore, DemoteStore, DemoteSource
+    OldPassword, NoPrograms, OldProducer, OtherRedis, LockStore, DemoteStore, DemoteSource,
+    FreezeBeforeStaging, FreezeAtStaging, KillAtStaging, LoseStagingsAnswer, FreezeAtMove, KillAtMove, FreezeAtConclusion
 }
 
 /// How long a trap waits for its statement.
@@ -112,6 +113,9 @@ impl Fault {
                 | FlushRedis
                 | DeafenConsumer
                 | CutConnections
+                | KillAtStaging
+                | KillAtMove
+                | LoseStagingsAnswer
                 | LoseCommit
                 | LoseCommitsAnswer
                 | LoseStoreCommitsAnswer
@@ -123,7 +127,9 @@ impl Fault {
         use Fault::*;
         let ([redis, kafka, store, source, third], main) = (&world.turns, &world.main_servers);
         let sent = match self {
-            KillConsumer | KillConsumerAtCommit | KillLeader | KillLeaderAtCommit => Signal::KILL,
+            KillConsumer | KillConsumerAtCommit | KillLeader | KillLeaderAtCommit | KillAtStaging | KillAtMove => {
+                Signal::KILL
+            }
             TerminateConsumer | TerminateLeader => Signal::TERM,
             _ => Signal::STOP,
         };
@@ -144,6 +150,20 @@ impl Fault {
                 let _commit = member.store.catch(Point::AnyCommit, TRAP)?;
                 signal(world, &mut member, sent, random)
             }
+            FreezeBeforeStaging | FreezeAtStaging | KillAtStaging | FreezeAtMove | KillAtMove | FreezeAtConclusion => {
+                let mut member = if self == FreezeAtConclusion { anyone(random) } else { world.consumer(random) }?;
+                let step = match self {
+                    FreezeBeforeStaging => member.cold.catch(Point::PieceBegin, TRAP),
+                    FreezeAtStaging | KillAtStaging => member.cold.catch(Point::StageCommit, TRAP),
+                    FreezeAtConclusion => member.cold.catch(Point::ConclusionCommit, TRAP),
+                    _ => member.source.catch(Point::MoveCommit, TRAP),
+                }?;
+                // Half the time the statement arrives, and the process stops before it has the answer.
+                (!member.process.has_ended()).then(|| member.process.signal(Signal::STOP))?;
+                let _held = random.bool().then_some(step);
+                signal(world, &mut member, sent, random)
+            }
+            LoseStagingsAnswer => cut_at(&world.consumer(random)?.cold, Point::StageCommit, Fate::Unanswered),
             FlushRedis => redis::cmd("FLUSHALL").exec(&mut redis::Client::open(main.redis()).ok()?).ok(),
             StopRedis => outage(redis, main, "stop", "redis", random),
             CrashRedis => outage(redis, main, "kill", "redis", random),
@@ -171,9 +191,8 @@ impl Fault {
                 world.deaf.fetch_sub(1, Ordering::Relaxed);
                 Some(())
             }
-            CutConnections => {
-                anyone(random).map(|member| [&member.store, &member.source].into_iter().for_each(Proxy::cut_all))
-            }
+            CutConnections => anyone(random)
+                .map(|member| [&member.store, &member.source, &member.cold].into_iter().for_each(Proxy::cut_all)),
             LoseCommit => cut_at(&world.consumer(random)?.source, Point::PieceCommit, Fate::Lost),
             LoseCommitsAnswer => cut_at(&world.consumer(random)?.source, Point::PieceCommit, Fate::Unanswered),
             LoseStoreCommitsAnswer => cut_at(&anyone(random)?.store, Point::AnyCommit, Fate::Unanswered),

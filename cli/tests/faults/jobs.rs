@@ -1,5 +1,6 @@
 //! The jobs that suffer, and how each is judged.
 
+use crate::archiving::Place;
 use crate::harness::{Database, Engine, Session, wait_for};
 use crate::world::World;
 use serde_json::Value;
@@ -209,6 +210,7 @@ pub fn make_fleet(servers: [&Database; 3]) {
 
 pub fn make_tables(db: &Database) {
     Job::ALL.into_iter().filter(|job| *job != Job::Fleet).for_each(|job| make_table(db, &job.name(), ROWS));
+    Place::ALL.into_iter().for_each(|place| place.make_tables(db));
     db.run("ALTER TABLE by_poisoned ADD step INT DEFAULT 1; CREATE TABLE steps (run INT, step VARCHAR(9), total INT); CREATE TABLE ticks (run INT)");
 }
 
@@ -220,7 +222,7 @@ pub fn file(engine: Engine, url: &str) -> String {
     format!(
         "[consumer]\nthreads = 6\nallow_commands = true\n[defaults]\nsource = 'main'\nrange_size = 200\nchunk_size = 50
          [jobs.tick]\nevery = '2s'\noverlap = 'allow'\nmisfire = 'all'\nsql = 'INSERT INTO ticks VALUES (:run.id)'\n{}",
-        Job::ALL.map(job).concat()
+        Job::ALL.map(job).concat() + &Place::ALL.map(Place::job).concat()
     )
 }
 

@@ -7,12 +7,14 @@
 mod harness;
 
 mod application;
+mod archiving;
 mod fault;
 mod jobs;
 mod operator;
 mod undoing;
 mod world;
 
+use archiving::Place;
 use fault::Fault;
 use harness::{Engine, wait_until};
 use jobs::Job;
@@ -105,8 +107,15 @@ fn suffer(engine: Engine, has_kafka: bool) {
             let (random, world, closing) = (random.fork(), &world, &closing);
             scope.spawn(move || operator::work(world, job, random, closing))
         });
-        let (own, world, closing) = (random.fork(), &world, &closing);
-        scope.spawn(move || application::work(world, own, closing));
+        let (world, closing, mut operators) = (&world, &closing, Vec::from(operators));
+        for place in Place::ALL {
+            let random = random.fork();
+            operators.push(scope.spawn(move || place.work(world, random, closing)));
+        }
+        for application in [application::work, archiving::application] {
+            let random = random.fork();
+            scope.spawn(move || application(world, random, closing));
+        }
         let _closing = Closing(closing);
         deal(world, deck, &mut random, || operators.iter().any(|operator| operator.is_finished()))
     });

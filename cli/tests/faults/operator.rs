@@ -79,18 +79,15 @@ fn finish(world: &World, job: Job, round: i64, id: &Value, random: &mut fastrand
     }
 }
 
-/// Starts the job's `number`th run, and returns its id.
-pub fn start(world: &World, job: Job, number: i64) -> Value {
+/// Starts the job's `number`th run by this command, and returns its id.
+pub fn start(world: &World, job: &str, command: &str, number: i64) -> Value {
     // A command that lost its connection may have started the run all the same.
     wait_for("the next run is stored", || {
-        let runs = world.ask(&format!("runs {}", job.name()))?;
+        let runs = world.ask(&format!("runs {job}"))?;
         if runs.as_array()?.len() as i64 == number {
             return Some(runs[0]["id"].clone());
         }
-        // The `retry` that followed the last run was killed before it could report.
-        // A run that was cancelled, and whose undo left conflicts, is not whole.
-        let new = if job == Job::Undone { "--new" } else { "" };
-        Some(world.ask(&format!("run {} --detach --yes {new}", job.name()))?["id"].clone())
+        Some(world.ask(&format!("{command} {job} --detach"))?["id"].clone())
     })
 }
 
@@ -102,7 +99,8 @@ pub fn work(world: &World, job: Job, mut random: fastrand::Rng, closing: &Atomic
     while round == 0 || !closing.load(Ordering::Relaxed) {
         round += 1;
         job.poison(world, true);
-        rests += finish(world, job, round, &start(world, job, round), &mut random);
+        // The `retry` that followed the last run was killed before it could report.
+        rests += finish(world, job, round, &start(world, &name, "run --yes", round), &mut random);
     }
     println!(
         "{name}: {round} runs of {ROWS} rows, each row once in each; {rests} stops on the way, each counted right"

@@ -55,7 +55,8 @@ fn undo(world: &World, run: &Value, random: &mut fastrand::Rng) -> Vec<i64> {
 pub fn work(world: &World, mut random: fastrand::Rng, closing: &AtomicBool) {
     let (mut rounds, mut undone, mut in_conflict) = (0, 0, 0);
     while rounds == 0 || !closing.load(Ordering::Relaxed) {
-        let run = run_some(world, &start(world, Job::Undone, 2 * rounds + 1), &mut random);
+        // A run that was cancelled, and whose undo left conflicts, is not whole.
+        let run = run_some(world, &start(world, &Job::Undone.name(), "run --yes --new", 2 * rounds + 1), &mut random);
         let mut conflicts = undo(world, &run, &mut random);
         conflicts.sort_unstable();
         let left = format!("SELECT id FROM by_undone WHERE n = writes * {WRITE} + 1 AND writes > 0 ORDER BY id");

@@ -13,6 +13,7 @@ pub struct Member {
     pub process: Process,
     pub store: Proxy,
     pub source: Proxy,
+    pub cold: Proxy,
 }
 
 pub struct World {
@@ -21,7 +22,7 @@ pub struct World {
     /// Its database is the store.
     pub site: Site,
     pub source: Database,
-    /// On a server of its own, which only the fleet uses.
+    /// On a server of its own, which the fleet uses, and which is an archive.
     pub third: Database,
     pub payments: Payments,
     /// Another database with the same tables, which must stay untouched.
@@ -46,16 +47,16 @@ static FAKETIME: LazyLock<String> = LazyLock::new(|| {
 const PRODUCER: (&str, &str) = ("stride-producer", "--listen 127.0.0.1:0");
 const CONSUMER: (&str, &str) = ("examples/counter", "consume --listen 127.0.0.1:0");
 
-fn command(site: &Site, (name, arguments): (&str, &str), store: &str, source: &str) -> Command {
+fn command(site: &Site, (name, arguments): (&str, &str), [store, source, cold]: [&str; 3]) -> Command {
     let mut command = site.command(name, arguments);
-    command.env("STORE", store).env("SOURCE", source).env("REDIS_DB", "0");
+    command.env("STORE", store).env("SOURCE", source).env("COLD", cold).env("REDIS_DB", "0");
     command
 }
 
 impl Member {
     /// Kills the process if it is still there, and starts another, whose clock may be off by so many seconds.
     pub fn restart(&mut self, site: &Site, clock: Option<i64>) {
-        let mut command = command(site, self.program, &self.store.url, &self.source.url);
+        let mut command = command(site, self.program, [&self.store.url, &self.source.url, &self.cold.url]);
         if let Some(seconds) = clock {
             command.env("LD_PRELOAD", &*FAKETIME).env("FAKETIME", format!("{seconds:+}"));
             command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
@@ -82,7 +83,7 @@ impl World {
             site.head =
                 site.head.replace(&format!("[kafka]\nbrokers = '{}'\npartitions = 6", main_servers.kafka()), "");
         }
-        site.head += &format!("[sources.third]\nurl = '{}'\n", third.url);
+        site.head += &format!("[sources.third]\nurl = '{}'\n[sources.cold]\nurl = '${{COLD}}'\n", third.url);
         jobs::make_fleet([&source, &site.db, &third]);
         jobs::make_fleet_tables(&decoy, 0);
         site.db.run("CREATE TABLE copies (id INT, run INT)");
@@ -92,9 +93,9 @@ impl World {
         });
         site.jobs(&jobs::file(engine, &payments.url));
         let member = |program| {
-            let (store, source) = (Proxy::before(&site.db.url), Proxy::before(&source.url));
-            let process = Process::spawn(&mut command(&site, program, &store.url, &source.url)).ready();
-            Mutex::new(Member { program, process, store, source })
+            let [store, source, cold] = [&site.db, &source, &third].map(|db| Proxy::before(&db.url));
+            let process = Process::spawn(&mut command(&site, program, [&store.url, &source.url, &cold.url])).ready();
+            Mutex::new(Member { program, process, store, source, cold })
         };
         let (producers, consumers) = ([PRODUCER; 2].map(member), [CONSUMER; 3].map(member));
         let (turns, deaf, watcher) = Default::default();
@@ -117,7 +118,11 @@ impl World {
 
     /// A command as the operator runs it, with no proxy in the way.
     pub fn stride(&self, arguments: &str) -> Process {
-        Process::spawn(&mut command(&self.site, ("stride", arguments), &self.site.db.url, &self.source.url))
+        Process::spawn(&mut command(
+            &self.site,
+            ("stride", arguments),
+            [&self.site.db.url, &self.source.url, &self.third.url],
+        ))
     }
 
     /// A command's JSON. It has none while a database is away.
@@ -129,12 +134,12 @@ impl World {
 
     /// One more node, with something wrong in its deployment.
     pub fn misdeployed(&self, fault: Fault) -> Process {
-        let (site, store, source) = (&self.site, &self.site.db.url, &self.source.url);
+        let (site, store, source, cold) = (&self.site, &self.site.db.url, &self.source.url, &self.third.url);
         let mut node = match fault {
-            Fault::WrongSource => command(site, CONSUMER, store, &self.decoy.url),
-            Fault::OldPassword => command(site, CONSUMER, store, &source.replace("stride-local", "last-year")),
-            Fault::NoPrograms => command(site, CONSUMER, store, source),
-            _ => command(site, PRODUCER, store, source),
+            Fault::WrongSource => command(site, CONSUMER, [store, &self.decoy.url, cold]),
+            Fault::OldPassword => command(site, CONSUMER, [store, &source.replace("stride-local", "last-year"), cold]),
+            Fault::NoPrograms => command(site, CONSUMER, [store, source, cold]),
+            _ => command(site, PRODUCER, [store, source, cold]),
         };
         match fault {
             Fault::NoPrograms => node.env("PATH", "/nowhere"),

@@ -162,7 +162,8 @@ fn every_operation_answers_as_described(engine: Engine) {
     let job = "table = 't'\nsql = 'UPDATE t SET n = n + :step WHERE {chunk}'\nparams = { step = 1 }
         range_size = 10\nretries = 0";
     let jobs = format!("[jobs.count]\n{job}\ncron = '0 0 0 1 1 ? 2099'\n[jobs.lenient]\n{job}\nmax_skipped = 1");
-    site.jobs(&jobs);
+    site.db.counters("spent", 3);
+    site.jobs(&format!("{jobs}\n[jobs.old]\ntable = 'spent'\narchive = {{ suffix = '_old' }}"));
     let server = site.serve();
     let api = Api::with_token(&server);
     assert_eq!(api.ask(200, "GET /openapi.json"), *SPEC);
@@ -212,6 +213,12 @@ fn every_operation_answers_as_described(engine: Engine) {
     assert_eq!([&forgotten["undo"], &forgotten["undone"]], [&Value::Null, &json!({ "by": 5, "state": "succeeded" })]);
     api.send(201, "POST /jobs/lenient/runs", &[], r#"{"keys": [], "new": true, "yes": true}"#);
     assert_eq!(api.reaches(6, "succeeded")["rows"], 0);
+    api.ask(400, "POST /jobs/lenient/restore");
+    api.ask(201, "POST /jobs/old/runs");
+    assert_eq!(api.reaches(7, "succeeded")["tables"], json!({ "spent": 3 }));
+    api.send(400, "POST /jobs/old/restore", &[], r#"{"where": "1 = 1"}"#);
+    assert_eq!(api.send(201, "POST /jobs/old/restore", &[], r#"{"keys": [2]}"#)["restores"], true);
+    assert_eq!(api.reaches(8, "succeeded")["rows"], 1);
     assert_eq!(api.ask(200, "GET /runs/1/parts"), site.json("status 1 --parts"));
 
     assert_eq!(api.ask(200, "GET /runs?job=count&limit=1"), json!([site.json("status 2")]));

@@ -115,7 +115,7 @@ pub fn spelt(engine: Engine, name: &str, kind: &str) -> String {
 /// The first row and the last are all NULL.
 const ROWS: usize = 8;
 
-fn create(db: &Database, table: &str, columns: &[Column]) {
+pub fn create(db: &Database, table: &str, columns: &[Column]) {
     let columns: Vec<_> = columns.iter().enumerate().map(|(at, (kind, _))| format!("c{at} {kind}")).collect();
     let options = if db.engine.is_mysql() { "CHARSET utf8mb4" } else { "" };
     db.run(&format!("CREATE TABLE {table} (id INT PRIMARY KEY, {}) {options}", columns.join(", ")));
@@ -132,7 +132,7 @@ fn fill(db: &Database, columns: &[Column]) {
 }
 
 /// Every value, as the database itself spells it.
-fn dump(db: &Database, table: &str, columns: &[Column]) -> Vec<String> {
+pub fn dump(db: &Database, table: &str, columns: &[Column]) -> Vec<String> {
     let list: Vec<_> = (0..).zip(columns).map(|(at, (kind, _))| spelt(db.engine, &format!("c{at}"), kind)).collect();
     db.run(&format!("SELECT {} FROM {table} ORDER BY id", list.join(", "))).concat()
 }

@@ -286,9 +286,12 @@ impl Config {
         }
         let spec = Spec::compile(job)?;
         let watched = spec.limits.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
-        for (key, source) in
-            [("source", spec.source.as_deref()), ("write", spec.write_source()), ("pause_when", watched)]
-        {
+        for (key, source) in [
+            ("source", spec.source.as_deref()),
+            ("write", spec.write_source()),
+            ("archive", spec.archive_source()),
+            ("pause_when", watched),
+        ] {
             source.map(|source| self.source(source)).transpose().at(key)?;
         }
         spec.check_new()?;
@@ -308,10 +311,10 @@ impl Config {
             let engines = engine.map_or(Engine::ALL.to_vec(), |engine| vec![engine]);
             engines.into_iter().rev().map(|engine| check(spec, engine)).reduce(Result::or).unwrap_or(Ok(()))
         };
-        let mut checked = vec![self.engine_of(spec.source.as_deref())];
+        let mut checked = vec![self.engine_of(spec.table_source())];
         check_on(spec, checked[0])?;
         for source in spec.own_sources() {
-            let engine = self.engine_of(Some(source));
+            let engine = self.engine_of(spec.archive_source().filter(|_| spec.work.is_reversal()).or(Some(source)));
             if !checked.contains(&engine) {
                 check_on(&spec.on_source(source), engine)?;
                 checked.push(engine);

@@ -72,8 +72,8 @@ impl Search {
 
     fn take_out_of_job(&mut self, document: &mut Document<'_>, config: &Config, job: &str, mistake: Mistake) {
         let (key, is_alone) = (mistake.0, SELF_CONTAINED.contains(&mistake.0));
-        let follows_from_loss =
-            self.maimed.contains(job) || (self.has_lost_setting && ["", "source", "sources", "write"].contains(&key));
+        let follows_from_loss = self.maimed.contains(job)
+            || (self.has_lost_setting && ["", "source", "sources", "write", "archive"].contains(&key));
         let is_about_text = mistake.1.message.contains("has no {chunk}");
         if is_alone || is_about_text || !follows_from_loss {
             self.note(config.blame(job, mistake));

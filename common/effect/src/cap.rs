@@ -36,21 +36,28 @@ async fn count_up_to(tx: &mut Tx, scope: &Scope, condition: &Template, rows: Sel
     Row::new(tx.fetch(to).await?.values.concat()).parse()
 }
 
+/// Together, they pick each of a part's rows once.
+pub(crate) fn selections(part: &Part, scope: &Scope, lists: Option<&[KeyList]>) -> Vec<(Scope, Span)> {
+    let shards = part.spec.shard_count().filter(|_| scope.layout().is_ok_and(|layout| layout.is_divided_by_job));
+    let spans = lists.map_or(vec![(Span::Whole, None)], |lists| {
+        lists.iter().map(|list| (list.span(), Some(list.0.clone()))).collect()
+    });
+    let mut selections = Vec::new();
+    for shard in shards.map_or(vec![None], |count| (0..count).map(Some).collect()) {
+        let scope = scope.for_shard(part, shard);
+        selections.extend(spans.iter().map(|(span, listed)| (scope.clone().listed(listed.clone()), span.clone())));
+    }
+    selections
+}
+
 /// Counts the rows that a part would do, up to `most`. It has a layout, and `lists` if its keys are listed.
 pub async fn count(sources: &Sources, part: &Part, lists: Option<&[KeyList]>, most: u64) -> Result<u64> {
     let mut tx = sources.of(&part.spec)?.begin(part.reading()).await?;
     let (scope, mut rows) = (Scope::of(&mut tx, part).await?, 0);
     let condition = condition(&mut tx, part, &scope).await?;
-    let shards = part.spec.shard_count().filter(|_| scope.layout().is_ok_and(|layout| layout.is_divided_by_job));
-    let spans = lists.map_or(vec![(Span::Whole, None)], |lists| {
-        lists.iter().map(|list| (list.span(), Some(list.0.clone()))).collect()
-    });
-    for shard in shards.map_or(vec![None], |count| (0..count).map(Some).collect()) {
-        for (span, listed) in &spans {
-            let scope = scope.for_shard(part, shard).listed(listed.clone());
-            let counted = count_up_to(&mut tx, &scope, &condition, Selection::Span(span), most - rows).await;
-            rows += counted.map_err(|error| error.context("counting the rows for `max_rows`"))?;
-        }
+    for (scope, span) in selections(part, &scope, lists) {
+        let counted = count_up_to(&mut tx, &scope, &condition, Selection::Span(&span), most - rows).await;
+        rows += counted.map_err(|error| error.context("counting the rows for `max_rows`"))?;
     }
     tx.rollback().await;
     Ok(rows)

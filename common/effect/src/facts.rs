@@ -22,7 +22,7 @@ struct Named {
 }
 
 fn is_own(part: &Part, source: &str) -> bool {
-    part.spec.source.as_deref() == Some(source)
+    part.spec.table_source() == Some(source)
 }
 
 async fn named_tables(tx: &mut Tx, part: &Part, source: &str) -> Result<Vec<Named>> {
@@ -74,7 +74,7 @@ async fn columns_read(tx: &mut Tx, part: &Part) -> Result<Vec<String>> {
 /// The facts as they are now, for a part that has a layout.
 pub async fn take(sources: &Sources, part: &Part) -> Result<Facts> {
     let mut facts = Facts { round: part.run.round, ..Facts::default() };
-    for source in part.spec.source.as_deref().into_iter().chain(part.spec.write_source()) {
+    for source in part.spec.table_source().into_iter().chain(part.spec.write_source()) {
         if facts.sources.contains_key(source) {
             continue;
         }

@@ -8,7 +8,7 @@ use stride_db::{Row, Tx};
 use stride_model::fleet::{self, Fleet, Listing, MAX_PARTS, Site, TableId, Tables, Tie};
 use stride_model::part::Part;
 use stride_model::run::Run;
-use stride_model::spec::Spec;
+use stride_model::spec::{Archive, Spec};
 use stride_table::{Inventory, Relation, Scope, Selection};
 use stride_template::{Template, parse_name};
 
@@ -151,6 +151,34 @@ async fn bounded(tx: &mut Tx, spec: &Spec) -> Result<Vec<Vec<String>>> {
     Ok(names)
 }
 
+/// The tables that a part's listed children and its archive are, and how it stands to each.
+fn moved_with(spec: &Spec, site: &Site, inventory: &Inventory) -> Result<Vec<(Tie, TableId)>> {
+    let beside = |name: &[String]| {
+        let (schema, table) = split(name.to_vec());
+        inventory
+            .find(Some(schema.as_ref().unwrap_or(&site.schema)), &table)
+            .map(|found| (found.schema.clone(), found.name.clone()))
+    };
+    let mut ties = Vec::new();
+    for entry in spec.work.children().iter().flat_map(|children| &children.listed) {
+        let name = entry.names()?.0;
+        match (beside(&name), beside(&name[..name.len() - 1])) {
+            (Some(child), _) => ties.push((Tie::Writes, child)),
+            (None, Some(child)) => ties.extend([(Tie::Writes, child.clone()), (Tie::Children, child)]),
+            (None, None) => {}
+        }
+    }
+    if let Some(Archive::Tables(tables)) =
+        spec.work.archive().filter(|archive| archive.source().is_none_or(|source| source == site.source))
+    {
+        ties.extend(
+            beside(&tables.name_for(&site.source, Some(&site.schema), &site.table, true))
+                .map(|archive| (Tie::Writes, archive)),
+        );
+    }
+    Ok(ties)
+}
+
 async fn ties(tx: &mut Tx, run: &Run, inventory: &Inventory, sites: &[Site]) -> Result<Vec<(usize, Tie, TableId)>> {
     let (has_bounds, mut ties) =
         (run.spec.work.piece_sql().any(|(_, sql)| sql.to_lowercase().contains("bounds")), Vec::new());
@@ -166,6 +194,11 @@ async fn ties(tx: &mut Tx, run: &Run, inventory: &Inventory, sites: &[Site]) -> 
         }
         let bounded = if has_bounds { bounded(tx, &run.spec.at(site)?).await? } else { Vec::new() };
         ties.extend(bounded.into_iter().map(|name| (at, Tie::Bounds, resolved(inventory, name))));
+        if run.spec.work.moves_rows() {
+            ties.extend(
+                moved_with(&run.spec.at(site)?, site, inventory)?.into_iter().map(|(tie, table)| (at, tie, table)),
+            );
+        }
         ties.extend(inside.into_iter().map(|table| (at, Tie::Inside, table)));
     }
     Ok(ties)

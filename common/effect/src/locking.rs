@@ -67,7 +67,9 @@ impl Locking {
             let setbacks = piece.setbacks();
             (setbacks.ways_given, setbacks.held.clone())
         };
-        if !self.can_probe || !piece.is_careful || piece.span.bounds().is_none() || ways_given >= MOST_WAYS_GIVEN {
+        // A restore's piece is not told to be careful for its archive's sake.
+        let is_careful = piece.is_careful || (tx.engine() == Engine::MySql && !piece.is_trial);
+        if !self.can_probe || !is_careful || piece.span.bounds().is_none() || ways_given >= MOST_WAYS_GIVEN {
             return Ok(Way { scope, held: Vec::new(), locked: None });
         }
         if let Some(key) = last_held {

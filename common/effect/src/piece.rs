@@ -134,6 +134,11 @@ pub trait Pending: Send + Sync {
     }
 
     async fn apply(&self, piece: &Piece<'_>, tx: &mut Tx) -> Result<Applied>;
+
+    /// Called once it has committed. What this leaves undone, the effect's `settle` must do.
+    async fn finish(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a piece did, for the ledger.
@@ -141,6 +146,8 @@ pub trait Pending: Send + Sync {
 pub struct Applied {
     pub rows: i64,
     pub written: i64,
+    /// The rows that it has moved, by their table.
+    pub tables: Vec<(String, u64)>,
     pub skipped: Vec<(Key, String)>,
     pub conflicts: Vec<(Key, String)>,
     /// Keys for a later piece, as the application was using their rows.

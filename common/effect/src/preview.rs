@@ -9,6 +9,7 @@ use stride_base::{Engine, Kind, Result};
 use stride_db::{MAX_CHUNK_BYTES, Rows, Tx, Value};
 use stride_model::job::Mode;
 use stride_model::part::Part;
+use stride_model::spec::Work;
 use stride_table::{Lock, Reader, Relation, Scope, Selection, Table};
 use stride_template::{Template, parse_name};
 
@@ -63,6 +64,9 @@ fn cells(columns: &[String], row: &[Value], places: impl Iterator<Item = usize>)
 /// Whether the work may update or delete rows of the job's table.
 pub async fn changes_own_table(tx: &mut Tx, part: &Part) -> Result<bool> {
     let (Some(layout), spec) = (part.layout(), &part.spec) else { return Ok(false) };
+    if let Work::Removal(_) = spec.work {
+        return Ok(true);
+    }
     let mut changed = Vec::new();
     for sql in spec.work.statements() {
         let changes = Template::parse(sql, tx.engine())?.changes();

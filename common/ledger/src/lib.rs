@@ -4,12 +4,14 @@ mod calls;
 mod entry;
 mod gate;
 mod marks;
+mod moves;
 mod schema;
 
 pub use calls::{CalledKeys, KeptCall, REST, Settlement};
 pub use entry::{Advance, CAPPED, Entry, Place, SHUT, lost_race};
 pub use gate::Count;
 pub use marks::{Claim, GateRecord, Mark};
+pub use moves::{Tally, record_move};
 pub use schema::{Definition, TABLES};
 
 use stride_db::Db;

@@ -8,12 +8,12 @@ use stride_db::{Session, Tx, Value, args};
 use stride_model::run::Skipped;
 use stride_table::Table;
 
-pub(crate) const VERSION: i64 = 2;
+pub(crate) const VERSION: i64 = 3;
 /// The version is the epoch of a gate that is no run's.
 pub(crate) const READ_VERSION: &str = "SELECT epoch FROM stride_gates WHERE run_uuid = 'version'";
 
 /// Each with its columns. In all of them, `run_uuid` is a gate's id. The first two outlast a run's pruning.
-pub const TABLES: [(&str, &str); 6] = [
+pub const TABLES: [(&str, &str); 7] = [
     (
         "stride_gates",
         "run_uuid VARCHAR(36) NOT NULL PRIMARY KEY, namespace VARCHAR(40) NOT NULL, job VARCHAR(190) NOT NULL, \
@@ -46,6 +46,11 @@ pub const TABLES: [(&str, &str); 6] = [
         "stride_called",
         "lineage VARCHAR(36) NOT NULL, key_hash VARCHAR(36) NOT NULL, run_uuid VARCHAR(36) NOT NULL, \
          PRIMARY KEY (lineage, key_hash)",
+    ),
+    (
+        "stride_moves",
+        "run_uuid VARCHAR(36) NOT NULL, token VARCHAR(36) NOT NULL, tally {text}, bereft {text}, \
+         PRIMARY KEY (run_uuid, token)",
     ),
 ];
 

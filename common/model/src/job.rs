@@ -68,6 +68,14 @@ pub(crate) enum Tables {
     Query { sql: String },
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Archive {
+    pub source: Option<String>,
+    pub suffix: Option<String>,
+    pub files: Option<String>,
+}
+
 fn bad_ends() -> Vec<State> {
     vec![State::Failed, State::Partial]
 }
@@ -133,6 +141,11 @@ pub struct Job {
     pub(crate) handler: Option<String>,
     pub(crate) read: Option<String>,
     pub(crate) write: Option<Write>,
+    pub(crate) purge: bool,
+    pub(crate) archive: Option<Archive>,
+    pub(crate) children: List,
+    /// No file has it. It makes the definition that of a run which brings archived rows back.
+    pub(crate) restoring: Option<crate::spec::Restoring>,
     pub(crate) pure: bool,
     pub(crate) lock_rows: bool,
     pub(crate) beyond_chunk: bool,
@@ -214,6 +227,30 @@ impl Job {
     pub(crate) fn action(&self) -> Action {
         let Self { sql, command, env, cwd, url, headers, handler, .. } = self.clone();
         Action { sql, command, env, cwd, url, headers, handler }
+    }
+
+    /// Its limits, consumers and parameters, for a run that takes back what it has done.
+    pub(crate) fn limits_alone(&self) -> Self {
+        let own = self.clone();
+        Self {
+            timezone: own.timezone,
+            params: own.params,
+            range_size: own.range_size,
+            chunk_size: own.chunk_size,
+            pool: own.pool,
+            priority: own.priority,
+            notify: own.notify,
+            retries: own.retries,
+            timeout: own.timeout,
+            lock_timeout: own.lock_timeout,
+            max_chunks: own.max_chunks,
+            max_rows_per_second: own.max_rows_per_second,
+            target_duration: own.target_duration,
+            window: own.window,
+            max_replica_lag: own.max_replica_lag,
+            pause_when: own.pause_when,
+            ..Self::default()
+        }
     }
 
     /// Whether it needs a database, and does not say which.

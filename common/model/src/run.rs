@@ -216,6 +216,8 @@ pub struct Run {
     pub chunk_limit: Option<i64>,
     /// The ledger's sums when the run last came to rest.
     pub totals: Totals,
+    /// The rows that it had then moved, by their table.
+    pub tables: BTreeMap<String, u64>,
     /// Why a limit holds the run.
     pub held: Option<String>,
     /// What keeps the leader from moving the run on.
@@ -280,6 +282,7 @@ impl Run {
             allowance: None,
             chunk_limit: None,
             totals: Totals::default(),
+            tables: BTreeMap::new(),
             held: None,
             problem: None,
             error: None,
@@ -311,7 +314,7 @@ impl Run {
         params.retain(|name, _| !current.params.contains_key(name) && current.can_use(name));
         params.extend(self.given.clone());
         match current.with_values(&params)? {
-            _ if self.undoes.is_some() => Ok(Spec::clone(&self.spec)),
+            _ if self.spec.work.is_reversal() => Ok(Spec::clone(&self.spec)),
             spec if self.spec.has_undo() => spec.with_undo(),
             spec => Ok(spec),
         }

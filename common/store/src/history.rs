@@ -169,7 +169,7 @@ impl Store {
 
     /// A later run that has done, or is to do, what this one has left.
     pub async fn successor(&self, run: &Run) -> Result<Option<Precedent>> {
-        if run.undoes.is_some() {
+        if run.undoes.is_some() || run.spec.work.moves_rows() {
             return Ok(None);
         }
         let (timing, (first, last)) = (run.spec.timing, run.spec.zone().day_of(run.scheduled_at));

@@ -14,7 +14,7 @@ const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition,
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
     chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
     doubted, consent, conflict_count, written_count, late_count, given, variant, anew, sources, only_parts, \
-    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes";
+    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved";
 
 /// A run under way, and what its ranges say of its next step.
 #[derive(Clone, Debug)]
@@ -73,6 +73,7 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
             record_rows: row.column("record_rows")?.int()?,
             record_bytes: row.column("record_bytes")?.int()?,
         },
+        tables: row.column("moved")?.json::<Option<_>>()?.unwrap_or_default(),
         held: row.column("held")?.maybe_text()?,
         problem: row.column("problem")?.maybe_text()?,
         error: row.column("error")?.maybe_text()?,
@@ -131,6 +132,7 @@ fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("late_count", run.totals.late.into()),
         ("record_rows", run.totals.record_rows.into()),
         ("record_bytes", run.totals.record_bytes.into()),
+        ("moved", tx.storable(Value::json(&run.tables)?)),
         ("missing", run.missing.into()),
         ("undone_by", run.undone_by.into()),
         ("forgotten", i64::from(run.is_forgotten).into()),

@@ -1,6 +1,7 @@
 //! What the catalogue says of a table.
 
-use crate::dialect;
+use crate::values::sizes;
+use crate::{ValueType, dialect};
 use stride_base::error::suggest;
 use stride_base::{Engine, Kind, Result};
 use stride_db::{Row, Tx, args};
@@ -39,6 +40,8 @@ struct Index {
 pub struct Table {
     pub relation: Relation,
     pub columns: Vec<Column>,
+    /// Each one's type with its sizes.
+    declared: Vec<String>,
     /// SQLite's `rowid`, which no list of columns has.
     row_id: Option<Column>,
     indexes: Vec<Index>,
@@ -112,11 +115,9 @@ impl Relation {
     }
 }
 
-fn read_column(mut row: Row, relation: &Relation, engine: Engine) -> Result<Column> {
+fn read_column(mut row: Row, relation: &Relation, engine: Engine) -> Result<(Column, String)> {
     let dialect = dialect::of(engine);
     let (name, type_name, declared) = (row.text()?, row.text()?, row.text()?);
-    let sizes = declared.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(sizes, _)| sizes);
-    let sizes: Vec<_> = sizes.split(',').map_while(|size| size.trim().parse().ok()).collect();
     let (nullable, collation, operators) = (row.flag()?, row.maybe_text()?, row.maybe_text()?);
     let (how, expression) = (row.maybe_text()?, row.maybe_text()?.unwrap_or_default());
     let filling = match how.as_deref() {
@@ -129,8 +130,8 @@ fn read_column(mut row: Row, relation: &Relation, engine: Engine) -> Result<Colu
         Some(_) => Some(Filling::Generated(words(&expression.replace("\\'", "'"), engine).unwrap_or_default())),
         None => None,
     };
-    let (class, capacity) = (dialect.class(&type_name), dialect.capacity(&type_name, &sizes));
-    Ok(Column { name, class, type_name, nullable, collation, operators, capacity, filling })
+    let (class, capacity) = (dialect.class(&type_name), dialect.capacity(&type_name, &sizes(&declared)));
+    Ok((Column { name, class, type_name, nullable, collation, operators, capacity, filling }, declared))
 }
 
 /// The words that declare a column in SQLite's CREATE TABLE, which alone has a generated column's expression.
@@ -166,8 +167,9 @@ impl Table {
         let Some(relation) = Relation::find(tx, parts).await? else { return Ok(None) };
         let engine = tx.engine();
         let rows = tx.look_up(dialect::of(engine).catalogue().columns, args![&relation.schema, &relation.name]).await?;
-        let columns = rows.into_iter().map(|row| read_column(row, &relation, engine)).collect::<Result<Vec<_>>>()?;
-        let mut table = Self { indexes: read_indexes(tx, &relation).await?, relation, columns, row_id: None };
+        let (columns, declared) =
+            rows.into_iter().map(|row| read_column(row, &relation, engine)).collect::<Result<_>>()?;
+        let mut table = Self { indexes: read_indexes(tx, &relation).await?, relation, columns, declared, row_id: None };
         table.drop_row_end();
         if engine == Engine::Sqlite {
             table.add_row_id();
@@ -219,18 +221,39 @@ impl Table {
         Self::load_parts(tx, &parse_name(name)?).await
     }
 
-    pub(crate) async fn load_parts(tx: &mut Tx, parts: &[String]) -> Result<Self> {
+    pub async fn load_parts(tx: &mut Tx, parts: &[String]) -> Result<Self> {
         Self::find(tx, parts).await?.ok_or_else(|| {
             let help = "check its name and schema, the source's URL, and that the account may see it";
             Kind::Missing.error(format!("the table {:?} does not exist", parts.join("."))).help(help)
         })
     }
 
-    /// Each column's type with its sizes, by its name.
-    pub(crate) async fn declared_types(&self, tx: &mut Tx) -> Result<std::collections::HashMap<String, String>> {
-        let sql = dialect::of(tx.engine()).catalogue().columns;
-        let read = |mut row: Row| Ok((row.text()?, row.text().and(row.text())?));
-        tx.look_up(sql, args![&self.relation.schema, self.name()]).await?.into_iter().map(read).collect()
+    /// A column's type with its sizes.
+    pub fn declared<'t>(&'t self, column: &'t Column) -> &'t str {
+        let at = self.columns.iter().position(|own| own.name == column.name);
+        at.map_or(&column.type_name, |at| &self.declared[at])
+    }
+
+    pub fn value_type(&self, engine: Engine, column: &Column) -> ValueType {
+        ValueType::of(engine, column, self.declared(column))
+    }
+
+    /// What gives a SQLite column its collation, if anything does.
+    pub(crate) fn collate_clause(&self, column: &Column) -> String {
+        let words = declaration(&self.relation, &column.name);
+        let clause = words.windows(2).find(|words| words[0] == "collate" && ["nocase", "rtrim"].contains(&&*words[1]));
+        clause.map(|words| format!(" COLLATE {}", words[1])).unwrap_or_default()
+    }
+
+    /// What tells the rows of any SQLite table apart.
+    pub(crate) fn row_identity(&self) -> Vec<Column> {
+        self.row_id.clone().map_or_else(|| self.identity(), |row_id| vec![row_id])
+    }
+
+    /// The indexes, but for the primary key, that InnoDB may have taken for a foreign key to these columns.
+    pub(crate) fn secondary_indexes_for(&self, referred: &[String]) -> Vec<&str> {
+        let leads = |index: &&Index| [&index.columns[..], self.primary_key()].concat().starts_with(referred);
+        self.indexes.iter().filter(|index| !index.is_primary).filter(leads).map(|index| index.name.as_str()).collect()
     }
 
     /// The columns that tell its rows apart, whatever key a job cuts it by. With none, it has no such columns.

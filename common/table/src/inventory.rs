@@ -35,7 +35,8 @@ const POSTGRES_PARENTS: &str =
     JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace m ON m.oid = p.relnamespace";
 
-async fn place(tx: &mut Tx) -> Result<(String, String)> {
+/// What tells this database from any other, and the schema in which the session makes tables.
+pub async fn place(tx: &mut Tx) -> Result<(String, String)> {
     let sql = match tx.engine() {
         Engine::Postgres => {
             "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database()), current_schema()::text"

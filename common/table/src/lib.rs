@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod dialect;
+mod family;
 mod fit;
 mod form;
 mod inventory;
@@ -14,13 +15,15 @@ mod record;
 mod references;
 mod scope;
 mod typing;
+mod values;
 mod walk;
 mod writer;
 
 pub use catalogue::{Relation, Table, Trigger};
 pub use dialect::scanned_tables;
+pub use family::{Bereft, Definition, Family, KeyedRows, Link, Member, Path, Roots};
 pub use fit::whole_number;
-pub use inventory::{Entry, Inventory};
+pub use inventory::{Entry, Inventory, place};
 pub use key::{Keyed, check_comparable, key_column};
 pub use listed::{Resolved, parse_key};
 pub use lock::{Found, Lock, Probe};
@@ -29,4 +32,5 @@ pub use reader::Reader;
 pub use record::{Columns, Kept, Record, Recorded, Restore, Standing};
 pub use references::Reference;
 pub use scope::{Scope, Selection};
+pub use values::{ValueType, array_elements, array_text, utc_reading};
 pub use writer::{Field, Limits, Role, Writer};

@@ -58,7 +58,7 @@ impl Scope {
         Ok(Found { count: rows.values.len() as u64, tokens: tokens.filter(|_| !identity.is_empty()) })
     }
 
-    async fn count_of(&self, tx: &mut Tx, rows: Selection<'_>) -> Result<u64> {
+    pub async fn count_of(&self, tx: &mut Tx, rows: Selection<'_>) -> Result<u64> {
         let mut select = tx.statement("");
         self.write_select(&mut select, "COUNT(*)", rows)?;
         Row::new(tx.fetch(select).await?.values.concat()).parse()

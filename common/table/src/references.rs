@@ -1,6 +1,6 @@
 //! The foreign keys that refer to a table.
 
-use crate::Table;
+use crate::{Relation, Table};
 use stride_base::{Engine, Result};
 use stride_db::{Tx, args};
 
@@ -55,6 +55,21 @@ impl Reference {
     /// Its table, quoted.
     pub fn sql(&self, engine: Engine) -> String {
         format!("{}.{}", engine.quote(&self.schema), engine.quote(&self.table))
+    }
+}
+
+impl Relation {
+    /// Changes with the foreign keys that refer to it. MariaDB would open every table of the server, so on MySQL it
+    /// covers only those of its own schema.
+    pub(crate) async fn referrers(&self, tx: &mut Tx) -> Result<String> {
+        let sql = match tx.engine() {
+            Engine::MySql => {
+                "SELECT CONCAT_WS('.', table_name, constraint_name, column_name) FROM information_schema.key_column_usage
+                WHERE table_schema = ? AND referenced_table_name = ? ORDER BY 1"
+            }
+            engine => query(engine),
+        };
+        tx.query(sql, args![&self.schema, &self.name]).await?.iter_mut().map(stride_db::Row::text).collect()
     }
 }
 

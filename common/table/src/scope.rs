@@ -111,6 +111,22 @@ impl Scope {
         Self { filter: None, ..self.clone() }
     }
 
+    /// For rows that are locked already: without `where`, and for statements that give the table no alias.
+    pub fn bare(&self) -> Result<Self> {
+        Ok(Self { name: self.layout()?.name.clone(), ..self.unfiltered() })
+    }
+
+    /// The same, leaving out these keys too.
+    pub fn without(self, keys: impl Iterator<Item = Key>) -> Self {
+        let held = self.held.iter().flat_map(|held| held.iter().cloned()).chain(keys).collect();
+        Self { held: Some(held), ..self }
+    }
+
+    /// Whether `where` reads any table.
+    pub fn filter_has_query(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| !filter.tables().is_empty())
+    }
+
     pub(crate) fn dialect(&self) -> &'static dyn Dialect {
         dialect::of(self.engine)
     }

@@ -39,7 +39,7 @@ fn read_url(setting: &Setting, scheme: &str) -> Result<(url::Url, ConnectionInfo
 
 impl Redis {
     pub fn new(config: &RedisConfig, namespace: &str) -> Result<Self> {
-        // The provider that reqwest uses too; a second would double the TLS code.
+        // The provider that signs requests to S3 too.
         #[allow(deprecated)]
         rustls::crypto::ring::default_provider().install_default().ok();
         let (url, server) =

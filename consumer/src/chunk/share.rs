@@ -111,9 +111,11 @@ impl<'a> Chunk<'a> {
             Some(number) => self.entry.skipped.get_key_value(&number),
             None => self.skipped_in_earlier_round(),
         };
-        // What an undo has left in its record is its conflicts, so one piece tries them all again.
+        // Where a row that is done has gone, what is left is what was skipped, so one piece tries it all again.
+        let work = &self.ready.part.spec.work;
         if redone.is_some()
-            && self.ready.part.spec.work.undo().is_some()
+            && (work.undo().is_some() || work.moves_rows())
+            && !self.narrowing.goes_singly
             && let Some((bounds, cursor)) = self.span.bounds().zip(self.entry.last_key.clone())
         {
             let all = Share::Deferred(self.entry.skipped.keys().copied().collect());

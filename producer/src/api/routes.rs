@@ -170,14 +170,50 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         return Err(Error::usage("`new` starts another run, and `amend` continues one", "give only one").into());
     }
     let limit = limit.map(Into::into);
-    let mut request =
-        control::Request { params, scheduled_at, since, keys: None, parts, undo, limit, new, amend, follows: false };
+    let mut request = control::Request {
+        params,
+        scheduled_at,
+        since,
+        keys: None,
+        parts,
+        undo,
+        restore: None,
+        limit,
+        new,
+        amend,
+        follows: false,
+    };
     if key.is_some() || keys.is_some() {
         let listed = keys.iter().flatten().map(|key| key_text(key));
         request = request.with_keys(listed.chain(key.map(Ok)).collect::<Result<_>>()?)?;
     }
+    begin(&node, &job, &request, yes).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Restore {
+    keys: Option<Vec<Box<RawValue>>>,
+    run: Option<i64>,
+    parts: Vec<String>,
+    yes: bool,
+}
+
+/// It takes no `where`, with which a token could run any SQL.
+async fn restore(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Answer {
+    let Restore { keys, run, parts, yes } = read_body(&body)?;
+    parts.iter().try_for_each(|text| plain(text).map(drop))?;
+    let restore = Some((None, control(&node, yes).restoring(run).await?));
+    let mut request = control::Request { restore, parts, ..control::Request::default() };
+    if let Some(keys) = keys {
+        request = request.with_keys(keys.iter().map(|key| key_text(key)).collect::<Result<_>>()?)?;
+    }
+    begin(&node, &job, &request, yes).await
+}
+
+async fn begin(node: &Node, job: &str, request: &control::Request, yes: bool) -> Answer {
     let done = |how: String| Kind::Refused.error(format!("that time has been done {how}")).help("`new` does it again");
-    let (status, id) = match control(&node, yes).start(plain(&job)?, &request).await? {
+    let (status, id) = match control(node, yes).start(plain(job)?, request).await? {
         Started::New(run) => (StatusCode::CREATED, run.id),
         Started::Continued(run) => (StatusCode::OK, run.id),
         Started::Had(run) if !run.is_pruned => (StatusCode::OK, run.id),
@@ -274,6 +310,7 @@ pub fn all() -> Router<Arc<Node>> {
     Router::new()
         .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))
         .route("/jobs/{job}/runs", post(start).layer(DefaultBodyLimit::max(MAX_START_BODY)))
+        .route("/jobs/{job}/restore", post(restore).layer(DefaultBodyLimit::max(MAX_START_BODY)))
         .route("/jobs/{job}/pause", on_job(true))
         .route("/jobs/{job}/resume", on_job(false))
         .route("/runs", get(runs))

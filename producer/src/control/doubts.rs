@@ -159,7 +159,7 @@ fn of_unreported(Situation { draft, last, undone, .. }: &Situation, request: &Re
         .as_ref()
         .filter(|last| last.is_awaited && last.state == State::Succeeded && !undone.contains_key(&last.id))?;
     let timing = draft.spec.timing;
-    let is_same_work = !timing.has_windows && !timing.owns_dates;
+    let is_same_work = !draft.spec.work.moves_rows() && !timing.has_windows && !timing.owns_dates;
     let what = format!(
         "run {} has succeeded, with {} rows, though the command that followed it ended before it could say so",
         last.id, last.rows

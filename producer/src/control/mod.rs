@@ -12,7 +12,7 @@ use std::sync::Arc;
 use stride_base::{Error, Kind, Result};
 use stride_model::lifecycle::{self, Command, Fact, Input};
 use stride_model::run::{Run, RunId, State};
-use stride_model::spec::{Keys, Spec};
+use stride_model::spec::{Keys, Restoring, Spec};
 use stride_process::Node;
 use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
 
@@ -116,7 +116,7 @@ impl Control<'_> {
             let spec = lifecycle::apply(run, &Input::Command(retry.clone()), 0)?.run.spec;
             self.node.config.check_complete(&run.name, &spec)?;
             let mut all = vec![doubts::of_pause(run), doubts::of_edit(run, &spec, &current)];
-            if !run.state.is_open() && run.undoes.is_none() {
+            if !run.state.is_open() && !run.spec.work.is_reversal() {
                 all.extend([doubts::of_conflicts(run, &spec), doubts::of_successor(run, successor.as_ref())]);
                 all.push(
                     doubts::of_store(job, &current).filter(|_| !job.spec.differences(&current, Keys::Work).is_empty()),
@@ -125,6 +125,12 @@ impl Control<'_> {
             doubts::raise(all.into_iter().flatten(), self.has_consent).map(|()| retry)
         };
         self.node.store.command(id, &self.actor, retry).await
+    }
+
+    /// What picks the files of the run that has this number, or else all.
+    pub async fn restoring(&self, run: Option<i64>) -> Result<Restoring> {
+        let known = self.node.store.uuids_of(run.map(RunId).as_slice()).await?;
+        Ok(Restoring { run: run.map(|number| (number, known.into_iter().next())) })
     }
 
     /// Pauses or resumes a job's schedule.

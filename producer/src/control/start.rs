@@ -11,7 +11,7 @@ use stride_model::fleet::PartFilter;
 use stride_model::job::Overlap;
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
-use stride_model::spec::Spec;
+use stride_model::spec::{Archive, Restoring, Spec};
 use stride_store::{Choice, Found, Precedent, Situation, StoredJob};
 
 const MAX_KEYS: usize = 2_000_000;
@@ -28,6 +28,8 @@ pub struct Request {
     /// Pause after this many more chunks.
     pub limit: Option<u32>,
     pub undo: bool,
+    /// Given to bring archived rows back in place of doing the job: those that pass a condition, or that a run moved.
+    pub restore: Option<(Option<String>, Restoring)>,
     pub new: bool,
     pub amend: bool,
     /// Whether its giver stays to report the run's end.
@@ -54,7 +56,17 @@ impl Request {
             return Err(Error::usage("the job has no table, and so no keys", "leave out --key or --keys"));
         }
         let at = time_in(spec, &self.scheduled_at)?.unwrap_or(now);
-        let spec = &if self.undo { spec.with_undo()?.into() } else { spec.clone() };
+        let spec = &match self.restore.clone() {
+            Some(_) if self.keys.is_some() && matches!(spec.work.archive(), Some(Archive::Files(_))) => {
+                return Err(Error::usage(
+                    "files are restored whole, so no key can be picked",
+                    "--run takes one run's files",
+                ));
+            }
+            Some((filter, picking)) => spec.restoring(filter, picking)?.into(),
+            None if self.undo => spec.with_undo()?.into(),
+            None => spec.clone(),
+        };
         let draft = Run::draft(name, spec.clone(), Origin::Manual, at).with_given(spec.read_params(&self.params)?)?;
         if !self.parts.is_empty() && spec.fleet.is_none() {
             return Err(Error::usage("the job has neither `sources` nor `tables`", "leave out --part"));
@@ -64,8 +76,9 @@ impl Request {
             [only] => only.clone(),
             _ => uuid::Uuid::new_v5(&uuid::Uuid::nil(), keys.join("\0").as_bytes()).to_string(),
         });
-        let listing =
-            (keys.is_some() || !only_parts.is_empty()).then(|| format!("{}{only_parts}", keys.unwrap_or_default()));
+        let restore = self.restore.as_ref().map(|(filter, picking)| format!("restore {filter:?} {:?} ", picking.run));
+        let listing = (restore.is_some() || keys.is_some() || !only_parts.is_empty())
+            .then(|| format!("{}{}{only_parts}", restore.unwrap_or_default(), keys.unwrap_or_default()));
         let key_count = self.keys.as_ref().map(|keys| keys.len() as i64);
         Ok(Run { listing, only_parts, key_count, allowance: self.limit.map(Into::into), is_anew: self.new, ..draft })
     }
@@ -107,6 +120,11 @@ impl Request {
                 format!("`stride undo {first}` continues it, and `stride cancel {}` ends it", run.id),
             ));
         }
+        if run.spec.work.restore().is_some() != self.restore.is_some() {
+            let which = if self.restore.is_some() { "which archives" } else { "a restore" };
+            let help = format!("`stride resume {0}` continues it, and `stride cancel {0}` ends it", run.id);
+            return Err(refused(format!("run {} of {:?}, {which}, is unfinished", run.id, run.name), help));
+        }
         let (first, last) = run.spec.times_owned(run.scheduled_at);
         let may_change_params = self.amend && !run.spec.timing.has_windows;
         let has_other_params = match run.spec.read_params(&self.params) {
@@ -121,7 +139,7 @@ impl Request {
         } else if draft.only_parts != run.only_parts {
             "--part"
         } else if draft.listing != run.listing {
-            "--key or --keys"
+            if self.restore.is_some() { "--where, --run, --key or --keys" } else { "--key or --keys" }
         } else if self.undo && !run.spec.has_undo() {
             "--undo"
         } else {
@@ -165,7 +183,9 @@ impl Request {
 /// Refuses a new run over the rows that an ended one did a part of. Another window or date has other rows.
 fn check_last_was_whole(Situation { draft, last, undone, .. }: &Situation) -> Result<()> {
     let timing = draft.spec.timing;
-    let has_same_rows = |last: &&Precedent| !timing.has_windows && (!timing.names_date || last.has_date_of(draft));
+    let has_same_rows = |last: &&Precedent| {
+        !draft.spec.work.moves_rows() && !timing.has_windows && (!timing.names_date || last.has_date_of(draft))
+    };
     let Some(last) = last
         .iter()
         .flatten()

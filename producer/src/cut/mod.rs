@@ -9,7 +9,7 @@ use stride_base::{Kind, Result};
 use stride_db::{Db, Tx};
 use stride_effect::{Sources, cap, facts};
 use stride_model::part::{Part, Plan};
-use stride_model::range::Extent;
+use stride_model::range::{Extent, KeyList};
 use stride_store::Cuts;
 use stride_table::{Reader, Resolved, Scope, Selection};
 
@@ -48,10 +48,12 @@ impl Cutter {
     /// Surveys the table, unless the part has a plan to continue. With `listed` keys, it covers those alone.
     pub async fn new(sources: &Sources, part: &Part, listed: Option<&[String]>) -> Result<Self> {
         let db = sources.of(&part.spec)?;
+        let is_cut = part.plan.as_ref().is_some_and(|plan| plan.has_lists);
+        let whole = if is_cut { None } else { stride_effect::of(&part.spec.work).whole_chunks(sources, part).await? };
         let mut plan = match &part.plan {
             Some(plan) => plan.clone(),
             None => {
-                let mut plan = if listed.is_some() {
+                let mut plan = if listed.is_some() || whole.is_some() {
                     survey::for_listed(&db, part).await?
                 } else {
                     survey::survey(&db, part).await?
@@ -70,7 +72,10 @@ impl Cutter {
         // In format 1, a listed key is the plan's ends.
         let listed = match listed.filter(|_| !plan.has_lists && plan.keys.is_none()) {
             Some(keys) => Some(listed::resolve(&db, &part, keys).await?),
-            None => None,
+            None => whole.map(|names| {
+                let lists = names.into_iter().map(|name| KeyList([name].into())).collect();
+                Resolved { lists, found: Vec::new() }
+            }),
         };
         Ok(Self { part, db, plan, scope, pushed, ahead: Vec::new(), listed })
     }
@@ -90,7 +95,12 @@ impl Cutter {
         if let Some(Resolved { lists, found }) = self.listed.take() {
             self.plan.has_lists = true;
             let extents = listed::extents(&self.part, &lists);
-            return Ok(Cuts { plan: self.plan.clone(), extents, is_last: true, found: Some(found) });
+            return Ok(Cuts {
+                plan: self.plan.clone(),
+                extents,
+                is_last: true,
+                found: self.part.run.key_count.map(|_| found),
+            });
         }
         let (extents, is_last) = match self.part.spec.shard_count() {
             Some(shards) => (self.shards(shards).await?, true),

@@ -84,6 +84,9 @@ async fn after_rows(node: &Node, run: &Run) -> Result<Fact> {
     if run.spec.rows.is_some() {
         check_parts_at_end(node, run).await?;
     }
+    if let error @ Some(_) = stride_effect::of(&run.spec.work).leftovers(&node.sources, run).await? {
+        return Ok(Fact::Ended { outcome: State::Partial, error });
+    }
     if run.spec.after.is_none() {
         return Ok(Fact::Ended { outcome: State::Succeeded, error: None });
     }

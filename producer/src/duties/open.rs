@@ -55,6 +55,7 @@ pub(super) async fn renew_facts(node: &Node, sources: &Sources, part: &Part) -> 
         return Ok(());
     }
     let facts = facts::renew(sources, part).await?;
+    stride_effect::of(&part.spec.work).open(sources, part).await?;
     if part.run.keeps_record() && part.plan.as_ref().is_some_and(|plan| plan.record.is_some()) {
         recording::make_record(sources, part).await?;
     }

@@ -44,6 +44,9 @@ async fn plan(node: &Node, run: &Run) -> Result<Run> {
     if run.spec.before.is_some() && part.plan.is_none() {
         inspect::inspect(&node.sources, &part).await?;
     }
+    if part.plan.is_none() {
+        stride_effect::of(&part.spec.work).open(&node.sources, &part).await?;
+    }
     let listed = node.store.listed_keys(run).await?;
     let mut cutter = Cutter::new(&node.sources, &part, listed.as_deref()).await?;
     if let Some(most) = run.spec.max_rows().filter(|_| part.plan.as_ref().is_none_or(|plan| plan.amendment.is_due))

@@ -45,9 +45,15 @@ impl Pruner {
     }
 
     /// Returns the runs that no ledger has anything of any more.
-    async fn forget_all(&mut self, node: &Node, runs: &[Run]) -> Vec<RunId> {
-        let mut by_ledger: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (name, run) in runs.iter().flat_map(|run| ledgers(run).into_iter().map(move |name| (name, run))) {
+    async fn forget_all(&mut self, node: &Node, sealed: &[Run]) -> Vec<RunId> {
+        let (mut by_ledger, mut runs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for run in sealed {
+            match stride_effect::of(&run.spec.work).forget(&node.sources, run).await {
+                Ok(()) => runs.push(run),
+                Err(error) => tracing::warn!(job = run.name, run = run.id.0, "it is not pruned yet: {error}"),
+            }
+        }
+        for (name, run) in runs.iter().copied().flat_map(|run| ledgers(run).into_iter().map(move |name| (name, run))) {
             by_ledger.entry(name).or_default().push(run);
         }
         by_ledger.retain(|name, _| !self.failed.contains_key(name));

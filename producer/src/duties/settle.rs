@@ -4,14 +4,16 @@ use super::outcome::{self, Outcome};
 use crate::listing::AT_ONCE;
 use futures_util::StreamExt;
 use std::collections::{BTreeMap, HashMap};
-use stride_base::Result;
-use stride_ledger::Count;
+use stride_base::{Kind, Result};
+use stride_ledger::{Count, Tally};
 use stride_model::lifecycle::Fact;
 use stride_model::run::{Cause, Run, RunId, State, Totals};
 use stride_process::Node;
 use stride_store::{POLL, Topic};
 
 const KEYS_IN_A_PAGE: usize = 2_000;
+/// A run's row is read for every listing.
+const MOST_TABLES_NAMED: usize = 2_000;
 
 /// What each of each run's gates has let through.
 async fn raise_gates(node: &Node, runs: &[Run]) -> HashMap<RunId, Vec<Result<Count>>> {
@@ -60,19 +62,43 @@ async fn copy_skipped(node: &Node, run: &Run) -> Result<i64> {
     node.store.copy_skipped(run, copied, &[], true).await.map(|()| conflicts)
 }
 
+/// The rows that the run has moved, by their table.
+async fn tally(node: &Node, run: &Run) -> Result<Tally> {
+    let mut tally = Tally::new();
+    for gate in run.made_gates() {
+        node.ledger(gate.source.as_deref())?.add_tallies(gate.id, &mut tally).await?;
+    }
+    if let Some(first_other) = tally.keys().nth(MOST_TABLES_NAMED).cloned() {
+        let others = tally.split_off(&first_other).into_values().sum();
+        tally.insert("(others)".into(), others);
+    }
+    Ok(tally)
+}
+
 async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<Fact> {
     let counts = counts.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut lost = None;
     if !counts.is_empty() {
-        stride_effect::of(&run.spec.work).settle(&node.sources, run).await?;
+        if run.outcome != Some(State::Succeeded) {
+            node.sources.end_sessions(run).await;
+        }
+        match stride_effect::of(&run.spec.work).settle(&node.sources, run).await {
+            // No wait brings it back.
+            Err(error) if matches!(error.kind, Kind::Elsewhere | Kind::Permanent) => lost = Some(error),
+            settled => settled?,
+        }
         wait_for_calls(node, run).await?;
     }
-    let mut totals = match counts.into_iter().map(Count::known).sum::<Result<Totals>>() {
-        Ok(totals) => totals,
-        Err(loss) => {
+    let mut totals = match (counts.into_iter().map(Count::known).sum::<Result<Totals>>(), lost) {
+        (Ok(totals), None) => totals,
+        (Err(loss), _) | (_, Some(loss)) => {
             let rows = node.store.run_view(run.id).await?.rows;
             return Ok(Fact::Uncounted { state: State::Failed, rows, error: loss.to_string() });
         }
     };
+    if run.spec.work.moves_rows() {
+        node.store.record(&[(run, Fact::Moved(tally(node, run).await?))]).await?;
+    }
     if totals.skipped > 0 || run.totals.skipped > 0 || run.round > 0 {
         totals.conflicts = copy_skipped(node, run).await?;
     }

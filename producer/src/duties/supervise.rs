@@ -35,6 +35,7 @@ enum Company {
 fn company(step: Step, run: &Run) -> Company {
     let is_quick = match step {
         _ if run.spec.timing.has_windows || run.spec.fleet.is_some() || run.spec.has_undo() => false,
+        _ if run.spec.work.moves_rows() => false,
         Step::Open => run.spec.rows.is_none() && !run.spec.limits.has_conditions(),
         Step::Plan | Step::PlanFleet => false,
         Step::Advance => run.spec.after.is_none() && run.spec.rows.is_none(),

@@ -63,7 +63,7 @@ pub async fn replica_lag(node: &Node, part: &Part) -> Result<f64> {
 
 async fn lag_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Result<f64> {
     let unknown = |why: &str| Kind::Failed.error(why);
-    let source = node.sources.of(&part.spec)?;
+    let source = node.sources.own(&part.spec)?;
     if source.engine() == Engine::Postgres {
         let row = source.begin(session(part)).await?.script(POSTGRES_LAG).await?.values.concat();
         return match [0, 1, 2, 3, 4].map(|at| number(row.get(at))) {
@@ -91,7 +91,7 @@ async fn lag_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Res
 
 pub async fn ask(node: &Node, part: &Part, condition: &PauseWhen) -> Result<f64> {
     let source =
-        condition.source.as_deref().map_or_else(|| node.sources.of(&part.spec), |name| node.sources.named(name))?;
+        condition.source.as_deref().map_or_else(|| node.sources.own(&part.spec), |name| node.sources.named(name))?;
     let mut tx = source.begin(session(part)).await?;
     let scope = Scope::with_layout(&mut tx, part, None).await?;
     let reader = scope.reader(&mut tx, &condition.sql).await?;
@@ -169,7 +169,7 @@ async fn watch_run(node: &Node, mut run: Run) {
 /// That the part's source is down, or takes no writes though it has the ledger.
 async fn outage(node: &Node, part: &Part) -> Option<String> {
     let asked = async {
-        let db = node.sources.of(&part.spec)?;
+        let db = node.sources.own(&part.spec)?;
         match part.spec.has_ledger_on_each_source() && db.engine() != Engine::Sqlite {
             true => db.check_writable().await,
             false => db.begin(Session::OWN_READ).await?.script("SELECT 1").await.map(drop),

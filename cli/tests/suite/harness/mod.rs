@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod database;
+mod parquet;
 mod payments;
 mod process;
 mod proxy;
@@ -9,6 +10,7 @@ mod services;
 mod site;
 
 pub use database::{Database, Engine, Session};
+pub use parquet::{archived_rows, files_under};
 pub use payments::Payments;
 pub use process::{Output, Process, program};
 pub use proxy::{Fate, Point, Proxy};

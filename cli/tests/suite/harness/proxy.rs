@@ -14,6 +14,12 @@ pub enum Point {
     PieceBegin,
     /// A piece has done its work and passed the gate.
     PieceCommit,
+    /// A piece has moved its rows, and any archive has them staged.
+    MoveCommit,
+    /// In an archive's database, a piece is about to stage its rows.
+    StageCommit,
+    /// There, what was staged is about to be finished or discarded.
+    ConclusionCommit,
     AnyBegin,
     AnyCommit,
 }
@@ -51,17 +57,24 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut up, mut down, mut in_piece) = (Vec::with_capacity(65_536), Vec::with_capacity(65_536), false);
-    let (mut trips, mut was_answered) = (0, true);
+    let (mut trips, mut was_answered, mut is_tagged, mut has_moved) = (0, true, false, false);
     loop {
         let read =
             tokio::select! { read = client.read_buf(&mut up) => read?, read = server.read_buf(&mut down) => read? };
         if read == 0 {
             return Ok(());
         }
-        let text = String::from_utf8_lossy(&up).replace("COMMITTED", "");
+        let text = String::from_utf8_lossy(&up).replace("COMMITTED", "").replace("ROLLBACK TO", "");
         let (starts, commits) = (text.contains("INTO stride_ledger"), text.contains("COMMIT"));
+        let (tags, ends) = (
+            text.contains("LOCAL application_name") || text.contains("GET_LOCK"),
+            commits || text.contains("ROLLBACK"),
+        );
         let reached = |(point, _): &Trap| match point {
-            Point::PieceBegin => text.contains("LOCAL application_name") || text.contains("GET_LOCK"),
+            Point::PieceBegin => tags,
+            Point::MoveCommit => commits && in_piece && has_moved,
+            Point::StageCommit => commits && is_tagged,
+            Point::ConclusionCommit => commits && !is_tagged && !text.contains("SELECT"),
             Point::AnyBegin => text.contains("BEGIN ISOLATION") || text.contains("START TRANSACTION"),
             Point::PieceCommit => commits && in_piece,
             Point::AnyCommit => commits,
@@ -74,7 +87,8 @@ async fn relay(mut client: TcpStream, server: String, shared: &Shared) -> std::i
         };
         was_answered = up.is_empty();
         shared.round_trips.lock().unwrap().extend((commits && in_piece).then_some(trips));
-        in_piece = (in_piece || starts) && !commits && !text.contains("ROLLBACK");
+        (in_piece, is_tagged) = ((in_piece || starts) && !ends, (is_tagged || tags) && !ends);
+        has_moved = (has_moved || text.contains("INTO stride_moves")) && !ends;
         let (decide, decided) = oneshot::channel();
         trap.map(|(_, caught)| caught.send(decide));
         let fate = decided.await.unwrap_or(Fate::Passes);

@@ -75,6 +75,16 @@ impl Services {
         self.address(2)
     }
 
+    /// The variables by which a program finds the S3 server.
+    pub fn s3(&self) -> [(&'static str, String); 3] {
+        let endpoint = format!("http://{}", self.address(14));
+        [
+            ("AWS_ENDPOINT_URL", endpoint),
+            ("AWS_ACCESS_KEY_ID", "stride".into()),
+            ("AWS_SECRET_ACCESS_KEY", "stride-local".into()),
+        ]
+    }
+
     pub fn ca(&self) -> String {
         self.directory.join("tls/ca.pem").display().to_string()
     }

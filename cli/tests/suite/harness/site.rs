@@ -167,6 +167,7 @@ impl Site {
     pub fn command(&self, name: &str, arguments: &str) -> Command {
         let mut command = Command::new(program(name));
         command.args(arguments.split_whitespace()).current_dir(self.path()).env_remove("STRIDE_CONFIG");
+        command.envs(self.services.s3());
         // Reading the system's authorities is most of what a short command costs. Benchmarks still pay for it.
         if cfg!(debug_assertions) {
             command.env("SSL_CERT_FILE", &*super::STRANGER).env_remove("SSL_CERT_DIR");

@@ -322,7 +322,7 @@ pub(crate) fn refusal(number: u16, state: &str, message: &str) -> Error {
     }
     let kind = match number {
         1020 => Kind::Serialization,
-        1205 | 1213 | 1613 | 1614 => Kind::Locked,
+        1205 | 1213 | 1613 | 1614 | 3572 => Kind::Locked,
         1040 | 1203 | 1226 => Kind::Contention,
         1047 | 1053 | 1152 | 1158..=1161 | 1317 | 1927 | 4031 => Kind::Unreachable,
         1969 | 3024 => Kind::Timeout,

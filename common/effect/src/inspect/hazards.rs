@@ -9,7 +9,7 @@ use stride_db::Tx;
 use stride_model::layout::Column;
 use stride_model::part::Part;
 use stride_model::spec::{AtKey, Mistake, Work};
-use stride_table::{Scope, Table};
+use stride_table::{Member, Scope, Table};
 use stride_template::Template;
 
 fn unindexed(table: &Table, key: &[Column], engine: Engine) -> Error {
@@ -70,6 +70,30 @@ async fn of_table(sources: &Sources, part: &Part, found: &mut Vec<Mistake>) -> R
     Ok(())
 }
 
+/// The children that would be scanned for each piece, and the rights that are missing to take rows.
+async fn of_family(sources: &Sources, part: &Part, found: &mut Vec<Mistake>) -> Result<()> {
+    let (_, Some((db, family))) = crate::outline::leaving(sources, part).await? else { return Ok(()) };
+    let mut tx = db.begin(part.reading()).await?;
+    if tx.engine() == Engine::Postgres {
+        tx.script("SET LOCAL enable_seqscan = off; SET LOCAL jit = off").await?;
+    }
+    for Member { table, links, .. } in &family.members {
+        for link in links {
+            let key = table.columns_named(&Vec::from_iter(link.columns.iter().map(|(own, _)| own.clone())))?;
+            if !key.chunks(1).any(|column| table.is_indexed(column))
+                && is_sorted_whole(&mut tx, table, &key[..1]).await?
+            {
+                found.push(Mistake("children", unindexed(table, &key, db.engine())));
+            }
+        }
+    }
+    tx.rollback().await;
+    let refusal =
+        rights::check_removable(&db, family.members.iter().map(|member| member.table.sql()).collect()).await.err();
+    found.extend(refusal.map(|refusal| Mistake("table", refusal)));
+    Ok(())
+}
+
 /// Explains SQL that runs once, up to a statement that may make what the next one needs.
 async fn explain_once(sources: &Sources, part: &Part, work: &Work) -> Result<()> {
     let db = sources.of(&part.spec)?;
@@ -87,6 +111,9 @@ pub async fn hazards(sources: &Sources, part: &Part) -> Vec<Mistake> {
     let (spec, mut found, mut failures) = (&*part.spec, Vec::new(), Vec::new());
     if spec.rows.is_some() {
         failures.extend(of_table(sources, part, &mut found).await.err());
+    }
+    if spec.work.moves_rows() {
+        failures.extend(of_family(sources, part, &mut found).await.at("children").err());
     }
     if let Some(write) = spec.work.write() {
         failures.extend(

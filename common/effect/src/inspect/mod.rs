@@ -35,8 +35,8 @@ type Keyworded = (&'static str, Template);
 
 /// What is known of a job once it has passed the checks that all kinds share.
 pub struct Inspection<'a> {
-    sources: &'a Sources,
-    part: &'a Part,
+    pub(crate) sources: &'a Sources,
+    pub(crate) part: &'a Part,
     sql: Vec<Keyworded>,
     table: Option<(Keyed, Scope)>,
     can_roll_back: bool,
@@ -104,6 +104,13 @@ impl<'a> Inspection<'a> {
     pub(crate) async fn check_record(&self) -> Result<()> {
         let site = self.part.site.as_ref().ok_or_else(|| Kind::Failed.error("the part has no record"))?;
         Record::load(&mut self.sources.of(&self.part.spec)?.begin(self.part.reading()).await?, site).await.map(drop)
+    }
+
+    pub(crate) fn check_rows_are_told_apart(&self) -> Result<()> {
+        match self.table.as_ref().filter(|(keyed, _)| keyed.layout.identity.is_empty()) {
+            Some(_) => Err(Error::usage("no key tells the table's rows apart", "add a primary key")),
+            None => Ok(()),
+        }
     }
 
     /// Refuses SQL that could leave its chunk.

@@ -38,7 +38,7 @@ impl TableInspection<'_> {
 
     pub(super) async fn check_own_table(&mut self) -> Result<(), Mistake> {
         let (part, found) = (self.part, &self.keyed.table.relation);
-        let Some(site) = &part.site else { return Ok(()) };
+        let Some(site) = part.site.as_ref().filter(|_| part.spec.work.restore().is_none()) else { return Ok(()) };
         if (&found.schema, &found.name) != (&site.schema, &site.table) {
             let message = format!("the table {:?} does not exist", site.name());
             return Err(Mistake("tables", Kind::Missing.error(message).help("names are taken in their exact case")));

@@ -27,11 +27,12 @@ async fn check_policy(tx: &mut Tx, name: &[String], command: &str) -> Result<()>
 }
 
 pub(super) async fn check(sources: &Sources, spec: &Spec, sql: &[Keyworded]) -> Result<(), Mistake> {
-    let (own, mut needs) = (spec.source.as_deref().unwrap_or_default(), Vec::new());
+    let (own, mut needs) = (spec.table_source().unwrap_or_default(), Vec::new());
     if let Some(rows) = &spec.rows {
         let commands = if spec.work.locks_rows() { &["SELECT", "UPDATE"][..] } else { &["SELECT"] };
         let name = parse_name(&rows.table).at("table")?;
-        needs.extend(commands.iter().map(|command| ("table", own, name.clone(), *command)));
+        let deletes = spec.work.moves_rows().then_some(&"DELETE");
+        needs.extend(commands.iter().chain(deletes).map(|command| ("table", own, name.clone(), *command)));
     }
     for change in per_piece(sql).flat_map(|(_, template)| template.changes()) {
         match change.verb {

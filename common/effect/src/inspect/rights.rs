@@ -138,6 +138,23 @@ pub(super) async fn check_writable(db: &Db, write: &Write) -> Result<()> {
     Err(with_grants(db, error, Vec::new(), vec![(name.into(), rights)]).await?)
 }
 
+/// Checks that the account may lock and delete the rows of these tables, which are quoted.
+pub(super) async fn check_removable(db: &Db, tables: Vec<&str>) -> Result<()> {
+    let mut tx = db.begin(Session::OWN_READ).await?;
+    for table in tables.iter().filter(|_| db.engine() != Engine::Sqlite) {
+        let explain = tx.syntax().explain;
+        match tx.script(&format!("{explain}SELECT * FROM {table} FOR UPDATE; {explain}DELETE FROM {table}")).await {
+            Err(error) if error.kind == Kind::Denied => {
+                tx.rollback().await;
+                let needs = tables.iter().map(|table| (table.to_string(), ["SELECT", "UPDATE", "DELETE"].as_slice()));
+                return Err(with_grants(db, error, Vec::new(), needs.collect()).await?);
+            }
+            explained => explained?,
+        };
+    }
+    Ok(())
+}
+
 pub async fn may_create(db: &Db) -> Result<bool> {
     let mut tx = db.begin(Session::OWN_READ).await?;
     let asked = match db.engine() {

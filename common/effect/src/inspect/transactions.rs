@@ -21,7 +21,7 @@ fn without_transactions(table: &Relation, engine: Engine, harm: &str) -> Error {
 /// The tables that the job may change, each with its source.
 fn changed<'a>(sources: &Sources, spec: &'a Spec) -> Result<Vec<(&'a str, Vec<String>)>> {
     let mut changed = Vec::new();
-    if let Some(source) = spec.source.as_deref().filter(|_| spec.has_sql()) {
+    if let Some(source) = spec.table_source().filter(|_| spec.has_sql()) {
         for (key, template) in spec.templates(sources.named(source)?.engine())? {
             let changes = template.changes();
             // What a procedure or a function changes is unknown, and most likely the job's table.

@@ -2,6 +2,8 @@
 
 mod call;
 mod copy;
+mod removal;
+mod restore;
 mod sql;
 mod undo;
 mod unusable;

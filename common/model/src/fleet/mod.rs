@@ -56,6 +56,8 @@ pub enum Tie {
     Writes,
     /// The bounds of its keys pick rows there.
     Bounds,
+    /// Its keys pick its children there, by no foreign key.
+    Children,
 }
 
 /// The tables that one source has.
@@ -160,6 +162,12 @@ fn check_apart(listings: &[Listing]) -> Result<()> {
                 // Two parts may have the same keys.
                 (Tie::Bounds, _) if let Some(other) = bounded.insert(id, site).filter(|other| *other != site) => (
                     format!("{{bounds:…}} would do {table:?} once for each part, as for {other} and {site}"),
+                    "name each part's own, with {schema} and {n}",
+                ),
+                (Tie::Children, _) if let Some(other) = bounded.insert(id, site).filter(|other| *other != site) => (
+                    format!(
+                        "{other} and {site} may have the same keys, so a row of {table:?} could be a child of either"
+                    ),
                     "name each part's own, with {schema} and {n}",
                 ),
                 _ => continue,

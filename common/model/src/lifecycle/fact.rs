@@ -31,6 +31,8 @@ pub enum Fact {
     Doubted(String),
     /// It has nothing more to do, or can do no more.
     Ended { outcome: State, error: Option<String> },
+    /// Its gates are raised, and it has moved so many rows of each table.
+    Moved(std::collections::BTreeMap<String, u64>),
     /// Its gates are raised, and its ledgers summed.
     Settled(Totals),
     /// Its ledger is gone for good, and it ends in this state. `rows` is what consumers reported.
@@ -49,7 +51,7 @@ impl Fact {
         match self {
             Self::Admitted { .. } => state == State::Queued,
             Self::Blocked(_) => matches!(state, State::Running | State::Stopping),
-            Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
+            Self::Moved(_) | Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
             Self::Notified { .. } => true,
             Self::Late(_) => state == State::Stopping || !state.is_open(),
             Self::Sealed => !state.is_open(),
@@ -90,6 +92,7 @@ impl Transition {
                 self.run.error = error;
                 self.stop(outcome);
             }
+            Fact::Moved(tables) => self.run.tables = tables,
             Fact::Settled(totals) => self.settle(totals, now),
             Fact::Uncounted { state, rows, error } => {
                 (self.run.error, self.run.resumes) = (Some(error), false);

@@ -14,7 +14,7 @@ use stride_template::parse_name;
 const MAX_SHARDS: u32 = 10_000;
 const MAX_CHUNKS_IN_RANGE: u64 = 100_000;
 const MAX_SIZE: u64 = 1 << 40;
-const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url` and `handler`";
+const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url`, `handler`, `purge` and `archive`";
 
 pub(super) type Checked<T = ()> = Result<T, Mistake>;
 
@@ -151,7 +151,7 @@ fn check_safeguards(job: &Job, work: &Work) -> Checked {
     )?;
     let help = "it needs `sql` or `write`";
     require(!job.undo || changes_rows, "undo", "the job changes no row that `undo` could record", help)?;
-    let counts_rows = changes_rows || work.read().is_some();
+    let counts_rows = changes_rows || work.moves_rows() || work.read().is_some();
     require(job.max_rows.is_none() || counts_rows, "max_rows", "the job counts no rows", "add `read`")?;
     require(job.max_rows <= Some(i64::MAX as u64 - 1), "max_rows", "`max_rows` is too large", "remove it")?;
     for (key, is_set) in [("undo", job.undo), ("max_rows", job.max_rows.is_some())] {
@@ -252,7 +252,10 @@ fn to_json(job: &Job) -> Result<String> {
 
 impl Spec {
     pub fn compile(job: Job) -> Checked<Self> {
-        let Some(fleet) = super::fleet::of(&job)? else { return Self::of_one_table(job) };
+        let Some(fleet) = super::fleet::of(&job)? else {
+            let mut spec = Self::of_one_table(job)?;
+            return spec.place_moves(None).at("table").map(|()| spec);
+        };
         let (source, table) = (fleet.sources.first().cloned(), Some("{table}".into()));
         let spec = Self::of_one_table(Job { source, table, ..job.clone() })?;
         let help = "give each table a job of its own, or pick the rows by :run.date";
@@ -261,9 +264,10 @@ impl Spec {
     }
 
     fn of_one_table(job: Job) -> Checked<Self> {
-        let work = match job.undoing.clone() {
-            Some(undo) => Work::Undo(undo),
-            None => work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?,
+        let work = match (job.undoing.clone(), super::moving::work(&job)?) {
+            (Some(undo), _) => Work::Undo(undo),
+            (None, Some(moving)) => moving,
+            (None, None) => work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?,
         };
         check_safeguards(&job, &work)?;
         Self::around(job, work)
@@ -296,6 +300,7 @@ impl Spec {
             placement: placement(&job)?,
             limits: limits(&job)?,
             notify: job.notify.clone(),
+            is_trial: false,
             job: job.into(),
         };
         if spec.job.ledger.unwrap_or(true) {
@@ -308,6 +313,7 @@ impl Spec {
     /// The rules for a job that is about to be stored. One that is stored already still runs if it breaks them.
     pub fn check_new(&self) -> Checked {
         require(self.job.undoing.is_none(), "undoing", "a job has no key `undoing`", "did you mean `undo`?")?;
+        require(self.job.restoring.is_none(), "restoring", "a job has no key `restoring`", "use `stride restore`")?;
         self.schedule.check_that_it_fires()?;
         let is_too_frequent = self.timing.has_windows && self.job.every.is_some_and(|every| every.millis() < 1_000);
         require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 /// The keys that say which table is cut, and how. A run cannot change them.
-const TABLE_KEYS: [&str; 11] = [
+const TABLE_KEYS: [&str; 13] = [
     "source",
     "sources",
     "table",
@@ -19,11 +19,13 @@ const TABLE_KEYS: [&str; 11] = [
     "shard_parameters",
     "feed",
     "undo",
+    "purge",
+    "archive",
 ];
 /// The other keys that decide what becomes of a row.
-const ACTION_KEYS: [&str; 17] = [
+const ACTION_KEYS: [&str; 18] = [
     "where", "params", "alias", "sql", "command", "env", "cwd", "url", "headers", "handler", "read", "write", "pure",
-    "before", "after", "ledger", "verify",
+    "before", "after", "ledger", "verify", "children",
 ];
 const SHOWN_CHARS: usize = 160;
 /// How much of what two values share is shown before they part.

@@ -66,7 +66,7 @@ impl Spec {
 
     /// `current`, over this run's own rows and parameters: what `retry` runs.
     pub(crate) fn with_action_of(&self, current: &Self) -> Result<Self> {
-        if self.work.undo().is_some() {
+        if self.work.is_reversal() {
             return self.with_limits_of(current);
         }
         let own = Job::clone(&self.job);
@@ -86,6 +86,8 @@ impl Spec {
             job.shard_parameters = own.shard_parameters;
             job.feed = own.feed;
             job.undo = own.undo;
+            job.purge = own.purge;
+            job.archive = own.archive;
             job.params.extend(own.params);
         })?;
         self.check_ledger_of(&spec).map(|()| spec)
@@ -144,7 +146,7 @@ impl Spec {
 
     /// For a trial: it reads its own rows, records nothing, and leaves `verify` to whoever shows the result.
     pub fn for_trial(&self) -> Self {
-        let mut spec = self.clone();
+        let mut spec = Self { is_trial: true, ..self.clone() };
         spec.rows.iter_mut().for_each(|rows| (rows.undo, rows.verify) = (false, None));
         let read = match &mut spec.work {
             Work::Copy(copy) => Some(&mut copy.read),

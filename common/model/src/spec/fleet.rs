@@ -21,6 +21,7 @@ impl Job {
             .chain(&self.filter)
             .chain(&self.verify)
             .chain(&*self.shares_key_with)
+            .chain(&*self.children)
             .chain(written);
         texts.filter(|text| text.contains('{')).flat_map(|text| Mark::all_in(text)).collect()
     }
@@ -80,7 +81,7 @@ impl Work {
             Self::Sql(sql) => sql.statements.iter_mut().collect(),
             Self::Copy(copy) => vec![&mut copy.read.sql],
             Self::Call(call) => call.read.iter_mut().map(|read| &mut read.sql).collect(),
-            Self::Undo(_) | Self::Unusable(_) => Vec::new(),
+            Self::Undo(_) | Self::Removal(_) | Self::Restore(_) | Self::Unusable(_) => Vec::new(),
         }
     }
 }
@@ -130,8 +131,8 @@ impl Spec {
     /// Whether the chunks of a source's parts count towards the `max_chunks` of the source that is `limited`.
     pub fn uses_from(&self, source: Option<&str>, limited: &str) -> bool {
         match source {
-            Some(source) => source == limited || self.shared_write_source() == Some(limited),
-            None => [self.source.as_deref(), self.write_source()].contains(&Some(limited)),
+            Some(source) => source == limited || self.shared_write_source().or(self.archive_source()) == Some(limited),
+            None => [self.source.as_deref(), self.second_source()].contains(&Some(limited)),
         }
     }
 
@@ -163,7 +164,7 @@ impl Spec {
             let is_bare = write.table == "{table}" && write.source != site.source && !site.is_qualified;
             write.table = if is_bare { Engine::Postgres.quote(&site.table) } else { names.fill_name(&write.table) };
         }
-        Ok(spec)
+        spec.place_moves(Some(site)).map(|()| spec)
     }
 
     /// Refuses SQL that would do one table once for each part.

@@ -4,6 +4,7 @@ mod compile;
 mod difference;
 mod edit;
 mod fleet;
+mod moving;
 mod sql;
 mod timing;
 mod undo;
@@ -11,6 +12,7 @@ mod work;
 
 pub use compile::check_name;
 pub use difference::{Difference, Keys};
+pub use moving::{Archive, ArchiveTables, Children, ListedChild, Removal, Restore, Restoring};
 pub use timing::{Timing, WindowCondition};
 pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Undo, Work, Write};
 
@@ -145,6 +147,8 @@ pub struct Spec {
     pub tolerance: Tolerance,
     pub limits: Limits,
     pub notify: Option<Notify>,
+    /// Whether all that it does is rolled back.
+    pub is_trial: bool,
 }
 
 impl PartialEq for Spec {
@@ -224,7 +228,7 @@ impl Spec {
     }
 
     pub fn has_sql(&self) -> bool {
-        self.works().any(|(_, work)| !work.statements().is_empty() || work.undo().is_some())
+        self.works().any(|(_, work)| !work.statements().is_empty() || work.undo().is_some() || work.moves_rows())
     }
 
     /// All its settings that may name variables.
@@ -242,6 +246,11 @@ impl Spec {
         self.write_source().is_some() && self.write_source() == self.source.as_deref()
     }
 
+    /// The source that rows go to or come from, where that may be another than its own.
+    pub fn second_source(&self) -> Option<&str> {
+        self.write_source().or(self.archive_source())
+    }
+
     /// Its source, or all those of its fleet.
     pub fn own_sources(&self) -> &[String] {
         self.fleet.as_ref().map_or(self.source.as_slice(), |fleet| &fleet.sources)
@@ -249,13 +258,13 @@ impl Spec {
 
     /// Whether any of its chunks count towards the source's `max_chunks`.
     pub fn uses(&self, source: &str) -> bool {
-        self.own_sources().iter().any(|own| own == source) || self.write_source() == Some(source)
+        self.own_sources().iter().any(|own| own == source) || self.second_source() == Some(source)
     }
 
     /// Its own sources if they are `used`, and the one that it writes to.
     fn sources_if(&self, are_used: bool) -> Vec<&str> {
         let mut sources: Vec<_> = self.own_sources().iter().filter(|_| are_used).map(String::as_str).collect();
-        sources.extend(self.write_source().filter(|written| !sources.contains(written)));
+        sources.extend(self.second_source().filter(|written| !sources.contains(written)));
         sources
     }
 

@@ -1,5 +1,6 @@
 //! What a job does. A new kind of job is a variant here, and a file in the `effect` layer.
 
+use super::{Removal, Restore};
 use crate::job::Mode;
 use std::collections::BTreeMap;
 use stride_base::{Error, Setting};
@@ -10,6 +11,8 @@ pub enum Work {
     Copy(Copy),
     Call(Call),
     Undo(Undo),
+    Removal(Removal),
+    Restore(Restore),
     /// A stored job that this release cannot compile, and why.
     Unusable(Error),
 }
@@ -97,6 +100,11 @@ impl Work {
         if let Self::Undo(undo) = self { Some(undo) } else { None }
     }
 
+    /// Whether it takes back what the job's own work has done. No edit of the job changes it.
+    pub fn is_reversal(&self) -> bool {
+        matches!(self, Self::Undo(_) | Self::Restore(_))
+    }
+
     pub fn code(&self) -> Option<&Code> {
         if let Self::Call(call) = self { Some(&call.code) } else { None }
     }
@@ -128,7 +136,9 @@ impl Work {
 
     /// Whether a piece locks its rows before it does anything to them.
     pub fn locks_rows(&self) -> bool {
-        self.statements().len() > 1 || self.read().is_some_and(|read| read.reading == Reading::Locked)
+        self.moves_rows()
+            || self.statements().len() > 1
+            || self.read().is_some_and(|read| read.reading == Reading::Locked)
     }
 
     /// The SQL that runs for each piece, with the key that gives it.

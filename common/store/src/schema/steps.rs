@@ -115,4 +115,5 @@ pub(super) const STEPS: &[Step] = &[
     Add("ALTER TABLE @runs ADD forgotten BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD record_rows BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD record_bytes BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD moved {text}"),
 ];

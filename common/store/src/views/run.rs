@@ -69,6 +69,10 @@ pub struct RunView {
     pub rows: i64,
     /// Known when the run comes to rest, if it has a `write`.
     pub written: Option<i64>,
+    /// The rows that it had moved when it last came to rest, by their table, if its job moves rows.
+    pub tables: Option<BTreeMap<String, u64>>,
+    /// Whether it brings archived rows back.
+    pub restores: bool,
     /// How many of its listed keys match no row.
     pub missing: Option<i64>,
     /// Its undo record, as it was when the run last came to rest.
@@ -108,6 +112,8 @@ impl RunView {
             progress: if run.state == State::Succeeded { 1.0 } else { 0.0 },
             rows: run.totals.rows,
             written: run.counts_written().then_some(run.totals.written),
+            tables: run.spec.work.moves_rows().then(|| run.tables.clone()),
+            restores: run.spec.work.restore().is_some(),
             missing: run.missing.filter(|_| run.is_planned),
             undo: None,
             undone: None,

@@ -2,7 +2,6 @@
 
 use super::{CHANGE, Columns, NUMBER, Record, column_name, joined};
 use crate::Table;
-use std::collections::HashMap;
 use std::time::Duration;
 use stride_base::{Engine, Kind, Result};
 use stride_db::{Db, Row, Session, Tx, args};
@@ -23,12 +22,11 @@ fn prefix(run: Uuid) -> String {
 }
 
 /// A type that holds every value of the column, and NULL.
-fn twin_type(column: &Column, declared: &HashMap<String, String>, engine: Engine) -> String {
-    let declared = declared.get(&column.name).unwrap_or(&column.type_name);
+fn twin_type(column: &Column, declared: &str, engine: Engine) -> String {
     // Twice a table's strings would pass MySQL's limit on a row.
     let own = match (engine, &*column.type_name) {
         (Engine::Sqlite, _) => return String::new(),
-        (Engine::Postgres, _) => return declared.clone(),
+        (Engine::Postgres, _) => return declared.into(),
         (_, "char" | "varchar" | "enum" | "set") => "mediumtext",
         (_, "varbinary") => "mediumblob",
         _ => declared,
@@ -36,15 +34,19 @@ fn twin_type(column: &Column, declared: &HashMap<String, String>, engine: Engine
     format!("{own}{} NULL", column.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default())
 }
 
-async fn keep_private(tx: &mut Tx, record: &str, table: &Table) -> Result<()> {
-    for mut row in tx.query(OTHERS_WITH_RIGHTS, args![record]).await? {
-        tx.script(&format!("REVOKE ALL ON {record} FROM {}", row.text()?)).await?;
+pub(crate) async fn has_row_security(tx: &mut Tx, table: &Table) -> Result<bool> {
+    let sql = "SELECT relrowsecurity::int FROM pg_class WHERE oid = ?::text::regclass";
+    Ok(tx.engine() == Engine::Postgres && tx.number(sql, args![table.sql()]).await? == 1)
+}
+
+/// Leaves a PostgreSQL table that was just made to its owner alone.
+pub(crate) async fn keep_private(tx: &mut Tx, table: &str, needs_row_security: bool) -> Result<()> {
+    for mut row in tx.query(OTHERS_WITH_RIGHTS, args![table]).await? {
+        tx.script(&format!("REVOKE ALL ON {table} FROM {}", row.text()?)).await?;
     }
     // With no policy, only its owner sees a row.
-    if tx.number("SELECT relrowsecurity::int FROM pg_class WHERE oid = ?::text::regclass", args![table.sql()]).await?
-        == 1
-    {
-        tx.script(&format!("ALTER TABLE {record} ENABLE ROW LEVEL SECURITY")).await?;
+    if needs_row_security {
+        tx.script(&format!("ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")).await?;
     }
     Ok(())
 }
@@ -57,7 +59,7 @@ impl Record {
     /// Makes the record in the table's own schema, or adds the columns that it lacks.
     pub async fn make(db: &Db, table: &Table, name: &str, columns: &Columns) -> Result<()> {
         let (mut tx, engine, identity) = (db.begin(Session::OWN_BULK).await?, db.engine(), table.identity());
-        let (declared, schema) = (table.declared_types(&mut tx).await?, &table.relation.schema);
+        let schema = &table.relation.schema;
         let (sql, made) = (
             format!("{}.{}", engine.quote(schema), engine.quote(name)),
             Table::find(&mut tx, &[schema.clone(), name.into()]).await?,
@@ -68,7 +70,9 @@ impl Record {
         let lacking =
             all.filter(|(name, _)| made.as_ref().is_none_or(|made| made.columns.iter().all(|own| own.name != *name)));
         let lacking: Vec<_> = lacking
-            .map(|(name, column)| format!("{} {}", engine.quote(&name), twin_type(column, &declared, engine)))
+            .map(|(name, column)| {
+                format!("{} {}", engine.quote(&name), twin_type(column, table.declared(column), engine))
+            })
             .collect();
         if made.is_some() {
             for column in lacking {
@@ -84,7 +88,8 @@ impl Record {
         let own = [format!("{NUMBER} {number} NOT NULL PRIMARY KEY"), format!("{CHANGE} CHAR(1) NOT NULL")];
         tx.script(&format!("CREATE TABLE {sql} ({}){options}", joined(own.into_iter().chain(lacking), ", "))).await?;
         if engine == Engine::Postgres {
-            keep_private(&mut tx, &sql, table).await?;
+            let is_guarded = has_row_security(&mut tx, table).await?;
+            keep_private(&mut tx, &sql, is_guarded).await?;
         }
         tx.commit().await
     }

@@ -8,6 +8,7 @@ mod making;
 mod restoring;
 
 pub use making::Kept;
+pub(crate) use making::{has_row_security, keep_private};
 pub use restoring::{Recorded, Restore, Standing};
 
 use crate::dialect::mysql::time;
@@ -151,12 +152,7 @@ impl Record {
                     SET LOCAL jit = off";
                 tx.script(sql).await.map(|_| None)
             }
-            Engine::MySql => {
-                let mode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
-                tx.script(&format!("SET @stride_mode = @@sql_mode; SET SESSION sql_mode = {mode}")).await?;
-                let has_moments = self.table.columns.iter().any(Column::is_moment);
-                if has_moments { time::fix_offset(tx).await.map(Some) } else { Ok(None) }
-            }
+            Engine::MySql => time::keep_exact(tx, self.table.columns.iter().any(Column::is_moment)).await,
             Engine::Sqlite => Ok(None),
         }
     }

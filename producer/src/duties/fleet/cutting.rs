@@ -52,6 +52,7 @@ async fn next_cuts(node: &Node, part: &Part, listed: Option<&[String]>) -> Resul
     let sources = node.sources.with_memory(&Memory::default());
     if part.plan.is_none() {
         inspect::inspect(&sources, part).await?;
+        stride_effect::of(&part.spec.work).open(&sources, part).await?;
     }
     check_calls_settled(node, part).await?;
     plan::next_cuts(node, &sources, part, &mut Cutter::new(&sources, part, listed).await?).await

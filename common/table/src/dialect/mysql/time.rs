@@ -151,3 +151,11 @@ pub(crate) async fn fix_offset(tx: &mut Tx) -> Result<String> {
     let (zone, offset) = (row.text()?, SessionZone::Offset(row.parse()?));
     tx.set_zone(&offset.to_string()).await.map(|()| zone)
 }
+
+/// Has the session keep a zero date and, if it `has_moments`, one in an hour that comes twice. Its own mode is then in
+/// `@stride_mode`. Returns its own zone, if that was changed.
+pub(crate) async fn keep_exact(tx: &mut Tx, has_moments: bool) -> Result<Option<String>> {
+    let mode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
+    tx.script(&format!("SET @stride_mode = @@sql_mode; SET SESSION sql_mode = {mode}")).await?;
+    if has_moments { fix_offset(tx).await.map(Some) } else { Ok(None) }
+}
