@@ -125,7 +125,7 @@ fn files_open_in_duckdb_and_pyarrow_with_real_types() {
         ref UUID a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
         raw BLOB \x00\xFF
         note VARCHAR
-        int64; decimal128(12, 2); timestamp[us, tz=UTC]; timestamp[us]; date32[day]; bool; list<element: int32>; extension<arrow.json>; extension<arrow.uuid>; binary; string
+        int64; decimal128(12, 2); timestamp[us, tz=UTC]; timestamp[us]; date32[day]; bool; list<element: int32>; string; fixed_size_binary[16]; binary; string
         [Decimal('-0.05'), None, None] [[1, None], [], None] ['', None, None]"#;
     assert_eq!(Vec::from_iter(read.stdout.lines().map(str::trim)), Vec::from_iter(expected.lines().map(str::trim)));
 }

@@ -114,7 +114,10 @@ impl Before {
 
     pub async fn compare(&self, tx: &mut Tx, piece: &Piece<'_>) -> Result<Changes> {
         let now = self.scope.read(tx, &self.reader, self.rows(piece), MAX_CHUNK_BYTES).await?;
-        let keys = |rows: &Rows| rows.keys(&self.identity).ok_or_else(|| Kind::Failed.error("the rows lack their key"));
+        let keys = |rows: &Rows| match rows.keys(&self.identity) {
+            None if !rows.values.is_empty() => Err(Kind::Failed.error("the rows lack their key")),
+            keys => Ok(keys.unwrap_or_default()),
+        };
         let now: HashMap<_, _> = keys(&now)?.into_iter().zip(&now.values).collect();
         let (columns, mut changes) = (&self.rows.columns, Changes::default());
         let (mut counts, mut rows): (_, Vec<_>) =

@@ -2,7 +2,7 @@
 
 use super::{Family, Link, Path};
 use crate::dialect::{self, postgres};
-use crate::{Scope, Selection, Table, form};
+use crate::{Scope, Selection, Table, ValueType, form};
 use stride_base::keys::{Key, Span};
 use stride_base::time::Zone;
 use stride_base::{Engine, Result};
@@ -17,6 +17,15 @@ pub enum Roots<'a> {
     /// Those that the job's `where` picks.
     Matching(&'a Scope, &'a Span),
     Keyed(&'a [Column], &'a [Key]),
+}
+
+const IN_UTC: &str = "SELECT set_config('stride.zone', current_setting('TimeZone'), true); SET LOCAL TimeZone = 'UTC'";
+const IN_OWN_ZONE: &str = "SELECT set_config('TimeZone', current_setting('stride.zone'), true)";
+
+/// Whether a PostgreSQL column's text may depend on the session's zone, as that of an array, a range or a record can.
+fn may_spell_moments(column: &Column) -> bool {
+    let is_plain = ["text", "character varying", "character"].contains(&&*column.type_name);
+    !is_plain && ValueType::of(Engine::Postgres, column, "") == ValueType::Text
 }
 
 fn alias(member: usize) -> String {
@@ -191,7 +200,14 @@ impl Family {
             dialect::of(self.engine()).readable(name, &column.type_name, column.collation.as_deref())
         };
         let (list, forms): (Vec<_>, Vec<_>) = columns.iter().map(readable).unzip();
+        let needs_utc = self.engine() == Engine::Postgres && columns.iter().any(|(_, it)| may_spell_moments(it));
+        if needs_utc {
+            tx.script(IN_UTC).await?;
+        }
         let mut rows = tx.fetch_within(rest.prefixed(&format!("SELECT {}", list.join(", "))), bytes).await?;
+        if needs_utc {
+            tx.script(IN_OWN_ZONE).await?;
+        }
         rows.columns = columns.iter().map(|(_, column)| column.name.clone()).collect();
         form::restore(&mut rows, &forms, Zone::utc())?;
         Ok(rows.values)

@@ -56,7 +56,7 @@ impl StagedRows {
     /// The try's transaction in the archive. Another try at its chunk waits for it, and then loses.
     pub async fn begin(&self, part: &Part, staged: &Staged) -> Result<Tx> {
         // No range has this number, so the session is ended only when its whole run stops.
-        let tag = Some(Tag { run: staged.run, range: i64::MAX, attempt: 0 });
+        let tag = Some(Tag { run: staged.run, range: -9, attempt: 0 });
         let mut tx = self.0.begin(Session { tag, ..crate::moving::session(part) }).await?;
         if !part.spec.is_trial {
             let sql = tx.syntax().spell("{insert_new} INTO stride_staged VALUES (?, ?, ?, ?, ?, NULL){if_new}");
