@@ -398,7 +398,14 @@ function renderRun({ run, stretches, parts }) {
     run.undoes !== null && h("p", { class: "note" }, `This is the undo of run ${run.undoes}.`),
     run.restores && h("p", { class: "note" }, "This run restores archived rows."),
     Object.keys(run.tables ?? {}).length > 1 &&
-      h("p", { class: "note" }, `By table: ${Object.entries(run.tables ?? {}).slice(0, 50).map(([table, rows]) => `${table} ${rows.toLocaleString()}`).join(", ")}.`),
+      h(
+        "p",
+        { class: "note" },
+        `By table: ${Object.entries(run.tables ?? {})
+          .slice(0, 50)
+          .map(([table, rows]) => `${table} ${rows.toLocaleString()}`)
+          .join(", ")}.`,
+      ),
     run.undone && h("p", { class: "note warn" }, `Undone by run ${run.undone.by}: ${run.undone.state}.`),
     run.waiting_on && h("p", { class: "note warn" }, h("strong", {}, "Waiting on: "), run.waiting_on),
     ...run.passed_over.map(({ node, error }) =>

@@ -42,7 +42,11 @@ fn compare(db: &Database, archive: Option<(&Database, &str)>, ways: &[Way<'_>]) 
     }
     let medians: Vec<_> = rates.iter().map(|rates| quantile(rates.clone(), 0.5)).collect();
     for (way, (name, rows, _)) in ways.iter().enumerate() {
-        println!("  {name}, {rows} rows: {} rows/s, {:.2} of the baseline", spread(&rates[way], 0), medians[way] / medians[0]);
+        println!(
+            "  {name}, {rows} rows: {} rows/s, {:.2} of the baseline",
+            spread(&rates[way], 0),
+            medians[way] / medians[0]
+        );
     }
 }
 
@@ -52,7 +56,16 @@ fn pt_archiver(from: &Database, to: &Database, flags: &str) -> Cost {
         format!("h=127.0.0.1,P={port},u=stride,p=stride-local,D={},t=t,L=1", db.name)
     };
     let mut command = Command::new("pt-archiver");
-    command.args(["--source", &dsn(from), "--dest", &dsn(to), "--where", "1 = 1", "--no-check-charset", "--no-version-check"]);
+    command.args([
+        "--source",
+        &dsn(from),
+        "--dest",
+        &dsn(to),
+        "--where",
+        "1 = 1",
+        "--no-check-charset",
+        "--no-version-check",
+    ]);
     finish(&mut Process::spawn(command.args(flags.split(' '))))
 }
 
@@ -63,8 +76,11 @@ pub fn elsewhere() {
     let in_bulk = || pt_archiver(&site.db, &cold, "--bulk-insert --bulk-delete --limit 10000 --commit-each");
     let by_row = || pt_archiver(&site.db, &cold, "--limit 1000 --txn-size 1000");
     let stride = || finish(&mut site.spawn("stride", "run old"));
-    let ways: [Way<'_>; 3] =
-        [("pt-archiver in bulk", rows, &in_bulk), ("pt-archiver row by row", rows / SAMPLE, &by_row), ("Stride", rows, &stride)];
+    let ways: [Way<'_>; 3] = [
+        ("pt-archiver in bulk", rows, &in_bulk),
+        ("pt-archiver row by row", rows / SAMPLE, &by_row),
+        ("Stride", rows, &stride),
+    ];
     compare(&site.db, Some((&cold, "t")), &ways);
 }
 
@@ -73,7 +89,8 @@ pub fn beside(engine: Engine) {
     site.jobs("[jobs.old]\ntable = 't'\narchive = { suffix = '_old' }\n[jobs.purge]\ntable = 't'\npurge = true");
     let threads = |statements: &'static str| {
         plain(&site.db, rows, |session: &mut Session, first, last| {
-            let sql = format!("BEGIN; {statements}; COMMIT").replace("CHUNK", &format!("FROM t WHERE id BETWEEN {first} AND {last}"));
+            let sql = format!("BEGIN; {statements}; COMMIT")
+                .replace("CHUNK", &format!("FROM t WHERE id BETWEEN {first} AND {last}"));
             // InnoDB locks the row after each chunk too, so neighbours may deadlock.
             while session.try_rows(&sql).is_err() {
                 session.run("ROLLBACK");
@@ -82,8 +99,16 @@ pub fn beside(engine: Engine) {
     };
     let run = |job| finish(&mut site.spawn("stride", &format!("run {job}")));
     let moving = || threads("INSERT INTO t_old SELECT * CHUNK; DELETE CHUNK");
-    compare(&site.db, Some((&site.db, "t_old")), &[("10 plain threads that move", rows, &moving), ("archive", rows, &|| run("old"))]);
-    compare(&site.db, None, &[("10 plain threads that delete", rows, &|| threads("DELETE CHUNK")), ("purge", rows, &|| run("purge"))]);
+    compare(
+        &site.db,
+        Some((&site.db, "t_old")),
+        &[("10 plain threads that move", rows, &moving), ("archive", rows, &|| run("old"))],
+    );
+    compare(
+        &site.db,
+        None,
+        &[("10 plain threads that delete", rows, &|| threads("DELETE CHUNK")), ("purge", rows, &|| run("purge"))],
+    );
 }
 
 pub fn files() {

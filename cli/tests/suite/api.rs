@@ -236,23 +236,8 @@ fn every_operation_answers_as_described(engine: Engine) {
 }
 
 #[test]
-fn every_operation_answers_as_described_on_postgres() {
-    every_operation_answers_as_described(Engine::Postgres);
-}
-
-#[test]
-fn every_operation_answers_as_described_on_mysql() {
-    every_operation_answers_as_described(Engine::MySql);
-}
-
-#[test]
-fn every_operation_answers_as_described_on_mariadb() {
-    every_operation_answers_as_described(Engine::MariaDb);
-}
-
-#[test]
-fn every_operation_answers_as_described_on_sqlite() {
-    every_operation_answers_as_described(Engine::Sqlite);
+fn every_operation_answers_as_described_on_each_engine() {
+    Engine::all().for_each(every_operation_answers_as_described);
 }
 
 /// A request for each operation, about the job `count` and the run 1.

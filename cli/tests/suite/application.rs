@@ -22,7 +22,7 @@ fn wait_until_named(site: &Site, session: &str) {
 fn a_held_row_delays_only_itself_and_its_holder_is_named() {
     let pure = format!("{RAISE}\ncommand = ['cat']\npure = true");
     let jobs = [(INC, 1), (LIST, 2), (RAISE, 1), (&pure, 1)];
-    for (engine, (keys, times)) in Engine::SERVERS.into_iter().flat_map(|engine| jobs.map(|job| (engine, job))) {
+    for (engine, (keys, times)) in Engine::servers().flat_map(|engine| jobs.map(|job| (engine, job))) {
         let site = Site::embedded(engine);
         site.db.counters("t", 1_000);
         site.job(&format!("{keys}\nmax_chunks = 1\nrange_size = 500"));
@@ -38,7 +38,7 @@ fn a_held_row_delays_only_itself_and_its_holder_is_named() {
 
 #[test]
 fn a_held_row_of_another_table_is_narrowed_in_on() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = Site::embedded(engine);
         ["t", "u"].iter().for_each(|table| site.db.counters(table, 200));
         site.job("sql = 'UPDATE u SET n = n + 1 WHERE {bounds:u.id}'\nlock_timeout = '100ms'");
@@ -54,7 +54,7 @@ fn a_held_row_of_another_table_is_narrowed_in_on() {
 
 #[test]
 fn a_call_that_cannot_be_cut_waits_for_a_held_row_while_it_holds_no_other() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = Site::embedded(engine);
         site.db.counters("t", 100);
         site.job(&format!("{RAISE}\ncommand = ['cat']"));
@@ -123,7 +123,7 @@ fn beside_application(site: &Site, rows: i64, work: impl FnOnce()) -> (i64, usiz
 #[test]
 fn on_a_busy_table_no_job_fails_and_no_write_is_lost() {
     const ROWS: i64 = 5_000;
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", ROWS);
         let (pure, locked) = (

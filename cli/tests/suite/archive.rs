@@ -1,6 +1,6 @@
 //! Rows leave with their children, are in exactly one place, and come back as they were.
 
-use crate::harness::{Database, Engine, Output, Site, archived_rows, files_under};
+use crate::harness::{Database, Engine, Output, Site, archived_rows, files_under, sliced};
 use serde_json::{Value, json};
 
 pub const TABLES: [&str; 4] = ["orders", "items", "taxes", "notes"];
@@ -117,28 +117,16 @@ fn moves_and_restores(engine: Engine, cold: Engine) {
 }
 
 #[test]
-fn rows_move_with_their_children_and_come_back_on_postgres() {
-    moves_and_restores(Engine::Postgres, Engine::MySql);
-}
-
-#[test]
-fn rows_move_with_their_children_and_come_back_on_mysql() {
-    moves_and_restores(Engine::MySql, Engine::Sqlite);
-}
-
-#[test]
-fn rows_move_with_their_children_and_come_back_on_mariadb() {
-    moves_and_restores(Engine::MariaDb, Engine::MariaDb);
-}
-
-#[test]
-fn rows_move_with_their_children_and_come_back_on_sqlite() {
-    moves_and_restores(Engine::Sqlite, Engine::Postgres);
+fn rows_move_with_their_children_and_come_back() {
+    use Engine::{MariaDb, MySql, Postgres, Sqlite};
+    for (live, cold) in sliced([(Postgres, MySql), (MySql, Sqlite), (MariaDb, MariaDb), (Sqlite, Postgres)]) {
+        moves_and_restores(live, cold);
+    }
 }
 
 #[test]
 fn a_key_that_is_in_use_is_never_overwritten_and_its_row_is_named() {
-    for (engine, keys) in [(Engine::Postgres, BESIDE), (Engine::MariaDb, COLD), (Engine::Sqlite, BESIDE)] {
+    for (engine, keys) in sliced([(Engine::Postgres, BESIDE), (Engine::MariaDb, COLD), (Engine::Sqlite, BESIDE)]) {
         let shop = Shop::new(Site::embedded(engine), Engine::Postgres, 60);
         let (site, archive, suffix) =
             (&shop.site, if keys == COLD { &shop.cold } else { &shop.site.db }, if keys == COLD { "" } else { "_old" });

@@ -1,12 +1,12 @@
 //! Families that are odd, or that change between an archive and its restore.
 
 use crate::archive::{BESIDE, COLD, FILES, Shop, left, sorted};
-use crate::harness::{Database, Engine, Site, wait_until};
+use crate::harness::{Database, Engine, Site, sliced, wait_until};
 use serde_json::json;
 
 #[test]
 fn a_family_that_cannot_be_taken_whole_is_refused_by_name() {
-    for engine in [Engine::Postgres, Engine::MariaDb, Engine::Sqlite] {
+    for engine in sliced([Engine::Postgres, Engine::MariaDb, Engine::Sqlite]) {
         let site = Site::embedded(engine);
         site.db.counters("t", 3);
         site.db.run(
@@ -69,7 +69,7 @@ fn three_levels_with_a_partitioned_child_of_two_parents_come_back_to_equal_check
 
 #[test]
 fn a_column_that_is_added_is_archived_and_one_that_is_dropped_is_not_lost() {
-    for (engine, keys) in [(Engine::Postgres, BESIDE), (Engine::MariaDb, COLD), (Engine::Sqlite, FILES)] {
+    for (engine, keys) in sliced([(Engine::Postgres, BESIDE), (Engine::MariaDb, COLD), (Engine::Sqlite, FILES)]) {
         let shop = Shop::new(Site::embedded(engine), Engine::Postgres, 9);
         let site = &shop.site;
         shop.job(keys);
@@ -94,7 +94,7 @@ fn a_column_that_is_added_is_archived_and_one_that_is_dropped_is_not_lost() {
 
 #[test]
 fn a_foreign_key_or_a_column_that_comes_during_a_run_is_not_passed_over() {
-    for engine in [Engine::Postgres, Engine::MariaDb] {
+    for engine in sliced([Engine::Postgres, Engine::MariaDb]) {
         let shop = Shop::new(Site::embedded(engine), Engine::Sqlite, 90);
         let (site, db) = (&shop.site, &shop.site.db);
         shop.job(&format!("{BESIDE}\nmax_rows_per_second = 20\nmax_chunks = 1"));
@@ -110,7 +110,7 @@ fn a_foreign_key_or_a_column_that_comes_during_a_run_is_not_passed_over() {
 
 #[test]
 fn a_child_that_comes_after_its_parent_has_gone_is_named() {
-    for engine in [Engine::MySql, Engine::Sqlite] {
+    for engine in sliced([Engine::MySql, Engine::Sqlite]) {
         let site = Site::embedded(engine);
         site.db.counters("t", 200);
         site.db.run("CREATE TABLE c (id INT PRIMARY KEY, t_id BIGINT); CREATE TABLE marks (c_id INT)");

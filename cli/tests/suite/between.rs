@@ -23,7 +23,7 @@ fn with_bad_row(keys: &str) -> Site {
 
 #[test]
 fn an_edited_file_is_a_doubt_that_shows_the_difference_and_amend_goes_on_by_it() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         site.job(&format!("{ADD}\nparams = {{ step = 1 }}\nwhere = 'id BETWEEN 301 AND 600'"));
         site.stride("run j --limit 1").ok();
@@ -109,7 +109,7 @@ fn a_parameter_that_nothing_can_use_is_refused_and_a_run_shows_its_own() {
 
 #[test]
 fn a_time_is_done_once_from_any_checkout_and_after_pruning() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine).with("[store]\nkeep = '1ms'");
         site.job(&format!("{ADD}\nparams = {{ step = 1 }}"));
         let command = "run j --scheduled-at 2026-01-05T02:00";
@@ -142,7 +142,7 @@ fn a_run_whose_end_was_never_reported_is_not_repeated_blindly() {
 
 #[test]
 fn of_two_stores_that_start_a_job_at_once_one_is_refused() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         site.job(&format!("{INC}\nmax_rows_per_second = 300"));
         let other = site.checkout();

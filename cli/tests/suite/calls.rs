@@ -36,7 +36,7 @@ fn skipped(run: &Value) -> Vec<&str> {
 
 #[test]
 fn a_row_that_changes_during_a_call_is_sent_again_if_the_code_is_pure_and_is_else_a_conflict() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let now = if engine == Engine::Sqlite { "random()" } else { "NOW()" };
         for (keys, is_pure) in [
             format!("{READ}\nwrite = {{}}"),
@@ -68,7 +68,7 @@ fn a_row_that_changes_during_a_call_is_sent_again_if_the_code_is_pure_and_is_els
 
 #[test]
 fn code_that_reads_for_itself_and_a_read_without_the_key_overwrite_nothing_either() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 4);
         site.db
             .run("ALTER TABLE t ADD c INT; UPDATE t SET c = CASE WHEN id < 3 THEN 7 END; CREATE INDEX by_c ON t (c)");
@@ -92,7 +92,7 @@ fn code_that_reads_for_itself_and_a_read_without_the_key_overwrite_nothing_eithe
 
 #[test]
 fn a_conflict_is_left_out_of_later_runs_until_someone_has_it_called_again() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 9);
         let service = disturbed(&site, "UPDATE t SET n = -5 WHERE id = 2", true);
         site.job(&format!("{READ}\nwrite = {{}}\nwhere = 'n < 1'\nurl = '{}'", service.url));
@@ -108,7 +108,7 @@ fn a_conflict_is_left_out_of_later_runs_until_someone_has_it_called_again() {
 
 #[test]
 fn a_lost_answer_is_asked_for_again_with_the_same_rows() {
-    for (engine, lock) in Engine::ALL.into_iter().flat_map(|engine| [(engine, false), (engine, true)]) {
+    for (engine, lock) in Engine::all().flat_map(|engine| [(engine, false), (engine, true)]) {
         let site = counters(engine, 9);
         site.db.counters("u", 0);
         site.db.run("UPDATE t SET n = 5 WHERE id = 9");
@@ -125,7 +125,7 @@ fn a_lost_answer_is_asked_for_again_with_the_same_rows() {
 
 #[test]
 fn the_next_run_settles_the_last_ones_calls_under_their_own_keys() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         for (filter, is_fired) in [("1 = 1", false), ("id NOT IN (SELECT id FROM u)", true)] {
             let site = counters(engine, 250);
             site.db.run("CREATE TABLE u (id INT PRIMARY KEY, n INT, CONSTRAINT closed CHECK (n = 0))");
@@ -172,7 +172,7 @@ fn a_call_that_another_window_or_date_repeats_is_written_and_takes_none_of_its_r
 
 #[test]
 fn a_write_to_another_table_that_read_joins_overwrites_nothing() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         for (is_pure, changed) in [(true, 51), (false, 50)] {
             let site = counters(engine, 3);
             site.db.counters("u", 3);
@@ -187,7 +187,7 @@ fn a_write_to_another_table_that_read_joins_overwrites_nothing() {
 
 #[test]
 fn sums_that_chunks_add_to_a_joined_table_lose_nothing() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 30);
         site.db.counters("u", 1);
         let read =

@@ -1,6 +1,6 @@
 //! A careless operator, in two folders, who never says `--new` or `--yes`. `STRIDE_SEED` and `STRIDE_STEPS` vary it.
 
-use crate::harness::{Engine, Output, Process, Session, Site, wait_until};
+use crate::harness::{Engine, Output, Process, Session, Site, sliced, wait_until};
 use crate::windows::WINDOW;
 use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -153,11 +153,6 @@ fn play(engine: Engine) {
 }
 
 #[test]
-fn no_row_is_done_twice_or_missed_in_silence_on_postgres() {
-    play(Engine::Postgres);
-}
-
-#[test]
-fn no_row_is_done_twice_or_missed_in_silence_on_mysql() {
-    play(Engine::MySql);
+fn no_row_is_done_twice_or_missed_in_silence() {
+    sliced([Engine::Postgres, Engine::MySql]).for_each(play);
 }

@@ -52,7 +52,7 @@ impl Drop for Restricted {
 
 #[test]
 fn a_sound_job_passes_and_nothing_is_made() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         site.db.counters("u", 200);
         let joined = "UPDATE t SET n = (SELECT u.n FROM u WHERE u.id = t.id) WHERE {chunk}";
         let other_key = "UPDATE u SET id = id WHERE {bounds:u.id}";
@@ -72,7 +72,7 @@ fn a_sound_job_passes_and_nothing_is_made() {
 
 #[test]
 fn keys_with_no_index_get_indexes_that_mend_them() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.db.run("CREATE TABLE t (k INT, n INT); CREATE TABLE u (k INT); INSERT INTO t VALUES (1, 0), (2, 0)");
         job(&site, ADD, "");
         site.stride("check").exits(2).says("no primary key");
@@ -85,7 +85,7 @@ fn keys_with_no_index_get_indexes_that_mend_them() {
 
 #[test]
 fn a_plan_that_scans_a_table_for_each_chunk_is_found() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         site.db.run("CREATE TABLE u (t_id BIGINT, m INT); INSERT INTO u SELECT id, 1 FROM t; CREATE TABLE v (m INT)");
         let statements = [
             "UPDATE t SET n = (SELECT SUM(m) FROM u WHERE t_id = t.id) WHERE {chunk}",
@@ -106,7 +106,7 @@ fn a_plan_that_scans_a_table_for_each_chunk_is_found() {
 
 #[test]
 fn a_myisam_table_is_refused_until_it_is_converted() {
-    for site in [Engine::MySql, Engine::MariaDb].map(with_table) {
+    for site in Engine::mysqls().map(with_table) {
         site.db.run("ALTER TABLE t ENGINE = MyISAM; CREATE TABLE u (id INT, n INT) ENGINE = MyISAM");
         job(&site, ADD, "ledger = false");
         site.stride("run j --dry-run").exits(2).says("rolled back");
@@ -156,7 +156,7 @@ fn an_unlogged_table_gets_postgresqls_own_mend() {
 
 #[test]
 fn sql_that_moves_the_key_commits_or_alters_is_found() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         job(&site, "UPDATE t SET n = 1, ID = id + 1000 WHERE {chunk}", "");
         site.stride("check").exits(2).says("changes the key");
         for (second, said) in [("COMMIT", "COMMIT"), ("ALTER TABLE t ADD m INT", "ALTER")] {
@@ -171,7 +171,7 @@ fn sql_that_moves_the_key_commits_or_alters_is_found() {
 
 #[test]
 fn a_missing_table_column_or_parameter_stops_a_run_before_it_starts() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         for (keys, line) in [
             (format!("table = 'absent'\nsql = '{ADD}'"), 5),
             (format!("table = 't'\nsql = ['{ADD}', 'UPDATE t SET absent = 1 WHERE {{chunk}}']"), 6),
@@ -192,7 +192,7 @@ fn a_missing_table_column_or_parameter_stops_a_run_before_it_starts() {
 
 #[test]
 fn sql_with_an_alias_that_the_job_lacks_is_told_so() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         job(&site, "UPDATE t AS o SET n = o.n + 1 WHERE {chunk}", "");
         site.stride("run j").exits(2).says("`alias`");
     }
@@ -200,7 +200,7 @@ fn sql_with_an_alias_that_the_job_lacks_is_told_so() {
 
 #[test]
 fn sql_is_checked_when_it_runs_once_or_waits_for_a_parameter() {
-    for site in Engine::ALL.map(with_table) {
+    for site in Engine::all().map(with_table) {
         job(&site, "UPDATE t SET n = n * :rate WHERE {chunk}", "after = { sql = 'DELETE FROM t WHERE n = :run.id' }");
         site.stride("check").ok().says("--param rate=").says("job j: ready");
         job(&site, "UPDATE t SET absent = :rate WHERE {chunk}", "");
@@ -214,7 +214,7 @@ fn sql_is_checked_when_it_runs_once_or_waits_for_a_parameter() {
 
 #[test]
 fn the_printed_grants_and_ddl_are_all_that_an_account_needs() {
-    for Restricted(site) in &Engine::SERVERS.map(Restricted::new) {
+    for Restricted(site) in Engine::servers().map(Restricted::new).collect::<Vec<_>>().iter() {
         site.db.run("CREATE TABLE archive (id BIGINT, n INT)");
         let sql = "['INSERT INTO archive SELECT * FROM t WHERE {chunk}', 'DELETE FROM t WHERE {chunk}']";
         site.jobs(&format!("[jobs.j]\ntable = 't'\nsql = {sql}\nchunk_size = 50"));
@@ -229,7 +229,7 @@ fn the_printed_grants_and_ddl_are_all_that_an_account_needs() {
 
 #[test]
 fn grants_cover_a_joined_table_a_written_one_and_a_ledger_that_another_account_made() {
-    for Restricted(site) in &Engine::SERVERS.map(Restricted::new) {
+    for Restricted(site) in Engine::servers().map(Restricted::new).collect::<Vec<_>>().iter() {
         site.db.counters("u", 200);
         site.db.counters("v", 1);
         let keys = "table = 't'\nread = 'SELECT t.id, u.n + 1 AS n FROM t JOIN u ON u.id = t.id WHERE {chunk}'";
@@ -253,7 +253,7 @@ fn grants_cover_a_joined_table_a_written_one_and_a_ledger_that_another_account_m
 
 #[test]
 fn an_account_that_may_not_add_a_table_runs_without_a_ledger() {
-    for Restricted(site) in &Engine::SERVERS.map(Restricted::new) {
+    for Restricted(site) in Engine::servers().map(Restricted::new).collect::<Vec<_>>().iter() {
         site.db.run(&format!("GRANT SELECT, UPDATE ON t TO {}", site.db.name));
         job(site, ADD, "");
         site.stride("run j").exits(1).says("`ledger = false`");

@@ -159,41 +159,43 @@ fn a_cancelled_run_keeps_what_it_counted_and_no_more(site: Site) {
     assert_eq!((state, site.db.tally("t")), ("cancelled", vec![(0, 5_000 - rows), (1, rows)]));
 }
 
-macro_rules! conform {
-    ($($name:ident: $source:ident, $store:ident, $route:ident;)*) => {$(
-        mod $name {
-            conform!(@cases $source, $store, $route:
-                a_run_does_each_row_once_and_is_shown_until_it_is_pruned
-                parameters_keep_their_digits_and_times_follow_the_jobs_zone
-                quoted_names_an_alias_and_a_list_work_on_the_same_rows
-                a_limited_run_pauses_and_the_same_command_continues_it
-                a_retry_does_only_what_a_failed_run_left
-                a_cancelled_run_keeps_what_it_counted_and_no_more);
-        }
-    )*};
-    (@cases $source:ident, $store:ident, $route:ident: $($case:ident)*) => {$(
-        #[test]
-        fn $case() {
-            let store = super::Database::new(super::Engine::$store);
-            super::$case(super::site(super::Engine::$source, &store, super::Route::$route));
-        }
-    )*};
+/// The source, the store, and the way to both.
+const SETUPS: [(Engine, Engine, Route); 7] = [
+    (Engine::Postgres, Engine::Postgres, Route::Plain),
+    (Engine::MySql, Engine::MySql, Route::Plain),
+    (Engine::MariaDb, Engine::MariaDb, Route::Plain),
+    (Engine::Sqlite, Engine::Sqlite, Route::Plain),
+    (Engine::MySql, Engine::Postgres, Route::Tls),
+    (Engine::Postgres, Engine::MariaDb, Route::Tls),
+    (Engine::Postgres, Engine::Postgres, Route::PgBouncer),
+];
+
+macro_rules! in_each_setup {
+    ($($case:ident)*) => {
+        mod in_each_setup {$(
+            #[test]
+            fn $case() {
+                for (source, store, route) in crate::harness::sliced(super::SETUPS) {
+                    let store = super::Database::new(store);
+                    super::$case(super::site(source, &store, route));
+                }
+            }
+        )*}
+    };
 }
 
-// The source, the store, and the way to both.
-conform! {
-    postgres: Postgres, Postgres, Plain;
-    mysql: MySql, MySql, Plain;
-    mariadb: MariaDb, MariaDb, Plain;
-    sqlite: Sqlite, Sqlite, Plain;
-    mysql_and_postgres_over_tls: MySql, Postgres, Tls;
-    postgres_and_mariadb_over_tls: Postgres, MariaDb, Tls;
-    pgbouncer: Postgres, Postgres, PgBouncer;
+in_each_setup! {
+    a_run_does_each_row_once_and_is_shown_until_it_is_pruned
+    parameters_keep_their_digits_and_times_follow_the_jobs_zone
+    quoted_names_an_alias_and_a_list_work_on_the_same_rows
+    a_limited_run_pauses_and_the_same_command_continues_it
+    a_retry_does_only_what_a_failed_run_left
+    a_cancelled_run_keeps_what_it_counted_and_no_more
 }
 
 #[test]
 fn a_certificate_from_an_unknown_authority_is_refused() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let mut site = Site::embedded(engine);
         site.head = site.head.replace(&site.db.url, Route::Tls.url(&site.db).split('&').next().unwrap());
         site.counting(1, "");

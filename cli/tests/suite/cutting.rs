@@ -19,7 +19,7 @@ fn does_each_row_once(site: &Site, rows: i64) -> Value {
 
 #[test]
 fn snowflake_ids_are_cut_by_rows_into_a_handful_of_ranges() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let ids = format!("SELECT 1200000000000000000 + i * 14000000000000 FROM {}", site.db.engine.series(50_000));
         table(&site, "BIGINT PRIMARY KEY", &ids, "range_size = 20000");
         site.stride("plan count").ok().says("3 ranges, 5 chunks").says("split: rows of id").says("less than a tenth");
@@ -30,7 +30,7 @@ fn snowflake_ids_are_cut_by_rows_into_a_handful_of_ranges() {
 #[test]
 fn the_least_and_greatest_ids_do_not_overflow_in_any_split() {
     let ids = "VALUES (-9223372036854775808), (-1), (0), (9223372036854775806), (9223372036854775807)";
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         for keys in ["", "split = 'ids'", "split = 'rows'\nchunk_size = 1", "shards = 3"] {
             table(&site, "BIGINT PRIMARY KEY", ids, keys);
             does_each_row_once(&site, 5);
@@ -40,7 +40,7 @@ fn the_least_and_greatest_ids_do_not_overflow_in_any_split() {
 
 #[test]
 fn the_id_past_a_full_range_is_done_and_so_is_a_lone_row() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.counting(100_001, "");
         let first = json!({ "start": "1", "start_inclusive": true, "end": "100000" });
         let second = json!({ "start": "100000", "start_inclusive": false, "end": "100001" });
@@ -55,7 +55,7 @@ fn the_id_past_a_full_range_is_done_and_so_is_a_lone_row() {
 
 #[test]
 fn an_empty_table_succeeds_and_after_still_runs() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         table(&site, "BIGINT PRIMARY KEY", "VALUES (1)", "after = { sql = 'INSERT INTO t VALUES (1, 9)' }");
         site.db.run("DELETE FROM t");
         assert_eq!(site.json("plan count"), json!([]));
@@ -66,7 +66,7 @@ fn an_empty_table_succeeds_and_after_still_runs() {
 
 #[test]
 fn rows_with_a_null_key_are_done_once_even_when_there_are_no_others() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         for rows in [50, 7] {
             let ids = format!("SELECT CASE WHEN i > 7 THEN i END FROM {}", site.db.engine.series(rows));
             table(&site, "BIGINT UNIQUE", &ids, "key = 'id'\nrange_size = 20");
@@ -77,7 +77,7 @@ fn rows_with_a_null_key_are_done_once_even_when_there_are_no_others() {
 
 #[test]
 fn uuids_are_cut_into_even_ranges() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let ids: Vec<_> = (0..1_000).map(|_| format!("('{}')", uuid::Uuid::new_v4())).collect();
         let kind = if site.db.engine == Engine::MySql { "CHAR(36) PRIMARY KEY" } else { "UUID PRIMARY KEY" };
         table(&site, kind, &format!("VALUES {}", ids.join(", ")), "range_size = 250\nchunk_size = 50");
@@ -91,7 +91,7 @@ fn uuids_are_cut_into_even_ranges() {
 
 #[test]
 fn a_name_may_have_spaces_be_a_keyword_and_lie_in_another_schema() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let other = crate::harness::Database::new(site.db.engine);
         let (table, key) = match site.db.engine {
             Engine::Postgres => {
@@ -125,7 +125,7 @@ fn customers_of_very_different_sizes_are_cut_evenly_across_three_tables() {
         ("payments", "payer_id", zipf(500).chain([-5, -5]).collect()),
         ("refunds", "customer_id", zipf(100).chain([9_000]).collect()),
     ];
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         for (table, column, ids) in &tables {
             let rows: String = ids.iter().enumerate().map(|(row, id)| format!("({row}, {id}, 0), ")).collect();
             site.db.run(&format!(
@@ -188,7 +188,7 @@ fn work_starts_before_the_plan_is_whole_and_a_new_leader_continues_it() {
 
 #[test]
 fn a_table_that_cannot_be_cut_as_asked_is_refused_with_the_mend() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let (unordered, collation) = match site.db.engine {
             Engine::Postgres => ("JSON", "\"und-x-icu\""),
             Engine::MySql | Engine::MariaDb => ("ENUM('b', '1')", "utf8mb4_bin"),

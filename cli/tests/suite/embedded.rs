@@ -73,7 +73,7 @@ fn completions_need_no_file_and_know_the_flags() {
 
 #[test]
 fn six_lines_run_a_backfill_on_each_database() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.db.counters("t", 12_000);
         let file = format!("[sources.db]\nurl = '{}'\n\n{COUNT}", site.db.url);
         assert_eq!(file.lines().count(), 6);
@@ -85,7 +85,7 @@ fn six_lines_run_a_backfill_on_each_database() {
 
 #[test]
 fn a_dry_run_changes_nothing_and_calls_nothing() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let call = "[jobs.call]\ntable = 't'\nread = 'SELECT id FROM t WHERE {chunk}'\ncommand = ['touch', 'called']";
         site.counting(250, &format!("chunk_size = 100\n{call}"));
         let trial = site.json("run count --dry-run");
@@ -101,7 +101,7 @@ fn a_dry_run_changes_nothing_and_calls_nothing() {
 
 #[test]
 fn one_key_is_done_alone_and_a_wrong_one_starts_no_run() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.counting(20, "");
         site.stride("run count --key seven").exits(2).says("is no key of t");
         let run = site.json("run count --key 7");
@@ -117,7 +117,7 @@ fn one_key_is_done_alone_and_a_wrong_one_starts_no_run() {
 
 #[test]
 fn ctrl_c_pauses_and_the_same_command_continues() {
-    for site in Engine::ALL.map(slow) {
+    for site in Engine::all().map(slow) {
         let mut running = under_way(&site);
         running.signal(Signal::INT);
         let run = running.wait().exits(1).json();
@@ -130,7 +130,7 @@ fn ctrl_c_pauses_and_the_same_command_continues() {
 
 #[test]
 fn after_each_sigkill_the_same_command_continues() {
-    for site in Engine::ALL.map(slow) {
+    for site in Engine::all().map(slow) {
         // More often than a range may fail.
         (0..5).for_each(|_| drop(under_way(&site)));
         hurry(&site);
@@ -141,7 +141,7 @@ fn after_each_sigkill_the_same_command_continues() {
 
 #[test]
 fn commands_that_start_together_share_one_run() {
-    for site in Engine::ALL.map(slow) {
+    for site in Engine::all().map(slow) {
         let running = [(); 3].map(|()| site.spawn("stride", "run count --json"));
         wait_until("two have joined the third", || running.iter().filter(|one| !one.log().is_empty()).count() >= 2);
         hurry(&site);
@@ -183,7 +183,7 @@ fn a_run_is_not_started_over_when_its_store_is_lost() {
 
 #[test]
 fn without_a_ledger_nothing_of_strides_is_in_the_source() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.counting(100, &format!("{SIZES}ledger = false"));
         assert_eq!(site.json("run count --limit 2")["rows"], 40);
         assert_eq!(site.json("run count")["rows"], 100);

@@ -25,7 +25,7 @@ fn run(site: &Site, program: &str, arguments: &str, variables: &[(&str, &str)]) 
 }
 
 fn settles(name: &str, program: &str) {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = example(name, engine);
         let fees = || site.db.run("SELECT fee_cents FROM orders ORDER BY id").concat();
         let first = run(&site, program, "run settle --json", &[]).exits(1).json();

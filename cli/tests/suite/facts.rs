@@ -20,7 +20,7 @@ fn with_change(site: &Site, keys: &str, done: &str, change: &str) -> crate::harn
 
 #[test]
 fn columns_that_change_under_a_read_fail_the_run_and_a_retry_goes_on_with_the_new_ones() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.run(&format!(
             "CREATE TABLE t (id INT PRIMARY KEY, price INT, old_fee INT, tax INT);
@@ -40,7 +40,7 @@ fn columns_that_change_under_a_read_fail_the_run_and_a_retry_goes_on_with_the_ne
 
 #[test]
 fn a_date_that_becomes_a_time_under_a_call_keeps_its_time() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = counters(engine);
         site.db.run("ALTER TABLE t ADD at DATE DEFAULT '2027-01-01'");
         let alter = if engine.is_mysql() { "MODIFY at DATETIME" } else { "ALTER at TYPE timestamp" };
@@ -63,7 +63,7 @@ fn a_date_that_becomes_a_time_under_a_call_keeps_its_time() {
 
 #[test]
 fn ddl_that_changes_nothing_that_the_job_relies_on_does_not_stop_it() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         let change = "ALTER TABLE t ADD note VARCHAR(9); CREATE INDEX by_n ON t (n)";
         with_change(&site, INC, "t WHERE n = 1", change).ok();
@@ -73,7 +73,7 @@ fn ddl_that_changes_nothing_that_the_job_relies_on_does_not_stop_it() {
 
 #[test]
 fn a_key_that_changes_its_collation_fails_the_run_for_good() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = Site::embedded(engine);
         let (kind, change) = match engine {
             Engine::Postgres => ("TEXT COLLATE \"C\"", "ALTER id TYPE TEXT COLLATE \"und-x-icu\""),
@@ -94,7 +94,7 @@ fn a_key_that_changes_its_collation_fails_the_run_for_good() {
 
 #[test]
 fn a_swapped_table_pauses_the_run_until_someone_says_that_it_is_a_cut_over() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         site.db.counters("earlier", 1_000);
         let swap = match engine.is_mysql() {
@@ -111,7 +111,7 @@ fn a_swapped_table_pauses_the_run_until_someone_says_that_it_is_a_cut_over() {
 
 #[test]
 fn a_copy_does_not_go_on_from_another_database() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let (site, other, target) = (counters(engine), Database::new(engine), Database::new(Engine::Postgres));
         other.counters("t", 1_000);
         target.counters("u", 0);
@@ -161,7 +161,7 @@ fn a_consumer_with_another_database_path_or_zone_does_nothing_of_the_run() {
 
 #[test]
 fn sql_that_leaves_its_chunk_in_a_way_that_no_text_shows_changes_nothing() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         let near = "SELECT o.id FROM t, t AS o WHERE {chunk} AND o.id <= 50";
         let sql = format!("UPDATE t SET n = n + 1 WHERE id IN (SELECT id FROM ({near} GROUP BY o.id) AS near)");
@@ -185,7 +185,7 @@ fn sql_that_leaves_its_chunk_in_a_way_that_no_text_shows_changes_nothing() {
 
 #[test]
 fn a_key_with_many_rows_and_an_update_of_two_tables_are_not_taken_for_that() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         site.db.run("ALTER TABLE t ADD c INT; UPDATE t SET c = CASE WHEN id > 300 THEN 999 ELSE id END; CREATE INDEX by_c ON t (c)");
         assert_eq!(site.does(&format!("{INC}\nkey = 'c'")), 1_000);
@@ -199,7 +199,7 @@ fn a_key_with_many_rows_and_an_update_of_two_tables_are_not_taken_for_that() {
 
 #[test]
 fn a_write_that_meets_no_row_is_no_success() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine);
         site.db.counters("u", 999);
         let update = "read = 'SELECT id, 1 AS n FROM t WHERE {chunk}'\nwrite = { table = 'u' }";

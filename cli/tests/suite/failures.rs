@@ -1,7 +1,7 @@
 //! Single faults, each dealt at the worst moment. `tests/faults` deals them at random, and together.
 
 use crate::cluster::balanced;
-use crate::harness::{DEADLINE, Engine, Fate, Point, Process, Proxy, Services, Site, wait_until};
+use crate::harness::{DEADLINE, Engine, Fate, Point, Process, Proxy, Services, Site, sliced, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -101,7 +101,7 @@ fn a_third_consumer_ends_a_range_whose_first_two_died_and_the_next_trigger_fires
 
 #[test]
 fn a_consumer_frozen_in_its_transaction_loses_its_locks_and_changes_nothing_when_it_wakes() {
-    for engine in [Engine::Postgres, Engine::MySql] {
+    for engine in sliced([Engine::Postgres, Engine::MySql]) {
         // With `lock_rows` the server would wait an hour for it, so its successor must end its session.
         let site = slow(engine, 10, 0.0, "");
         let read = "read = 'SELECT id, n + 1 AS n FROM t WHERE {chunk}'";
@@ -127,7 +127,7 @@ fn a_consumer_frozen_in_its_transaction_loses_its_locks_and_changes_nothing_when
 
 #[test]
 fn a_commit_whose_answer_is_lost_is_not_done_again() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = slow(engine, 20, 0.0, "retries = 0");
         let (_producer, (_consumer, proxy)) = (site.producer(), consumer_behind_proxy(&site));
         let traps = [Fate::Unanswered, Fate::Lost].map(|fate| (proxy.trap(Point::PieceCommit), fate));
@@ -139,7 +139,9 @@ fn a_commit_whose_answer_is_lost_is_not_done_again() {
 
 #[test]
 fn no_row_changes_after_pause_or_cancel_returns_even_if_the_consumer_never_hears() {
-    for (engine, verb, onward) in [(Engine::Postgres, "pause", "run count"), (Engine::MySql, "cancel", "retry 1")] {
+    for (engine, verb, onward) in
+        sliced([(Engine::Postgres, "pause", "run count"), (Engine::MySql, "cancel", "retry 1")])
+    {
         let site = slow(engine, 10, 0.0, "");
         let (store, source) = (Proxy::before(&site.db.url), Proxy::before(&site.db.url));
         let file = std::fs::read_to_string(site.path().join("stride.toml")).unwrap();
@@ -220,7 +222,7 @@ fn a_rolling_restart_with_its_rebalances_costs_no_retry() {
 
 #[test]
 fn chunks_that_deadlock_are_tried_again_and_no_key_is_skipped() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = slow(engine, 20, 0.0, "");
         site.db.counters("pair", 2);
         let touch = |first, second| {

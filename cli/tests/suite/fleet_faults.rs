@@ -1,7 +1,7 @@
 //! A fleet in which a part is broken, a source is down, or a consumer's URL is wrong.
 
 use crate::fleets::{ADD, job, parts, shops};
-use crate::harness::{Database, Engine, Payments, Proxy, Site, get, wait_until};
+use crate::harness::{Database, Engine, Payments, Proxy, Site, get, sliced, wait_until};
 use serde_json::json;
 
 const NOWHERE: &str = "127.0.0.1:1";
@@ -12,7 +12,7 @@ fn server_of(db: &Database) -> String {
 
 #[test]
 fn broken_parts_fail_alone_are_grouped_by_check_and_are_all_that_retry_does() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let tables = ["t_0", "t_1", "t_2", "t_3", "t_4"];
         let (site, [db]) = shops(Site::embedded(Engine::Sqlite), [(engine, &tables)]);
         ["t_0", "t_2", "t_4"]
@@ -87,7 +87,7 @@ fn a_source_that_is_down_holds_only_its_own_parts_and_a_pause_waits_for_its_gate
 
 #[test]
 fn a_consumer_whose_url_leads_to_a_sibling_commits_nothing_there() {
-    for (engine, keys) in [(Engine::Postgres, ADD), (Engine::MySql, &format!("{ADD}\nledger = false"))] {
+    for (engine, keys) in sliced([(Engine::Postgres, ADD), (Engine::MySql, &format!("{ADD}\nledger = false"))]) {
         let (site, dbs) = shops(Site::shared_store(Engine::Postgres), [(engine, &["t"]), (engine, &["t"])]);
         job(&site, &format!("sources = ['shop_*']\ntable = 't'\n{keys}"));
         let _nodes = (site.producer(), site.with_edit("stride-consumer", &dbs[1].url, &dbs[0].url).ready());

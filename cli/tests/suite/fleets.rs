@@ -71,7 +71,7 @@ fn both_layouts_are_one_run_over_every_engine_with_its_steps_once() {
 
 #[test]
 fn names_from_a_query_are_data_and_are_taken_exactly() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let (site, quote) = (Site::embedded(engine), if engine.is_mysql() { "`" } else { "\"" });
         let names = ["x\"; DROP TABLE t", "a`b'c", "{chunk} :id ? {n}", "d.e--", "订单", "Upper"];
         let quoted = names.map(|name| format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2))));
@@ -133,7 +133,7 @@ fn each_tenants_schema_is_done_with_the_tables_beside_it_and_no_namesake() {
 
 #[test]
 fn what_finds_nothing_or_one_table_twice_is_refused_before_any_work() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let twin = site.db.url.replace("127.0.0.1", "localhost").replace("/data.db", "/./data.db");
         let site = site.with_source("twin", &twin, "");
@@ -185,7 +185,7 @@ fn a_partition_is_refused_beside_its_parent_and_a_table_that_may_be_hidden_is_no
          CREATE TABLE q PARTITION OF p DEFAULT PARTITION BY RANGE (id); CREATE TABLE r PARTITION OF q DEFAULT",
     );
     refuses(&site, &format!("tables = ['r', 'p']\n{ADD}"), "the rows of main/r are those of main/p");
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         let (site, [shop]) = shops(Site::embedded(engine), [(engine, &["t_0", "t_1"])]);
         let name = &shop.name;
         shop.run(&format!("CREATE USER {name} IDENTIFIED BY 'stride-local'; GRANT ALL ON {name}.t_0 TO {name}"));

@@ -65,4 +65,15 @@ macro_rules! pages {
     };
 }
 
-pages!(first_job, safe_backfill, erasing, archiving, your_own_code, incremental, nightly, when_it_fails, many_tables, cluster);
+pages!(
+    first_job,
+    safe_backfill,
+    erasing,
+    archiving,
+    your_own_code,
+    incremental,
+    nightly,
+    when_it_fails,
+    many_tables,
+    cluster
+);

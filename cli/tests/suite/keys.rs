@@ -200,31 +200,15 @@ fn chunks_use_the_index(engine: Engine) {
     }
 }
 
-macro_rules! on_each_database {
-    ($($test:ident),*) => {$(
-        mod $test {
-            use super::Engine;
-            #[test]
-            fn on_postgres() {
-                super::$test(Engine::Postgres);
-            }
-            #[test]
-            fn on_mysql() {
-                super::$test(Engine::MySql);
-            }
-            #[test]
-            fn on_mariadb() {
-                super::$test(Engine::MariaDb);
-            }
-            #[test]
-            fn on_sqlite() {
-                super::$test(Engine::Sqlite);
-            }
-        }
-    )*};
+#[test]
+fn chunks_cover_each_row_once_on_each_engine() {
+    Engine::all().for_each(chunks_cover_each_row_once);
 }
 
-on_each_database!(chunks_cover_each_row_once, chunks_use_the_index);
+#[test]
+fn chunks_use_the_index_on_each_engine() {
+    Engine::all().for_each(chunks_use_the_index);
+}
 
 #[test]
 fn a_chunk_inside_one_big_tenant_reads_only_its_own_part_of_the_index() {

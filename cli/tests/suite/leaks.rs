@@ -108,7 +108,7 @@ fn a_stored_job_names_only_the_variables_that_the_consumers_file_allows() {
 
 #[test]
 fn no_value_of_a_row_but_its_key_leaves_in_an_error() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = with_url_in_a_variable(engine);
         site.db.run(
             "DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY, n INT, street VARCHAR(40) UNIQUE, card VARCHAR(20), CHECK (n < 5 OR id <> 7));

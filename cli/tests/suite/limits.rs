@@ -244,7 +244,7 @@ fn a_run_works_only_inside_its_window_in_the_jobs_zone() {
 
 #[test]
 fn a_run_holds_while_its_query_is_high_null_slow_or_broken() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.db.counters("t", ROWS);
         site.db.run("CREATE TABLE gauge (level DECIMAL(5, 1), delay INT); INSERT INTO gauge VALUES (NULL, 0)");
         let sql = match site.db.engine {

@@ -10,7 +10,7 @@ fn done(site: &Site) -> Vec<String> {
 
 #[test]
 fn each_listed_key_is_done_once_and_the_file_is_needed_only_to_start() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", 1_000);
         site.job(&format!("{INC}\nchunk_size = 2\nrange_size = 2\nundo = true"));
@@ -57,7 +57,7 @@ fn an_empty_list_does_no_row_and_a_value_that_is_no_key_is_refused_with_its_line
 
 #[test]
 fn spellings_that_a_collation_takes_for_one_key_count_once() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let kind = match engine {
             Engine::Postgres => {

@@ -46,7 +46,7 @@ fn three_poison_rows_in_a_million_leave_the_rest_done_and_retry_applies_them_onc
 fn every_action_isolates_its_poison_rows_on_every_database_and_retries_only_the_mended() {
     let copies = "[jobs.count]\ntable = 't'\nread = 'SELECT id, n + 1 AS n FROM t WHERE {chunk}'\nwrite = {}\n";
     let handled = format!("{READS}handler = 'count'\nwrite = {{}}\n");
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         for job in [ADDS, copies, &handled, &format!("{handled}lock_rows = true\n")] {
             let site = poisoned(engine, 200, "7, 8, 200");
             site.jobs(&format!("{job}max_skipped = 3\nchunk_size = 100"));
@@ -151,7 +151,7 @@ fn slow_when(engine: Engine, condition: &str) -> String {
 
 #[test]
 fn a_piece_that_times_out_is_halved_until_it_fits() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = poisoned(engine, 8, "0");
         site.jobs(&format!("{}retries = 0", slow_when(engine, "COUNT(*) > 2")));
         assert_eq!(site.json("run count")["rows"], 8);

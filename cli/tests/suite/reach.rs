@@ -1,6 +1,6 @@
 //! SQL and writes that would leave their chunk, or leave out some of it, are refused before a row changes.
 
-use crate::harness::{Engine, INC, LIST, Site};
+use crate::harness::{Engine, INC, LIST, Site, sliced};
 use serde_json::json;
 
 /// 1,000 rows of `t`, whose `c` runs from 0 to 9, and as many of `u`.
@@ -23,7 +23,7 @@ fn is_untouched(site: &Site) {
 
 #[test]
 fn sql_that_its_chunk_does_not_hold_is_refused() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         for (statement, cause) in [
             ("UPDATE t SET n = n + 1 WHERE NOT {chunk}", "NOT turns"),
             ("UPDATE t SET n = n + 1 WHERE {chunk} IS NOT TRUE", "even for a chunk that holds none"),
@@ -62,7 +62,7 @@ fn sql_that_its_chunk_does_not_hold_is_refused() {
 
 #[test]
 fn safe_sql_of_the_same_look_runs_and_so_does_what_is_meant_to_leave_its_chunk() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         site.db.run("CREATE TABLE totals (id INT PRIMARY KEY, n BIGINT); INSERT INTO totals VALUES (1, 0)");
         for statement in [
             "UPDATE t SET n = n + 1 WHERE id IN (SELECT id FROM (SELECT id FROM t WHERE {chunk}) AS b)",
@@ -99,7 +99,7 @@ fn a_trigger_and_a_run_after_before_meet_the_same_checks() {
 
 #[test]
 fn a_key_that_the_jobs_own_writes_can_change_is_refused() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         site.refuses("key = 'c'\nsql = 'UPDATE t SET n = n + 1, c = c + 150 WHERE {chunk}'", "changes the key \"c\"");
         site.refuses("sql = 'UPDATE u SET id = id + 150 WHERE {bounds:u.id}'", "changes the key \"id\"");
         let moved = "key = 'c'\nread = 'SELECT id, c + 150 AS c, n + 1 AS n FROM t WHERE {chunk}'\nwrite = {}";
@@ -137,7 +137,7 @@ fn a_key_that_the_jobs_own_writes_can_change_is_refused() {
 
 #[test]
 fn a_key_that_mysql_stamps_at_each_update_is_refused_unless_it_is_kept() {
-    for site in Engine::MYSQLS.map(site) {
+    for site in Engine::mysqls().map(site) {
         site.db.run(
             "ALTER TABLE t ADD at DATETIME NOT NULL DEFAULT '2020-01-01' ON UPDATE CURRENT_TIMESTAMP, ADD KEY (c, at)",
         );
@@ -153,7 +153,7 @@ fn a_key_that_mysql_stamps_at_each_update_is_refused_unless_it_is_kept() {
 
 #[test]
 fn an_insert_into_the_jobs_own_table_runs_only_if_its_keys_cannot_come_again() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         let (counter, random) = match site.db.engine {
             Engine::Postgres => ("BIGSERIAL PRIMARY KEY", "gen_random_uuid()::text"),
             Engine::Sqlite => ("INTEGER PRIMARY KEY", "(hex(randomblob(16)))"),
@@ -185,7 +185,7 @@ fn an_insert_into_the_jobs_own_table_runs_only_if_its_keys_cannot_come_again() {
 
 #[test]
 fn a_write_finds_each_row_once_and_only_inside_its_chunk() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         site.refuses("read = 'SELECT c, n + 1 AS n FROM t WHERE {chunk}'\nwrite = { on = 'c' }", "c is not unique");
         site.db.run("CREATE TABLE log (id BIGINT, n INT); INSERT INTO log VALUES (5, 0), (5, 0)");
         let read = "read = 'SELECT id, n + 1 AS n FROM t WHERE {chunk}'";
@@ -221,7 +221,7 @@ fn an_heir_that_repeats_its_parents_ids_is_left_alone() {
 
 #[test]
 fn a_time_is_not_compared_with_values_of_another_form() {
-    for site in [Engine::Sqlite, Engine::MySql, Engine::MariaDb].map(site) {
+    for site in sliced([Engine::Sqlite, Engine::MySql, Engine::MariaDb]).map(site) {
         site.db.run(
             "ALTER TABLE t ADD at BIGINT; UPDATE t SET at = CASE WHEN id <= 400 THEN 1000000000 ELSE 4000000000 END",
         );
@@ -244,7 +244,7 @@ fn a_time_is_not_compared_with_values_of_another_form() {
 
 #[test]
 fn bounds_on_another_table_reach_all_its_rows_or_are_refused() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         let other = "range_size = 100\nsql = 'UPDATE u SET n = n + 1 WHERE {bounds:u.id}'";
         site.db.run("DELETE FROM t WHERE id BETWEEN 200 AND 800");
         site.does(other);
@@ -260,7 +260,7 @@ fn bounds_on_another_table_reach_all_its_rows_or_are_refused() {
 
 #[test]
 fn shards_whose_conditions_name_them_divide_the_rows_themselves() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         site.db.run("ALTER TABLE t ADD region VARCHAR(9); UPDATE t SET region = CASE WHEN id > 300 THEN 'north' ELSE 'south' END");
         let regions = "shards = 2\nshard_parameters = '0=north,1=south'";
         for keys in [
@@ -286,7 +286,7 @@ fn shards_whose_conditions_name_them_divide_the_rows_themselves() {
 
 #[test]
 fn after_waits_until_no_key_is_skipped() {
-    for site in Engine::ALL.map(site) {
+    for site in Engine::all().map(site) {
         site.db.run("CREATE TABLE sums (n INT); UPDATE t SET c = NULL WHERE id = 7");
         site.job("max_skipped = 1\nsql = 'UPDATE t SET n = n + 1 + c * 0 WHERE {chunk}'\nafter = { sql = 'INSERT INTO sums SELECT SUM(n) FROM t' }");
         let run = site.stride("run j --json").exits(1).says("`after` waits").json();

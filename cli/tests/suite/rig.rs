@@ -28,7 +28,7 @@ pub const JOB: &str =
 /// The same test on every engine, side by side.
 pub fn on_each_engine(jobs: &str, test: impl Fn(&Rig) + Sync) {
     std::thread::scope(|scope| {
-        for engine in Engine::ALL {
+        for engine in Engine::all() {
             let thread = std::thread::Builder::new().name(format!("{engine:?}"));
             let test = &test;
             thread.spawn_scoped(scope, move || test(&Rig::new(engine, jobs))).unwrap();

@@ -14,7 +14,7 @@ fn counters(engine: Engine, rows: i64) -> Site {
 
 #[test]
 fn a_preview_shows_what_changes_in_each_column_and_commits_nothing() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 250);
         site.db.run("ALTER TABLE t ADD note VARCHAR(20); CREATE TABLE u (id INT PRIMARY KEY, n INT, note VARCHAR(20))");
         let preview = |keys: &str| {
@@ -44,7 +44,7 @@ fn a_preview_shows_what_changes_in_each_column_and_commits_nothing() {
 
 #[test]
 fn a_row_that_verify_is_not_true_of_is_named_and_never_committed() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 250);
         site.db.run(
             "ALTER TABLE t ADD most INT DEFAULT 9; UPDATE t SET most = CASE id WHEN 7 THEN 0 END WHERE id IN (7, 207)",
@@ -67,7 +67,7 @@ fn a_row_that_verify_is_not_true_of_is_named_and_never_committed() {
 
 #[test]
 fn a_job_that_matches_more_than_max_rows_changes_nothing_until_that_is_raised() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = counters(engine, 250);
         site.fails(&format!("{INC}\nwhere = 'id > 5'\nmax_rows = 244"), "more rows than `max_rows` = 244");
         site.stride("run j --dry-run").exits(1).says("`max_rows`");
@@ -81,7 +81,7 @@ fn a_job_that_matches_more_than_max_rows_changes_nothing_until_that_is_raised() 
 
 #[test]
 fn max_rows_holds_over_all_consumers_when_more_rows_come_to_match() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = Site::shared_store(engine);
         site.db.counters("t", 1_000);
         site.db.run("UPDATE t SET n = 5 WHERE id > 100 AND id < 1000");

@@ -265,7 +265,7 @@ fn an_edit_takes_effect_at_once_and_fires_nothing_for_the_past() {
 
 #[test]
 fn apply_tells_what_changes_and_only_prune_retires() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let store = format!("[store]\nurl = '{}'", site.db.url);
         let site = site.with(&store);
@@ -330,7 +330,7 @@ fn a_restart_with_an_old_file_does_not_undo_an_apply() {
 
 #[test]
 fn backfill_runs_each_time_once_and_in_order_with_its_date_and_since() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine).in_zone("Asia/Shanghai");
         let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME" };
         site.db.run(&format!("CREATE TABLE days (run INT, day DATE, since {moment}, until_time {moment})"));

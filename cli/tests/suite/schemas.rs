@@ -23,7 +23,7 @@ fn is_done_every_way(site: &Site, keys: &str, identity: &str) {
 
 #[test]
 fn mysql_keys_of_odd_types_find_their_rows() {
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         for (columns, values, keys, identity) in [
             ("a INT, s VARCHAR(9) CHARSET latin1, PRIMARY KEY (a, s)", "i DIV 2, IF(i % 2, 'café', 'x')", "", "a, s"),
             ("a INT, s VARCHAR(9) CHARSET gbk, PRIMARY KEY (a, s)", "i DIV 2, IF(i % 2, '订单', 'x')", "", "a, s"),
@@ -50,7 +50,7 @@ fn mysql_keys_of_odd_types_find_their_rows() {
 
 #[test]
 fn mysql_dates_with_zeros_in_them_are_keys_like_any_other() {
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         for kind in ["DATE", "DATETIME(3)"] {
             let site = site(
                 engine,
@@ -66,7 +66,7 @@ fn mysql_dates_with_zeros_in_them_are_keys_like_any_other() {
 
 #[test]
 fn shared_keys_that_differ_only_after_600_characters_are_all_done() {
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         let site = site(
             engine,
             "CREATE TABLE t (id VARCHAR(700) PRIMARY KEY, n INT); CREATE TABLE u LIKE t;
@@ -103,7 +103,7 @@ fn sqlite_has_its_shells_functions_and_its_rowid_for_a_key() {
 
 #[test]
 fn a_view_and_a_table_whose_partitions_have_the_index_pass_check() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         site.db.counters("base", 1_000);
         site.db.run("CREATE VIEW t AS SELECT id, n FROM base");
         site.does("key = 'id'\nsql = 'UPDATE base SET n = n + 1 WHERE id IN (SELECT id FROM (SELECT id FROM t WHERE {chunk}) AS b)'");
@@ -123,7 +123,7 @@ fn a_view_and_a_table_whose_partitions_have_the_index_pass_check() {
 
 #[test]
 fn a_dry_run_on_a_view_over_myisam_is_refused() {
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         let site = site(
             engine,
             "CREATE TABLE base (id INT PRIMARY KEY, n INT) ENGINE = MyISAM; INSERT INTO base SELECT i, 0 FROM {1000};
@@ -138,7 +138,7 @@ fn a_dry_run_on_a_view_over_myisam_is_refused() {
 
 #[test]
 fn columns_that_the_table_fills_itself_are_copied_around() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let columns = "(id INT PRIMARY KEY, n INT, twice INT GENERATED ALWAYS AS (n * 2) STORED)";
         let site = site(
             engine,
@@ -206,7 +206,7 @@ fn an_upsert_passes_on_an_identity_that_is_no_key_and_never_changes_it() {
 
 #[test]
 fn an_upsert_matches_on_its_own_columns_alone() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = site(
             engine,
             "CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20), n INT); INSERT INTO t VALUES (2, 'a@x', 5), (3, 'c@x', 5), (4, 'd@x', 5);
@@ -227,7 +227,7 @@ fn an_upsert_matches_on_its_own_columns_alone() {
 
 #[test]
 fn chunks_that_upsert_the_same_rows_at_once_all_succeed() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = site(
             engine,
             "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t SELECT i FROM {1000}; CREATE TABLE u (id INT PRIMARY KEY, n INT)",
@@ -239,7 +239,7 @@ fn chunks_that_upsert_the_same_rows_at_once_all_succeed() {
 
 #[test]
 fn a_value_that_would_be_rounded_or_cut_fails_its_piece() {
-    for site in Engine::SERVERS.map(Site::embedded) {
+    for site in Engine::servers().map(Site::embedded) {
         let clock = if site.db.engine.is_mysql() { "DATETIME" } else { "TIMESTAMP" };
         if site.db.engine == Engine::Postgres {
             site.db.run("CREATE DOMAIN short AS VARCHAR(5); CREATE DOMAIN shorter AS short");
@@ -266,7 +266,7 @@ fn a_value_that_would_be_rounded_or_cut_fails_its_piece() {
 
 #[test]
 fn mysqls_own_types_survive_a_command_and_a_copy() {
-    for engine in Engine::MYSQLS {
+    for engine in Engine::mysqls() {
         let mut kinds =
             vec![("GEOMETRY", "ST_GeomFromText('LINESTRING(0 0, 1.5 255)')"), ("VARCHAR(9) CHARSET gbk", "'订单'")];
         if engine == Engine::MySql {
@@ -325,7 +325,7 @@ fn an_integer_that_code_rounds_fails_and_one_that_it_writes_as_a_float_is_itself
 for line in sys.stdin:
     row = json.loads(line, parse_int=float)
     print(json.dumps({**row, 'n': row['n'] + 1}))";
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = site(
             engine,
             "CREATE TABLE t (id INT PRIMARY KEY, n INT, big BIGINT); INSERT INTO t VALUES (1, 0, 1234567890123456789), (2, 0, 5)",
@@ -372,7 +372,7 @@ fn a_row_that_breaks_a_deferred_key_an_index_or_the_limit_on_size_is_named_and_s
 
 #[test]
 fn replace_and_an_upsert_count_each_row_once() {
-    for site in Engine::MYSQLS.map(Site::embedded) {
+    for site in Engine::mysqls().map(Site::embedded) {
         site.db.counters("t", 1_000);
         site.db.counters("u", 500);
         assert_eq!(site.does("sql = 'REPLACE INTO u SELECT id, 1 FROM t WHERE {chunk}'"), 1_000);

@@ -30,7 +30,7 @@ fn postgresql_sql_runs_in_the_servers_zone_and_date_style() {
 
 #[test]
 fn a_job_in_another_zone_than_its_server_is_refused_until_the_source_says_which_counts() {
-    for mut site in Engine::SERVERS.map(Site::embedded) {
+    for mut site in Engine::servers().map(Site::embedded) {
         site.db.counters("t", 10);
         site.db.run("ALTER TABLE t ADD day DATE");
         let moment = if site.db.engine.is_mysql() { "FROM_UNIXTIME(1798740000)" } else { "to_timestamp(1798740000)" };
@@ -100,7 +100,7 @@ fn a_serializable_server_is_honoured_and_its_failures_cost_no_retry() {
 
 #[test]
 fn a_list_that_no_locked_keys_hold_together_sees_one_state_of_its_tables() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         for (table, rows) in [("", "1 = 1"), ("table = 't'\nshares_key_with = 'u.id'", "{bounds:u.id}")] {
             let site = Site::embedded(engine);
             site.db.counters("t", 2);
@@ -139,7 +139,7 @@ fn what_one_jobs_sql_sets_does_not_reach_the_next() {
 
 #[test]
 fn a_mysql_procedure_may_use_a_temporary_table() {
-    for site in Engine::MYSQLS.map(Site::embedded) {
+    for site in Engine::mysqls().map(Site::embedded) {
         site.db.counters("t", 1_000);
         site.db.run(
             "CREATE PROCEDURE bump(low INT, high INT) BEGIN

@@ -12,7 +12,7 @@ fn nodes_at(site: &Site, run: &Value, kind: &str) -> Vec<(i64, Value)> {
 
 #[test]
 fn each_row_goes_to_the_shard_of_its_key_even_if_that_is_negative_or_null() {
-    for site in Engine::ALL.map(Site::embedded) {
+    for site in Engine::all().map(Site::embedded) {
         for (split, spacing) in [("ids", 1), ("rows", 1_000_003)] {
             site.db.run(&format!(
                 "DROP TABLE IF EXISTS t; CREATE TABLE t (id BIGINT UNIQUE, n INT, item INT, city VARCHAR(20));

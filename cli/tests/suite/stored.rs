@@ -18,7 +18,7 @@ fn stride(site: &Site, arguments: &str) -> Output {
 
 #[test]
 fn the_first_format_opens_and_its_unfinished_runs_go_on_exactly_once() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = restored("1", engine);
         let stride = |arguments: &str| stride(&site, arguments);
         let (paused, partial) = (stride("status 1").json(), stride("status 2").json());
@@ -39,7 +39,7 @@ fn the_first_format_opens_and_its_unfinished_runs_go_on_exactly_once() {
 
 #[test]
 fn the_first_formats_failed_after_killed_run_and_single_key_go_on_and_its_processes_commit_no_more() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = restored("1/steps", engine);
         // What each piece and each pass of that release reads.
         let old_reads = ["SELECT skipped FROM stride_gates", "SELECT plan FROM stride_runs"];

@@ -1,6 +1,8 @@
 //! Ways in which databases, Redis, drivers and poolers break a promise without an error.
 
-use crate::harness::{DEADLINE, Database, Engine, Fate, Point, Proxy, RUNTIME, Services, Site, wait_for, wait_until};
+use crate::harness::{
+    DEADLINE, Database, Engine, Fate, Point, Proxy, RUNTIME, Services, Site, sliced, wait_for, wait_until,
+};
 use crate::rig::{JOB, on_each_engine};
 use futures_util::future::try_join_all;
 use std::io::{Read, Write};
@@ -62,7 +64,7 @@ fn add_from_outside(database: &Database) {
 
 #[test]
 fn a_transaction_with_a_failed_statement_does_not_report_a_commit() {
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             let mut tx = db.begin(piece()).await.unwrap();
             tx.execute(ADD, args![]).await.unwrap();
@@ -76,7 +78,7 @@ fn a_transaction_with_a_failed_statement_does_not_report_a_commit() {
 
 #[test]
 fn a_procedure_cannot_commit_a_chunk_by_itself() {
-    for site in Engine::SERVERS.map(Site::embedded) {
+    for site in Engine::servers().map(Site::embedded) {
         site.db.counters("t", 10);
         for (name, body) in [("commits", "COMMIT"), ("alters", "CREATE TABLE made (n INT)")] {
             site.db.run(&match site.db.engine {
@@ -98,7 +100,7 @@ fn a_procedure_cannot_commit_a_chunk_by_itself() {
 
 #[test]
 fn after_a_deadlock_the_loser_commits_nothing() {
-    for (database, _) in Engine::SERVERS.map(counters) {
+    for (database, _) in Engine::servers().map(counters) {
         let db = pool(&database.url, 2);
         RUNTIME.block_on(async {
             let both_hold_one = tokio::sync::Barrier::new(2);
@@ -122,7 +124,7 @@ fn after_a_deadlock_the_loser_commits_nothing() {
 
 #[test]
 fn work_dropped_at_any_moment_leaves_no_transaction_in_the_pool() {
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             for polls in 1..=8 {
                 let mut work = Box::pin(async { db.begin(piece()).await?.execute(ADD, args![]).await });
@@ -160,7 +162,7 @@ fn a_ledger_entry_is_taken_once_though_an_idle_upsert_reports_a_row() {
 #[test]
 fn a_change_that_is_held_back_commits_once_or_fails_its_whole_transaction() {
     let (one, none) = (format!("{ADD} WHERE id = 1"), format!("{ADD} WHERE id = 3"));
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         // Each change, with whether it must meet one row; and how the transaction ends.
         for (changes, ending) in [
             (&[(&*one, true), (&none, false), (ADD, false)][..], Ok(())),
@@ -215,7 +217,7 @@ fn a_sqlite_writer_holds_the_lock_before_its_first_statement() {
 
 #[test]
 fn a_statement_whose_future_is_dropped_stops_on_the_server() {
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             let mut tx = db.begin(piece()).await.unwrap();
             tx.execute(ADD, args![]).await.unwrap();
@@ -229,7 +231,7 @@ fn a_statement_whose_future_is_dropped_stops_on_the_server() {
 
 #[test]
 fn a_timeout_stops_an_update_and_does_not_outlast_its_transaction() {
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             let mut tx = db.begin(Session { timeout: Duration::from_millis(300), ..piece() }).await.unwrap();
             assert_eq!(tx.execute(&endless_update(database.engine), args![]).await.unwrap_err().kind, Kind::Timeout);
@@ -246,7 +248,7 @@ fn a_timeout_stops_an_update_and_does_not_outlast_its_transaction() {
 
 #[test]
 fn the_server_frees_the_locks_of_a_silent_client() {
-    for (database, db) in Engine::SERVERS.map(counters) {
+    for (database, db) in Engine::servers().map(counters) {
         let mut tx = RUNTIME.block_on(db.begin(Session { idle_timeout: Duration::from_secs(2), ..piece() })).unwrap();
         RUNTIME.block_on(tx.execute(ADD, args![])).unwrap();
         add_from_outside(&database);
@@ -257,7 +259,7 @@ fn the_server_frees_the_locks_of_a_silent_client() {
 
 #[test]
 fn a_holders_session_is_ended_whatever_bytes_other_sessions_run() {
-    for (database, db) in Engine::SERVERS.map(counters) {
+    for (database, db) in Engine::servers().map(counters) {
         let session = piece();
         let mut holder = RUNTIME.block_on(db.begin(session)).unwrap();
         RUNTIME.block_on(holder.execute(ADD, args![])).unwrap();
@@ -293,7 +295,7 @@ fn behind_pgbouncer_each_client_gets_its_own_results() {
 
 #[test]
 fn one_statement_takes_arguments_of_another_type_each_time() {
-    for (_database, db) in Engine::ALL.map(counters) {
+    for (_database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             let mut tx = db.begin(PATIENT).await.unwrap();
             for (arguments, text) in [(args![7], "7"), (args!["12345678"], "12345678"), (args![-1], "-1")] {
@@ -307,7 +309,7 @@ fn one_statement_takes_arguments_of_another_type_each_time() {
 
 #[test]
 fn one_of_strides_own_statements_is_not_sent_with_a_value_lacking() {
-    for (database, db) in Engine::ALL.map(counters) {
+    for (database, db) in Engine::all().map(counters) {
         RUNTIME.block_on(async {
             let mut tx = db.begin(PATIENT).await.unwrap();
             let error = tx.execute("UPDATE t SET n = ? + 0 * ? WHERE id = 1", args![7]).await.unwrap_err();
@@ -362,7 +364,7 @@ fn keys_that_a_float_a_cast_or_a_string_would_blur_are_each_done_once() {
 #[test]
 fn a_long_number_in_json_is_written_with_every_digit() {
     let digits = "12345678901234567890.1234567891";
-    for site in Engine::SERVERS.map(Site::embedded) {
+    for site in Engine::servers().map(Site::embedded) {
         site.db.run("CREATE TABLE t (id INT PRIMARY KEY, x DECIMAL(30, 10)); INSERT INTO t VALUES (1, 0)");
         site.jobs(&format!(
             "[jobs.long]\ntable = 't'\nread = 'SELECT id FROM t WHERE {{chunk}}'\nwrite = {{ mode = 'update' }}
@@ -433,7 +435,7 @@ fn a_redis_that_accepts_and_never_answers_is_given_up_on() {
 
 #[test]
 fn the_next_run_does_not_notice_that_idle_connections_were_closed() {
-    for (engine, offset) in [(Engine::Postgres, 0), (Engine::MariaDb, 4), (Engine::MySql, 5)] {
+    for (engine, offset) in sliced([(Engine::Postgres, 0), (Engine::MariaDb, 4), (Engine::MySql, 5)]) {
         let (mut site, server) = (Site::embedded(engine), Services::shared().address(offset));
         if engine == Engine::Postgres {
             site.db.run(&format!("ALTER DATABASE {} SET idle_session_timeout = '2s'", site.db.name));

@@ -48,7 +48,7 @@ pub fn records(site: &Site) -> Vec<String> {
 
 #[test]
 fn later_writes_stay_and_those_to_a_changed_column_are_conflicts_until_forced() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = noted(engine, 250);
         for (keys, run) in [(INC, 1), (LIST, 5), (RAISE, 9)] {
             site.db.run("DELETE FROM t WHERE id = 9; INSERT INTO t VALUES (9, 0, 'old'); UPDATE t SET n = 0");
@@ -76,7 +76,7 @@ fn later_writes_stay_and_those_to_a_changed_column_are_conflicts_until_forced() 
 
 #[test]
 fn a_run_is_undone_from_any_state_of_rest_and_then_cannot_go_on() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL, CHECK (id <> 150 OR n = 0))");
         site.db.run(&format!("INSERT INTO t SELECT i, 0 FROM {}", engine.series(300)));
@@ -102,7 +102,7 @@ fn a_run_is_undone_from_any_state_of_rest_and_then_cannot_go_on() {
 
 #[test]
 fn deleted_rows_come_back_unless_their_key_or_a_unique_value_is_in_use_again() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let key = match engine {
             Engine::Postgres => "INT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
@@ -126,7 +126,7 @@ fn deleted_rows_come_back_unless_their_key_or_a_unique_value_is_in_use_again() {
 
 #[test]
 fn rows_that_write_inserted_go_unless_they_were_changed_or_have_children() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", 250);
         site.db.run("CREATE TABLE u (id INT PRIMARY KEY, n INT)");
@@ -156,7 +156,7 @@ fn rows_that_write_inserted_go_unless_they_were_changed_or_have_children() {
 
 #[test]
 fn a_column_that_the_database_sets_makes_no_conflict() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = noted(engine, 30);
         site.db.run(match engine {
             Engine::Postgres => {
@@ -181,7 +181,7 @@ fn a_column_that_the_database_sets_makes_no_conflict() {
 
 #[test]
 fn what_a_trigger_changed_in_the_row_comes_back_but_a_version_never_goes_back() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = noted(engine, 30);
         site.db.run("ALTER TABLE t ADD version INT DEFAULT 0");
         site.db.run(match engine {
@@ -208,7 +208,7 @@ fn what_a_trigger_changed_in_the_row_comes_back_but_a_version_never_goes_back() 
 
 #[test]
 fn a_change_of_case_or_of_a_trailing_space_is_seen_whatever_the_collation() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let collation = if engine == Engine::Sqlite { "COLLATE NOCASE" } else { "" };
         site.db.run(&format!(
@@ -225,7 +225,7 @@ fn a_change_of_case_or_of_a_trailing_space_is_seen_whatever_the_collation() {
 
 #[test]
 fn what_no_undo_takes_back_is_a_doubt_before_any_row_changes() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let mut site = noted(engine, 30);
         site.head = site.head.replace("data.db", "data.db?foreign_keys=on");
         site.db.run("CREATE TABLE c (t BIGINT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE SET NULL)");
@@ -263,7 +263,7 @@ fn what_no_undo_takes_back_is_a_doubt_before_any_row_changes() {
 
 #[test]
 fn a_run_that_is_amended_or_whose_table_is_altered_is_still_undone_whole() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = noted(engine, 300);
         site.job(&format!("{INC}\nrange_size = 100\nundo = true"));
         site.stride("run j --limit 1");
@@ -279,7 +279,7 @@ fn a_run_that_is_amended_or_whose_table_is_altered_is_still_undone_whole() {
 
 #[test]
 fn an_undo_gives_way_to_a_held_row_and_judges_it_once_it_is_free() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let (site, change) =
             (noted(engine, 250), "UPDATE t SET n = 50 WHERE id = 7; UPDATE t SET note = 'new' WHERE id = 8");
         recorded(&site, INC);
@@ -295,7 +295,7 @@ fn an_undo_gives_way_to_a_held_row_and_judges_it_once_it_is_free() {
 
 #[test]
 fn the_record_goes_on_request_or_with_its_run_and_one_that_is_missed_is_no_success() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = noted(engine, 30);
         recorded(&site, INC);
         let record = site.json("status 1")["undo"].clone();

@@ -145,7 +145,7 @@ fn differences(columns: &[Column], wanted: &[String], found: &[String]) -> Vec<S
 
 #[test]
 fn an_undo_brings_every_value_back_bit_for_bit() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine).in_zone("Asia/Shanghai");
         let columns = &columns_of(&site.db);
         fill(&site.db, columns);
@@ -265,7 +265,7 @@ fn values_survive_a_tour_of_all_four_databases() {
 
 #[test]
 fn a_handler_sees_each_type_in_the_same_form_on_every_server() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = Site::embedded(engine);
         let (clock, moment, bytes) = match engine {
             Engine::Postgres => ("TIMESTAMP", ("TIMESTAMPTZ", "'2027-01-01 00:00+00'"), ("BYTEA", r"'\x00ff'")),
@@ -295,7 +295,7 @@ fn a_fields_json_type_may_change_from_one_statement_to_the_next() {
         r#""a":"0.5","b":1.10,"c":"\\xfe","d":1,"e":"9007199254740993""#,
     ];
     let rows: String = (0..3_000).map(|at| format!("{{\"id\":{},{}}}\n", at + 1, forms[at / 1_000])).collect();
-    for engine in [Engine::MySql, Engine::MariaDb] {
+    for engine in Engine::mysqls() {
         let site = Site::embedded(engine);
         let columns = "a DECIMAL(38,10), b VARCHAR(9), c BLOB, d BOOLEAN, e BIGINT UNSIGNED";
         site.db.run(&format!("CREATE TABLE t (id INT PRIMARY KEY, {columns})"));

@@ -27,7 +27,7 @@ fn insert(site: &Site, id: i64) {
 
 #[test]
 fn quick_runs_and_a_lost_store_do_each_row_once_and_a_preview_has_the_real_window() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = since(engine, "");
         for id in 1..=4 {
             insert(&site, id);
@@ -88,7 +88,7 @@ fn on_failure_holds_after_a_partial_run_and_so_does_what_was_queued() {
 
 #[test]
 fn the_work_waits_for_an_insert_that_is_open_at_the_windows_end() {
-    for engine in Engine::SERVERS {
+    for engine in Engine::servers() {
         let site = since(engine, "");
         let mut application = site.db.session();
         application.run("BEGIN; INSERT INTO t (id) VALUES (1)");

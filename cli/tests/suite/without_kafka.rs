@@ -1,6 +1,6 @@
 //! A cluster that has only its store, and `stride run` beside its services.
 
-use crate::harness::{Engine, INC, Point, Process, Proxy, Site, wait_until};
+use crate::harness::{Engine, INC, Point, Process, Proxy, Site, sliced, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ fn shares<const N: usize>(site: &Site, run: i64, processes: [&Process; N]) -> [u
 
 #[test]
 fn a_producer_and_three_consumers_share_a_triggered_run_and_outlive_one_of_them() {
-    for engine in [Engine::Postgres, Engine::MySql] {
+    for engine in sliced([Engine::Postgres, Engine::MySql]) {
         let site = Site::shared_store(engine).with("[consumer]\nthreads = 2");
         site.db.counters("t", 600);
         site.jobs("");

@@ -1,6 +1,6 @@
 //! `read` and `write` in each mode, SQL lists, steps, jobs with no table, and pushed rows.
 
-use crate::harness::{Database, Engine, Output, Process, Site, wait_until};
+use crate::harness::{Database, Engine, Output, Process, Site, sliced, wait_until};
 use serde_json::json;
 
 /// The start of a job `count` that reads the counters of `t`.
@@ -28,7 +28,7 @@ pub fn lines(site: &Site, name: &str) -> Vec<String> {
 
 #[test]
 fn rows_are_updated_inserted_and_upserted_on_every_database() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", 2_500);
         site.db.counters("u", 2_500);
@@ -53,7 +53,7 @@ fn rows_are_updated_inserted_and_upserted_on_every_database() {
 
 #[test]
 fn rows_are_found_by_a_key_of_text_bytes_and_time() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let (bytes, one, two, clock) = match engine {
             Engine::Postgres => ("BYTEA", r"'\xff00'", r"'\xfe'", "TIMESTAMP"),
@@ -77,7 +77,7 @@ fn rows_are_found_by_a_key_of_text_bytes_and_time() {
 
 #[test]
 fn a_write_to_another_database_keeps_its_ledger_there_and_resumes_without_repeats() {
-    for (from, to) in Engine::ALL.into_iter().zip(Engine::ALL.into_iter().cycle().skip(1)) {
+    for (from, to) in sliced([0, 1, 2, 3]).map(|at| (Engine::ALL[at], Engine::ALL[(at + 1) % 4])) {
         let (site, other) = (Site::embedded(from), Database::new(to));
         site.db.counters("t", 1_000);
         other.run("CREATE TABLE log (id BIGINT, n INT)");
@@ -105,7 +105,7 @@ fn held_at_the_call(site: &Site, keys: &str) -> Process {
 
 #[test]
 fn if_unchanged_does_again_only_the_rows_that_changed_meanwhile() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let mut run = held_at_the_call(&site, "write = { if_unchanged = ['n'] }\npure = true\nwhere = 'n < 1000'");
         site.db.run("UPDATE t SET n = 100 WHERE id = 3; UPDATE t SET n = 1000 WHERE id = 4");
@@ -118,7 +118,7 @@ fn if_unchanged_does_again_only_the_rows_that_changed_meanwhile() {
 
 #[test]
 fn lock_rows_keeps_other_writers_out_while_the_handler_works() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         let mut run = held_at_the_call(&site, "lock_rows = true");
         let rival = match engine {
@@ -134,7 +134,7 @@ fn lock_rows_keeps_other_writers_out_while_the_handler_works() {
 
 #[test]
 fn a_list_is_one_transaction_over_the_same_rows() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", 300);
         site.db.run("UPDATE t SET n = 7 WHERE id % 3 = 0; CREATE TABLE log (id BIGINT PRIMARY KEY, n INT)");
@@ -155,7 +155,7 @@ fn a_list_is_one_transaction_over_the_same_rows() {
 
 #[test]
 fn before_and_after_run_once_around_the_rows_even_across_a_retry() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.run("CREATE TABLE log (id INT PRIMARY KEY, n INT); INSERT INTO log VALUES (2, 0)");
         site.counting(
@@ -186,7 +186,7 @@ fn before_may_make_the_tables_and_when_it_fails_nothing_follows() {
 
 #[test]
 fn a_job_with_no_table_runs_once_or_once_for_each_shard() {
-    for engine in Engine::ALL {
+    for engine in Engine::all() {
         let site = Site::embedded(engine);
         site.db.counters("t", 3);
         site.jobs(

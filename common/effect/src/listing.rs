@@ -154,7 +154,7 @@ async fn bounded(tx: &mut Tx, spec: &Spec) -> Result<Vec<Vec<String>>> {
 /// The tables that a part's listed children and its archive are, and how it stands to each.
 fn moved_with(spec: &Spec, site: &Site, inventory: &Inventory) -> Result<Vec<(Tie, TableId)>> {
     let beside = |name: &[String]| {
-        let (schema, table) = split(name.to_vec());
+        let (schema, table) = split(name.into());
         inventory
             .find(Some(schema.as_ref().unwrap_or(&site.schema)), &table)
             .map(|found| (found.schema.clone(), found.name.clone()))

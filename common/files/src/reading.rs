@@ -16,8 +16,10 @@ fn unreadable(why: impl std::fmt::Display) -> Error {
     error.help("put back the file that was archived, or move this one out of the table's folder")
 }
 
+type Levels = Vec<i16>;
+
 /// All a column's cells, with their definition and repetition levels.
-fn cells(reader: ColumnReader, rows: usize) -> Result<(Vec<Cell>, Vec<i16>, Vec<i16>), ParquetError> {
+fn cells(reader: ColumnReader, rows: usize) -> Result<(Vec<Cell>, Levels, Levels), ParquetError> {
     let (mut definitions, mut repetitions) = (Vec::new(), Vec::new());
     macro_rules! read_all {
         ($from:expr, $cell:expr) => {{

@@ -1,6 +1,6 @@
 //! A fresh database, reached without any of Stride's code, so that it can judge that code.
 
-use super::{RUNTIME, Services, unique_name};
+use super::{RUNTIME, Services, sliced, unique_name};
 use sqlx::{AssertSqlSafe, Connection, Row};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,8 +13,19 @@ pub enum Engine {
 
 impl Engine {
     pub const ALL: [Self; 4] = [Self::Postgres, Self::MySql, Self::MariaDb, Self::Sqlite];
-    pub const MYSQLS: [Self; 2] = [Self::MySql, Self::MariaDb];
     pub const SERVERS: [Self; 3] = [Self::Postgres, Self::MySql, Self::MariaDb];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        sliced(Self::ALL)
+    }
+
+    pub fn servers() -> impl Iterator<Item = Self> {
+        sliced(Self::SERVERS)
+    }
+
+    pub fn mysqls() -> impl Iterator<Item = Self> {
+        sliced([Self::MySql, Self::MariaDb])
+    }
 
     pub fn is_mysql(self) -> bool {
         matches!(self, Self::MySql | Self::MariaDb)

@@ -8,6 +8,7 @@ mod process;
 mod proxy;
 mod services;
 mod site;
+mod slice;
 
 pub use database::{Database, Engine, Session};
 pub use parquet::{archived_rows, files_under};
@@ -16,6 +17,7 @@ pub use process::{Output, Process, program};
 pub use proxy::{Fate, Point, Proxy};
 pub use services::{Services, Started};
 pub use site::Site;
+pub use slice::sliced;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
