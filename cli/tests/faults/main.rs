@@ -131,6 +131,7 @@ fn every_row_is_done_once_under_faults_on_postgres() {
 }
 
 #[test]
+#[ignore = "it takes minutes more than every change can be given; `scripts/test --test faults -- --ignored` runs it"]
 fn every_row_is_done_once_under_faults_on_mysql() {
     suffer(Engine::MySql, false);
 }
