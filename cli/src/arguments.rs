@@ -103,7 +103,7 @@ impl From<RestoreArguments> for RunArguments {
         let RestoreArguments { format, consent, detach, limit, dry_run, .. } = given;
         let restore = Some((filter, run));
         let selection = Selection { job, params, scheduled_at: None, since: None, key, keys, columns, parts, restore };
-        Self { selection, format, consent, detach, limit, undo: false, dry_run, new: false, amend: false }
+        Self { selection, format, consent, detach, limit, undo: false, dry_run, new: false, amend: false, at: None, name: None }
     }
 }
 
@@ -133,6 +133,12 @@ pub struct RunArguments {
     /// Do the unfinished run's remaining rows as the file has the job now
     #[arg(long, conflicts_with = "new")]
     pub amend: bool,
+    /// Set a timer, and return: the run waits until this time, or for a length such as +30m
+    #[arg(long, value_name = "TIME", conflicts_with = "dry_run")]
+    pub at: Option<String>,
+    /// The timer's name; the same name again moves it, and once it has started only reports it
+    #[arg(long, conflicts_with = "dry_run")]
+    pub name: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -210,6 +216,25 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// List a job's timers that wait, the next one first
+    Timers {
+        /// The job's name
+        job: String,
+        /// List those that have started or were cancelled, newest first
+        #[arg(long)]
+        past: bool,
+        /// Show the one of this name
+        #[arg(long, conflicts_with_all = ["past", "offset", "limit"])]
+        name: Option<String>,
+        /// How many to pass over
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        offset: u32,
+        /// How many [default: 20; with --json, 10000]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Show a run
     Status {
         /// The run's number
@@ -258,10 +283,13 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// End a run; what it committed stays
+    /// End a run, or a timer that has not started; what it committed stays
     Cancel {
-        /// The run's number
-        run: i64,
+        /// The run's number or, with --name, the job's name
+        target: String,
+        /// The timer's name
+        #[arg(long, conflicts_with = "abandon")]
+        name: Option<String>,
         /// End it even if its database is gone for good; if it has ended, give up the rows left in its window
         #[arg(long)]
         abandon: bool,
@@ -299,10 +327,14 @@ pub enum Command {
     Restore(RestoreArguments),
     /// Queue a run for each schedule time in a period, ends included
     Backfill(BackfillArguments),
-    /// Print a cron expression's next times; needs no file
+    /// Print a cron expression's next times, which needs no file; or a job's, with its calendar
     Next {
         /// Five fields (crontab), or six or seven (Quartz), in quotes
-        cron: String,
+        #[arg(required_unless_present = "job")]
+        cron: Option<String>,
+        /// A job of the file
+        #[arg(long, conflicts_with_all = ["cron", "timezone"])]
+        job: Option<String>,
         /// An IANA zone
         #[arg(long, value_name = "ZONE", default_value = "UTC")]
         timezone: String,
@@ -312,6 +344,8 @@ pub enum Command {
         /// How many times
         #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
         count: u32,
+        #[command(flatten)]
+        format: Format,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::time::Duration;
 use stride_base::{Kind, Result, list_of};
-use stride_model::run::State;
+use stride_model::run::{Origin, State};
 use stride_store::{PartCounts, RunView, SkippedView, SourceView};
 
 /// The most failures and skipped keys that are listed outside JSON.
@@ -129,6 +129,12 @@ fn undo(view: &RunView) {
     }
 }
 
+/// Those that the run can use.
+pub fn params(view: &RunView) -> String {
+    let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
+    list_of(used.map(|(name, value)| format!("{name} = {}", value.as_str().map_or(value.to_string(), plain))))
+}
+
 pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     if as_json {
         return json(view);
@@ -144,7 +150,10 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     }
     let job = view.undoes.map_or(job.clone(), |first| format!("{job}, the undo of run {first}"));
     let job = if view.restores { format!("{job}, a restore") } else { job };
-    line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done)));
+    match view.run.is_timer() && view.started_at.is_none() {
+        true => line(format!("run {id} of {job}: {state}")),
+        false => line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done))),
+    }
     if let Some(tables) = view.tables.as_ref().filter(|tables| tables.len() > 1 && state.is_at_rest()) {
         line(format!("  {}", by_table(tables.iter())));
     }
@@ -153,9 +162,12 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     }
     undo(view);
     view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
-    let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
-    let params =
-        list_of(used.map(|(name, value)| format!("{name} = {}", value.as_str().map_or(value.to_string(), plain))));
+    match &view.timer {
+        Some(name) => line(format!("  started by: the timer {name:?}, for {}", view.scheduled_at)),
+        None if view.run.origin == Origin::Manual => {}
+        None => line(format!("  started by: a {}, for {}", view.started_by, view.scheduled_at)),
+    }
+    let params = params(view);
     if !params.is_empty() {
         line(format!("  parameters: {params}"));
     }
@@ -181,6 +193,8 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
             line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
         }
         State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
+        State::Cancelled if view.run.is_timer() && view.started_at.is_none() => {}
+        State::Paused if view.run.is_timer() => line(format!("  `stride resume {id}` continues it")),
         State::Paused if view.restores => {
             line(format!("  `stride restore {}`, with the same flags, continues it", view.job))
         }

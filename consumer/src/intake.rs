@@ -1,5 +1,6 @@
 //! The consumer's bookkeeping: claims, renewals and acknowledgements. No user's code runs on its threads.
 
+use crate::appetite::Appetite;
 use crate::health::Health;
 use crate::metrics;
 use crate::range::{Finish, HeldRange};
@@ -46,6 +47,7 @@ pub struct Intake {
     deliveries: Vec<Delivery>,
     acks: Vec<Ack>,
     health: Health,
+    appetite: Appetite,
     /// When a message of another cluster was last logged.
     warned_at: Option<Instant>,
 
@@ -75,6 +77,7 @@ impl Intake {
             deliveries: Vec::new(),
             acks: Vec::new(),
             health: Health::default(),
+            appetite: Appetite::new(),
             warned_at: None,
             held: HashMap::new(),
             running: JoinSet::new(),
@@ -109,6 +112,9 @@ impl Intake {
             None => {}
         }
         self.member.refused.extend(refusal.map(|why| (ticket.run, why)));
+        if matches!(ack.ending, Ending::Done) {
+            self.appetite.note_finish();
+        }
         self.acks.push(ack);
         self.inbox.expect_more();
     }
@@ -132,7 +138,7 @@ impl Intake {
             self.health.note_success(&held.run.name, Ground::of(&held.range));
         }
         (self.member.deafness, self.member.failing) = (reception.deafness, self.health.failing());
-        self.member.is_jammed = self.workshop.threads.are_jammed();
+        (self.member.is_jammed, self.member.appetite) = (self.workshop.threads.are_jammed(), self.appetite.current());
     }
 
     fn close(&mut self, run: RunId) {

@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod appetite;
 mod calls;
 mod chunk;
 mod commit;

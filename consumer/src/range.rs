@@ -17,6 +17,7 @@ use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::range::{Ending, Extent, LEASE, Range, outcome_unknown};
 use stride_model::run::{Gate, Run, State};
+use stride_process::polling;
 use stride_store::{Ack, Granted, Headway, Renewal};
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +43,9 @@ pub struct HeldRange {
     pub rows: AtomicI64,
     /// Whether a call has begun whose piece has not committed.
     pub has_open_call: AtomicBool,
+    /// Whether that call is on record as accepted by its service, and whether any of this attempt's has been.
+    pub is_polled: AtomicBool,
+    pub has_polled: AtomicBool,
     pub chunks_done: AtomicI64,
     pub begun_at: OnceLock<Instant>,
     pub awaiting_rate: Stage,
@@ -109,6 +113,8 @@ impl HeldRange {
             renewed: claimed.into(),
             rows: (-1).into(),
             has_open_call: false.into(),
+            is_polled: false.into(),
+            has_polled: false.into(),
             chunks_done: 0.into(),
             begun_at: OnceLock::new(),
             awaiting_rate: Stage::default(),
@@ -263,7 +269,17 @@ impl HeldRange {
     /// Whether a call was cut short that nobody may repeat.
     fn has_lost_call(&self, error: &Error) -> bool {
         let is_unrepeatable = !self.run.spec.tolerance.failover && self.run.spec.rows.is_none();
-        is_unrepeatable && self.has_open_call.load(Relaxed) && gravity(error) < Gravity::Retried
+        let is_lost = self.has_open_call.load(Relaxed) && !self.is_polled.load(Relaxed);
+        is_unrepeatable && is_lost && gravity(error) < Gravity::Retried
+    }
+
+    /// The leader sees to it too, but may lack the job's variables, or the way to its service.
+    async fn stop_polled_calls(&self) -> Result<()> {
+        let node = &self.workshop.node;
+        match polling::stop_calls(node, &node.store.run(self.run.id).await?, Some(self.range.ticket.range)).await {
+            Err(error) if error.has_code(polling::CALL_GOES_ON) => Ok(()),
+            stopped => stopped,
+        }
     }
 
     async fn stop_run(&self, fact: Fact) -> Ending {
@@ -340,6 +356,12 @@ impl HeldRange {
 
     pub async fn run(&self) -> Finish {
         let ended = tokio::select! { ended = self.run_chunks() => ended, () = self.aborted() => Err(handed_back()) };
+        if self.abort.is_cancelled()
+            && (self.is_polled.load(Relaxed) || self.has_polled.load(Relaxed))
+            && let Err(error) = self.stop_polled_calls().await
+        {
+            tracing::warn!(job = self.run.name, run = self.run.id.0, "the leader is left to stop its call: {error}");
+        }
         let ending = match ended {
             Ok(()) if self.allowed_chunks() < self.range.chunks => Ending::Parked,
             Ok(()) => {

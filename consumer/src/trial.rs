@@ -43,7 +43,7 @@ impl Caller for PureCaller<'_> {
         let Piece { part, shard, span, .. } = request.piece;
         let mut context = Context::new(part, &self.node.id, *shard, span);
         context.idempotency_key = format!("{}/trial", part.run.uuid);
-        invoke::call(&self.node.config, self.handlers, request, context).await
+        invoke::call(&self.node.config, self.handlers, request, context, None).await
     }
 
     fn kept(&self) -> Option<Seen> {

@@ -72,9 +72,11 @@ impl Control<'_> {
     pub async fn apply(&self, prune: bool, dry_run: bool) -> Result<Vec<(String, Change)>> {
         let (config, store) = (&self.node.config, &self.node.store);
         let stored = if prune && store.exists().await? { store.jobs().await? } else { Vec::new() };
+        let retired = stored.iter().filter(|job| !config.jobs.contains_key(&job.name));
+        let held: Vec<_> = retired.filter_map(doubts::of_held_timers).collect();
         let (kept, lacking): (Vec<_>, Vec<_>) =
             stored.into_iter().map(|job| job.name).partition(|name| config.jobs.contains_key(name));
-        doubts::raise(doubts::of_pruning(&lacking, &kept), self.has_consent || dry_run)?;
+        doubts::raise(doubts::of_pruning(&lacking, &kept).into_iter().chain(held), self.has_consent || dry_run)?;
         if !dry_run {
             self.doubt_triggered_undos().await?;
         }

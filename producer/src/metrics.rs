@@ -71,7 +71,7 @@ pub(crate) fn count_firing(run: &Run) {
 
 /// It is known only at its end when a firing's work began.
 pub(crate) async fn observe_delays(node: &Node, runs: &[Run]) -> Result<()> {
-    let is_firing = |run: &&Run| matches!(run.origin, Origin::Trigger | Origin::Late) && run.round == 0;
+    let is_firing = |run: &&Run| matches!(run.origin, Origin::Trigger | Origin::Late | Origin::Timer) && run.round == 0;
     let spans = || runs.iter().filter(is_firing).filter_map(|run| Some((run, run.started_at?, run.finished_at?)));
     let long: Vec<_> = spans().filter(|(_, started, ended)| ended - started > BRIEF).map(|(run, ..)| run.id).collect();
     let late = node.store.late_beginnings(&long).await?;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use stride_base::time::{Millis, rfc3339};
 use stride_base::{Error, Kind, Result};
 use stride_ledger::{Claim, GateRecord, Mark};
-use stride_model::run::{Origin, Run};
+use stride_model::run::Run;
 use stride_process::Node;
 use uuid::Uuid;
 
@@ -43,7 +43,7 @@ impl Rivals {
         for (gate, is_foreign) in foreign(node, run, ledger.gates_of(namespace, run, None).await?).await? {
             let is_other_date =
                 run.spec.timing.names_date && gate.scheduled_at.is_some_and(|at| !(day.0..=day.1).contains(&at));
-            let matters = has_windows || (run.origin == Origin::Manual && !is_superseded && !is_other_date);
+            let matters = has_windows || (!run.is_firing() && !is_superseded && !is_other_date);
             if !is_foreign || gate.is_whole {
                 is_superseded |= gate.is_whole || (!is_superseded && ledger.work_of(gate.id).await?.is_some());
             } else if gate.is_open || matters {
@@ -104,6 +104,9 @@ async fn judge(
     own: &HashSet<Uuid>,
 ) -> Result<Verdict> {
     let is_foreign = mark.is_some_and(|mark| !own.contains(&mark.last_run.1));
+    if run.is_small_timer() {
+        return Ok(Verdict::Open { since: run.since, claim: None });
+    }
     let foreign_time = mark.map_or(0, |mark| if is_foreign { mark.time } else { mark.foreign_time });
     let (is_first, mut ousted) = (run.made_gate(source).is_none(), Vec::new());
     if is_foreign || (is_first && run.spec.times_owned(run.scheduled_at).0 <= foreign_time) {
@@ -111,7 +114,7 @@ async fn judge(
         if let Some(at) = rivals.same_time.filter(|_| is_first) {
             return Ok(Verdict::Needless(format!("a run in another store has done {}", rfc3339(at))));
         }
-        let is_plain_firing = run.origin != Origin::Manual && !run.spec.timing.has_windows;
+        let is_plain_firing = run.is_firing() && !run.spec.timing.has_windows;
         let (first, last) = run.spec.times_owned(run.scheduled_at);
         let is_in_the_way = |gate: &GateRecord| {
             !is_plain_firing

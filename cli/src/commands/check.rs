@@ -70,6 +70,9 @@ impl Findings {
                 Error::usage(message, "let `cron` fire every day, and leave the weekend to the calendar's `weekdays`");
             self.note(&format!("job {name}"), Err(node.config.locate(error, &["jobs", name, "calendar"])));
         }
+        for day in schedule.overruled_days(now) {
+            line(format!("note: job {name}: one calendar includes {day} and another excludes it, so it is a day off"));
+        }
         calendars::running_out(spec, now).iter().for_each(|(_, warning)| line(format!("note: job {name}: {warning}")));
         for at in schedule.past_at(now).iter().map(|at| time::rfc3339_in(*at, spec.zone())) {
             line(format!("note: job {name}: its `at`, {at}, is in the past"));

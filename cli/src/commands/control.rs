@@ -4,7 +4,7 @@ use super::show;
 use crate::arguments::{Consent, Format};
 use crate::consent::control;
 use crate::output::{self, line};
-use stride_base::Result;
+use stride_base::{Error, Result};
 use stride_config::Config;
 use stride_model::run::RunId;
 use stride_process::Node;
@@ -48,9 +48,16 @@ async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> 
     Ok(())
 }
 
-pub async fn cancel(node: &Node, id: RunId, abandon: bool, format: Format) -> Result<()> {
-    control(node).cancel(id, abandon).await?;
-    show::status(node, id, format).await
+/// Cancels a run or, given a `timer`'s name, that of a job.
+pub async fn cancel(node: &Node, target: &str, timer: Option<String>, abandon: bool, format: Format) -> Result<()> {
+    let run = match (timer, target.parse()) {
+        (Some(name), _) => control(node).cancel_timer(target, &name).await?,
+        (None, Ok(id)) => control(node).cancel(RunId(id), abandon).await?,
+        (None, Err(_)) => {
+            return Err(Error::usage(format!("{target:?} is no run's number"), "give one, or name a timer with --name"));
+        }
+    };
+    show::status(node, run.id, format).await
 }
 
 pub async fn forget(node: &Node, id: RunId, format: Format) -> Result<()> {

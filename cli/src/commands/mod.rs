@@ -58,11 +58,23 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Resume { target, format, consent } => {
             control::resume(&*node().await?, &target, format, consent).await?
         }
-        Command::Cancel { run, abandon, format } => {
-            control::cancel(&*node().await?, RunId(run), abandon, format).await?
+        Command::Cancel { target, name, abandon, format } => {
+            control::cancel(&*node().await?, &target, name, abandon, format).await?
+        }
+        Command::Timers { job, name: Some(name), format, .. } => {
+            let node = node().await?;
+            show::status(&node, node.store.timer_named(&job, &name).await?, format).await?
+        }
+        Command::Timers { job, past, offset, limit, format, .. } => {
+            show::timers(&*node().await?, &job, past, offset, limit, format).await?
         }
         Command::Backfill(arguments) => schedule::backfill(&*node().await?, &arguments).await?,
-        Command::Next { cron, timezone, after, count } => schedule::next(&cron, &timezone, after, count)?,
+        Command::Next { job: Some(job), after, count, format, .. } => {
+            schedule::next_of_job(config()?, &job, after, count, format).await?
+        }
+        Command::Next { cron, timezone, after, count, format, .. } => {
+            schedule::next(&cron.unwrap_or_default(), &timezone, after, count, format)?
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "stride", &mut script);

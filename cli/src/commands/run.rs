@@ -16,7 +16,7 @@ use stride_model::spec::Restoring;
 use stride_process::say;
 use stride_process::{FailureLog, Node};
 use stride_producer::apply;
-use stride_producer::control::{Request, Started};
+use stride_producer::control::{Request, Started, Timer};
 use stride_store::{Precedent, RunView};
 
 impl Selection {
@@ -95,20 +95,46 @@ fn report_gone(job: &str, at: Millis, run: Option<&Precedent>, format: Format) -
     Ok(u8::from(state != State::Succeeded))
 }
 
+async fn set_timer(node: &Node, job: &str, request: &Request, timer: &Timer, format: Format, consent: Consent) -> Result<()> {
+    let draft = request.draft(job, node.config.job(job)?, time::now())?;
+    draft.spec.check_takes_timers()?;
+    node.config.check_complete(job, &draft.spec)?;
+    match preflight(node, &draft, request.keys.as_deref()).await {
+        // What it needs may be there by its time.
+        Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Missing) => tracing::warn!("{error}"),
+        checked => checked?,
+    }
+    apply::for_run(node, job).await?;
+    let (id, is_new) = consent.give(node, async |control| control.set_timer(job, request, timer).await).await?;
+    let view = node.store.run_view(id).await?;
+    if !is_new && view.run.started_at.is_some() {
+        say!("nothing was changed, as the timer of that name has started");
+    } else if node.store.job(job).await?.is_paused {
+        say!("the job is paused, which holds its timers until `stride resume {job}`");
+    } else if node.store.leader().await?.is_none() {
+        say!("no producer is running; `stride serve` starts timers");
+    }
+    output::run(&view, format.json)
+}
+
 pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) -> Result<u8> {
     if arguments.dry_run {
         return super::dry_run::dry_run(config, &arguments, &handlers).await;
     }
-    let RunArguments { selection, format, consent, detach, limit, undo, new, amend, .. } = arguments;
+    let RunArguments { selection, format, consent, detach, limit, undo, new, amend, at, name, .. } = arguments;
+    let timer = Timer::of(at, name);
     let name = &selection.job;
     let (spec, node) = (config.job(name)?.clone(), Node::open(config).await?);
     let request = Request { limit, undo, new, amend, follows: !detach, ..selection.request(&node).await? };
+    if let Some(timer) = timer {
+        return set_timer(&node, name, &request, &timer, format, consent).await.map(|()| 0);
+    }
     let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
     if !detach {
         check_able(&node, &plain, &handlers).await?;
     }
     // An unfinished run has its own definition and parameters, which were checked when it began.
-    let continues = amend || (!new && !node.store.open_runs(name).await?.is_empty());
+    let continues = amend || (!new && control(&node).has_unfinished(name).await?);
     if !continues {
         let draft = request.draft(name, &spec, time::now())?;
         node.config.check_complete(name, &draft.spec)?;

@@ -1,4 +1,4 @@
-//! `jobs`, `runs`, `status`, `events` and `nodes`.
+//! `jobs`, `runs`, `timers`, `status`, `events` and `nodes`.
 
 use crate::arguments::Format;
 use crate::output::{self, count, or_dash, table};
@@ -6,7 +6,7 @@ use stride_base::Result;
 use stride_model::run::RunId;
 use stride_process::Node;
 use stride_process::say;
-use stride_store::{MAX_RUNS_LISTED, PartView};
+use stride_store::{MAX_RUNS_LISTED, PartView, RunView};
 
 pub async fn jobs(node: &Node, format: Format) -> Result<()> {
     let jobs = node.store.job_views().await?;
@@ -26,17 +26,21 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
             say!("{}: these runs have left rows of their windows, which only `stride retry` does: {runs}", job.name);
         }
         let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
+        let timers = (job.timers > 0).then(|| format!("{} waiting", output::counted(job.timers, "timer")));
+        let notes = [job.description, job.owner.map(|owner| format!("owner: {owner}")), timers];
+        let mut note = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
         if job.triggers.is_empty() {
-            rows.push([&job.name, "-", "-", job.state, "-", "-", &last].map(String::from));
+            rows.push([&job.name, "-", "-", job.state, "-", "-", &last, &note].map(String::from));
         }
         for trigger in job.triggers {
             let (previous, next) = (or_dash(trigger.previous), or_dash(trigger.next));
+            let note = std::mem::take(&mut note);
             rows.push(
-                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last].map(String::from),
+                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last, &note].map(String::from),
             );
         }
     }
-    table(["JOB", "TRIGGER", "ZONE", "STATE", "PREVIOUS", "NEXT", "LAST RUN"], rows);
+    table(["JOB", "TRIGGER", "ZONE", "STATE", "PREVIOUS", "NEXT", "LAST RUN", "NOTE"], rows);
     Ok(())
 }
 
@@ -54,9 +58,28 @@ pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: 
         let undo = output::undone(&run).or(run.undoes.map(|first| format!("the undo of run {first}")));
         let undo = undo.or(run.restores.then(|| "a restore".into()));
         let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
-        [run.id.to_string(), run.job, run.state.to_string(), run.scheduled_at, took, ranges, count(run.rows), note]
+        let (id, state, by) = (run.id.to_string(), run.state.to_string(), run.started_by.into());
+        [id, run.job, state, run.scheduled_at, by, took, ranges, count(run.rows), note]
     });
-    table(["RUN", "JOB", "STATE", "SCHEDULED", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
+    table(["RUN", "JOB", "STATE", "SCHEDULED", "BY", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
+    Ok(())
+}
+
+pub async fn timers(node: &Node, job: &str, past: bool, offset: u32, limit: Option<u32>, format: Format) -> Result<()> {
+    let limit = limit.unwrap_or(if format.json { MAX_RUNS_LISTED } else { 20 });
+    let timers = node.store.timer_views(job, !past, offset, limit).await?;
+    if format.json {
+        return output::json(&timers);
+    }
+    let (listed, waiting) = (timers.len() as i64, node.store.job(job).await?.timer_count);
+    let row = |run: RunView| {
+        let params = output::params(&run);
+        [run.id.to_string(), or_dash(run.timer), run.state.to_string(), run.scheduled_at, params]
+    };
+    table(["RUN", "NAME", "STATE", "DUE", "PARAMETERS"], timers.into_iter().map(row));
+    if !past && waiting > listed {
+        say!("{} are waiting; --limit and --offset list the others", count(waiting));
+    }
     Ok(())
 }
 

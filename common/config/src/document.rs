@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 /// Keys whose values are words from a fixed list, and so are read in any letter case.
-const WORD_KEYS: [&str; 7] = ["split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
+const WORD_KEYS: [&str; 9] = ["roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
 
 pub(super) struct Document<'a> {
     name: &'a str,
@@ -40,6 +40,13 @@ fn table<'a, 'b>(value: &'b mut Spanned<DeValue<'a>>) -> Option<&'b mut DeTable<
     match value.get_mut() {
         DeValue::Table(table) => Some(table),
         _ => None,
+    }
+}
+
+fn items<'a, 'b>(value: &'b mut Spanned<DeValue<'a>>) -> Vec<&'b mut Spanned<DeValue<'a>>> {
+    match value.get_mut() {
+        DeValue::Array(items) => items.iter_mut().collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -149,16 +156,20 @@ impl<'a> Document<'a> {
             prepare_job(job);
             inherit(job, &defaults);
             // A job carries its calendar with it, so that the store needs nothing else to schedule it.
-            if let Some(value) = job.get_mut("calendar")
-                && let Some(name) = value.get_ref().as_str()
-            {
-                match calendars.get(name) {
-                    Some(calendar) => *value = calendar.clone(),
-                    None => {
-                        unknown.push((name.to_owned(), value.span().start));
-                        job.remove("calendar");
-                    }
+            let known = unknown.len();
+            let named = match job.get_mut("calendar") {
+                Some(value) if value.get_ref().is_array() => items(value),
+                value => Vec::from_iter(value),
+            };
+            for value in named {
+                match value.get_ref().as_str().map(|name| (name.to_owned(), calendars.get(name))) {
+                    Some((_, Some(calendar))) => *value = calendar.clone(),
+                    Some((name, None)) => unknown.push((name, value.span().start)),
+                    None => {}
                 }
+            }
+            if unknown.len() > known {
+                job.remove("calendar");
             }
         }
         root.get_mut("defaults").and_then(table).map(|defaults| defaults.remove("calendar"));

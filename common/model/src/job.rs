@@ -2,7 +2,7 @@
 
 use crate::param::Params;
 use crate::run::State;
-use crate::schedule::Calendar;
+use crate::schedule::Calendars;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use stride_base::time::{Period, Window, Zone};
@@ -25,6 +25,23 @@ words! {
     Overlap: Queue | Skip | Allow | Replace;
     Misfire: Once | Skip | All;
     Mode: Update | Insert | Upsert;
+    Roll: Next | Previous;
+}
+
+/// Values that a URL's answer must have, each by its JSON pointer.
+pub type Success = BTreeMap<String, serde_json::Value>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a whole number, or \"consumers\"")]
+pub(crate) enum ShardCount {
+    Fixed(u32),
+    OneForEach(Consumers),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Consumers {
+    Consumers,
 }
 
 /// What a job, or one of its steps, does.
@@ -37,6 +54,7 @@ pub(crate) struct Action {
     pub cwd: Option<String>,
     pub url: Option<Setting>,
     pub headers: BTreeMap<String, Setting>,
+    pub success: Success,
     pub handler: Option<String>,
 }
 
@@ -92,6 +110,9 @@ pub struct PauseWhen {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Job {
+    pub(crate) description: Option<String>,
+    pub(crate) owner: Option<String>,
+
     pub(crate) cron: List,
     pub(crate) every: Option<Period>,
     pub(crate) repeat: Option<u32>,
@@ -100,7 +121,9 @@ pub struct Job {
     pub(crate) at: Option<String>,
     #[serde(with = "given_zone")]
     pub(crate) timezone: Option<Zone>,
-    pub(crate) calendar: Option<Calendar>,
+    pub(crate) calendar: Option<Calendars>,
+    pub(crate) workday: Option<i32>,
+    pub(crate) roll: Option<Roll>,
     #[serde(with = "given_word")]
     pub(crate) overlap: Option<Overlap>,
     #[serde(with = "given_word")]
@@ -126,7 +149,7 @@ pub struct Job {
     pub(crate) range_size: Option<u64>,
     pub(crate) chunk_size: Option<u64>,
     pub(crate) shares_key_with: List,
-    pub(crate) shards: Option<u32>,
+    pub(crate) shards: Option<ShardCount>,
     pub(crate) shard_parameters: Option<String>,
     pub(crate) strategy: Strategy,
     pub(crate) pool: Option<String>,
@@ -138,6 +161,7 @@ pub struct Job {
     pub(crate) cwd: Option<String>,
     pub(crate) url: Option<Setting>,
     pub(crate) headers: BTreeMap<String, Setting>,
+    pub(crate) success: Success,
     pub(crate) handler: Option<String>,
     pub(crate) read: Option<String>,
     pub(crate) write: Option<Write>,
@@ -160,6 +184,7 @@ pub struct Job {
 
     pub(crate) failover: Option<bool>,
     pub(crate) retries: Option<u32>,
+    pub(crate) retry_delay: Option<Period>,
     pub(crate) timeout: Option<Period>,
     pub(crate) lock_timeout: Option<Period>,
     pub(crate) max_skipped: u32,
@@ -225,14 +250,16 @@ fn period_or_zero<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Pe
 impl Job {
     /// The keys of its own action, which a step has in a table.
     pub(crate) fn action(&self) -> Action {
-        let Self { sql, command, env, cwd, url, headers, handler, .. } = self.clone();
-        Action { sql, command, env, cwd, url, headers, handler }
+        let Self { sql, command, env, cwd, url, headers, success, handler, .. } = self.clone();
+        Action { sql, command, env, cwd, url, headers, success, handler }
     }
 
     /// Its limits, consumers and parameters, for a run that takes back what it has done.
     pub(crate) fn limits_alone(&self) -> Self {
         let own = self.clone();
         Self {
+            description: own.description,
+            owner: own.owner,
             timezone: own.timezone,
             params: own.params,
             range_size: own.range_size,
@@ -241,6 +268,7 @@ impl Job {
             priority: own.priority,
             notify: own.notify,
             retries: own.retries,
+            retry_delay: own.retry_delay,
             timeout: own.timeout,
             lock_timeout: own.lock_timeout,
             max_chunks: own.max_chunks,

@@ -59,6 +59,8 @@ pub struct Member {
     pub deafness: Option<String>,
     /// Whether all its threads have been taken for a while, by pieces that do not end.
     pub is_jammed: bool,
+    /// How many more ranges than usual it may have in hand, as it has lately been finishing hundreds a second.
+    pub appetite: i64,
     /// By job.
     pub failing: BTreeMap<String, Failing>,
     pub handlers: BTreeSet<String>,

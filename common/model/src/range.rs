@@ -18,12 +18,13 @@ pub const LEASE: Millis = 10_000;
 /// How long a message may take to be claimed.
 pub const SENT_LEASE: Millis = 5_000;
 const MAX_CRASHES: i64 = 3;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+pub(crate) const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(64);
 const LONGEST_FREE_BACK_OFF: Duration = Duration::from_secs(4);
 /// So many free attempts in a row that get nowhere are traced. Further ones would only fill the store.
 const IDLE_TRIES_TRACED: i64 = 5;
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3_600);
+/// Whatever `retry_delay` or a service asks for.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
 /// A range at one attempt: the token that every claim, renewal and acknowledgement must show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -170,6 +171,8 @@ pub struct Range {
     pub error: Option<String>,
     /// The hash of the rows that are pushed with it. It is empty until they have been read.
     pub digest: Option<String>,
+    /// Whether its only call goes on at a service, where any consumer can ask for its end.
+    pub is_polled: bool,
 }
 
 impl Range {
@@ -221,8 +224,8 @@ impl Range {
     }
 
     fn fail(&mut self, error: &Error, tolerance: &Tolerance, now: Millis) {
-        let asked = error.retry_after.unwrap_or_default().min(LONGEST_ASKED_WAIT);
-        let wait = back_off::after(self.failures, FIRST_BACK_OFF, LONGEST_BACK_OFF).max(asked);
+        let (first, asked) = (tolerance.retry_delay, error.retry_after.unwrap_or_default());
+        let wait = back_off::after(self.failures, first, LONGEST_BACK_OFF.max(8 * first)).max(asked).min(LONGEST_WAIT);
         (self.failures, self.idle_tries) = (self.failures + 1, 0);
         let is_spent = error.kind == Kind::Permanent || self.failures > tolerance.retries.into();
         let state = if is_spent { RangeState::Failed } else { RangeState::Pending };
@@ -237,8 +240,8 @@ impl Range {
             self.set(RangeState::Pending, 0, Some(format!("its message did not reach {node}, and is sent again")));
             return "unclaimed";
         }
-        self.crashes += i64::from(counts_as_crash);
-        let (state, why) = if !tolerance.failover {
+        self.crashes += i64::from(counts_as_crash && !self.is_polled);
+        let (state, why) = if !tolerance.failover && !self.is_polled {
             (RangeState::Failed, outcome_unknown(&format!("{node} died or froze while it held the range")))
         } else if self.crashes > MAX_CRASHES {
             let count = self.crashes;

@@ -61,6 +61,19 @@ pub enum Origin {
     /// A trigger that no leader saw on time.
     Late,
     Backfill,
+    /// It waits for its time, and then goes beside its job's other runs.
+    Timer,
+}
+
+impl Origin {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Manual => "person",
+            Self::Trigger | Self::Late => "trigger",
+            Self::Backfill => "backfill",
+            Self::Timer => "timer",
+        }
+    }
 }
 
 /// Where a run stands in its work.
@@ -163,13 +176,16 @@ pub struct Run {
     pub name: String,
     pub spec: Arc<Spec>,
     pub origin: Origin,
+    /// Its name, if it is a timer that has one.
+    pub timer: Option<String>,
     /// The `--param` values that differ from the job's own.
     pub given: Params,
     /// Tells those that it began with from any others, and is empty for none. Each variant has its own times and windows.
     pub variant: String,
     /// Whether it was started with `--new`, to do again what others have done.
     pub is_anew: bool,
-    /// Set if it does listed keys or parts alone. It tells one list from another; the keys are rows of the store.
+    /// Set if it does listed keys or parts alone, or is a timer for less than a whole table: it then takes no time or
+    /// date from other runs. It tells one list from another; the keys are rows of the store.
     pub listing: Option<String>,
     pub only_parts: PartFilter,
     /// How many keys are listed, if it does no others, and how many of those have been found to match no row.
@@ -197,6 +213,8 @@ pub struct Run {
     pub gates: Vec<MadeGate>,
     /// Those of its fleet that the leader has come to.
     pub sources: BTreeMap<String, SourceState>,
+    /// Where it has a shard for each consumer: those that were up when it was opened.
+    pub consumers: Vec<String>,
     /// Rises with each `retry`: a key skipped in an earlier round is tried again.
     pub round: i64,
     /// Rises when the limits change, so that ranges are handed out anew.
@@ -250,6 +268,7 @@ impl Run {
             name: name.into(),
             spec,
             origin,
+            timer: None,
             given: Params::new(),
             variant: String::new(),
             is_anew: false,
@@ -270,6 +289,7 @@ impl Run {
             opened: 0,
             gates: Vec::new(),
             sources: BTreeMap::new(),
+            consumers: Vec::new(),
             round: 0,
             revision: 0,
             scheduled_at,
@@ -338,7 +358,52 @@ impl Run {
 
     /// Whether it waits for as long as its job is paused: a firing that no person has set going.
     pub fn is_waiting_firing(&self) -> bool {
-        self.state == State::Queued && self.origin != Origin::Manual && self.started_at.is_none() && self.epoch == 1
+        self.state == State::Queued && self.is_firing() && self.started_at.is_none() && self.epoch == 1
+    }
+
+    /// Whether it is for one of its triggers' times.
+    pub fn is_firing(&self) -> bool {
+        !matches!(self.origin, Origin::Manual | Origin::Timer)
+    }
+
+    pub fn is_timer(&self) -> bool {
+        self.origin == Origin::Timer
+    }
+
+    /// A timer that has not started is still to be moved or cancelled. One that is retried or resumed takes no turn.
+    pub fn is_waiting_timer(&self) -> bool {
+        self.is_timer() && self.state == State::Queued && self.started_at.is_none()
+    }
+
+    /// A timer for less than a whole table. A job may have millions, so they leave no record beyond their own.
+    pub fn is_small_timer(&self) -> bool {
+        self.is_timer() && self.listing.is_some()
+    }
+
+    /// Whether `stride run` goes on with it while it is open, in place of starting another.
+    pub fn is_continued_by_command(&self) -> bool {
+        !self.is_timer() || (!self.is_small_timer() && self.started_at.is_some())
+    }
+
+    /// Whether its job's history lists it. Most timers are listed only once they need a person.
+    pub fn is_shown(&self) -> bool {
+        let needs_person = matches!(self.state, State::Failed | State::Partial | State::Paused);
+        needs_person || self.is_continued_by_command()
+    }
+
+    /// A timer starts as its job is by then, unless that has become another kind of job.
+    pub fn spec_at_start(&self, current: &Spec) -> Result<Arc<Spec>> {
+        let is_alike = current.check_takes_timers().is_ok() && self.spec.has_rows_of(current);
+        Ok(if is_alike { self.spec_under(current)?.into() } else { self.spec.clone() })
+    }
+
+    pub fn shard_count(&self) -> Option<u32> {
+        self.spec.shard_count().or(self.spec.is_on_each_consumer.then_some(self.consumers.len() as u32))
+    }
+
+    /// The only consumer that may do a range, if there is one.
+    pub fn consumer_of(&self, range: i64) -> Option<&String> {
+        self.consumers.get(usize::try_from(range).ok()?)
     }
 
     /// Whether consumers may be given its ranges.

@@ -4,6 +4,7 @@ mod clock;
 mod failure_log;
 pub mod http;
 mod node;
+pub mod polling;
 pub mod program;
 pub mod server;
 

@@ -1,6 +1,6 @@
 //! How a queued run gets its turn.
 
-use crate::runs::IS_OPEN;
+use crate::runs::TAKES_TURNS;
 use crate::tx::StoreTx;
 use crate::{Store, StoredJob};
 use std::collections::{BTreeSet, HashMap};
@@ -20,7 +20,7 @@ impl StoreTx<'_> {
         let sql = format!(
             "SELECT job, MIN(CASE WHEN state = 'queued' THEN id END), MIN(CASE WHEN state = 'queued' AND {IS_ASKED_FOR} THEN id END),
                 COUNT(CASE WHEN state <> 'queued' THEN started_at END)
-             FROM @runs WHERE {IS_OPEN} AND job IN ({}) GROUP BY job",
+             FROM @runs WHERE {TAKES_TURNS} AND job IN ({}) GROUP BY job",
             marks(jobs.len())
         );
         let mut ids = Vec::new();
@@ -48,6 +48,7 @@ impl StoreTx<'_> {
         if jobs.is_empty() {
             return Ok(());
         }
+        self.release_timers(jobs).await?;
         let jobs: HashMap<_, _> = jobs.iter().map(|job| (job.name.as_str(), job)).collect();
         loop {
             let (ids, mut inputs) = (self.next_in_turn(&jobs).await?, Vec::new());

@@ -66,9 +66,11 @@ impl Store {
             let (job, now) = (tx.lock_job(name).await?, tx.now().await?);
             let draft = draft(&job, now)?;
             let last = [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?];
+            let mut open = tx.lock_open_runs(name).await?;
+            open.retain(Run::is_continued_by_command);
             let situation = Situation {
                 undone: tx.undone_among(last.iter().flatten().map(|last| last.id)).await?,
-                open: tx.lock_open_runs(name).await?,
+                open,
                 owner: tx.owner(&draft).await?,
                 last,
                 mark: tx.mark(&job, &draft).await?,

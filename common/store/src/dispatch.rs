@@ -3,6 +3,7 @@
 use crate::tx::StoreTx;
 use crate::{Fence, Store, Topic};
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
@@ -17,7 +18,7 @@ use stride_model::run::{Run, RunId};
 #[derive(Clone, Debug, Default)]
 pub struct Board {
     /// Runs that have ranges out or pending.
-    pub runs: Vec<Run>,
+    pub runs: Vec<Arc<Run>>,
     pub consumers: Vec<Member>,
     /// Ranges that are sent or running.
     pub out: Vec<Range>,
@@ -99,14 +100,14 @@ impl Store {
     pub async fn board(&self, only: Option<RunId>) -> Result<Board> {
         let mut tx = self.read().await?;
         let has_pending = ", (SELECT 1 FROM @ranges WHERE state = 'pending' AND of_run = r.id LIMIT 1) AS pending";
-        let mut runs = tx.runs_with(has_pending, "state IN ('running', 'stopping')", args![]).await?;
+        let mut runs = tx.runs_under_way(has_pending, " AND opened > 0").await?;
         let (mut board, mut wanting) = (Board::default(), Vec::new());
         for (run, row) in &mut runs {
             if row.column("pending")?.maybe_int()?.is_some()
                 && run.takes_work()
                 && only.is_none_or(|only| only == run.id)
             {
-                wanting.push(&*run);
+                wanting.push(&**run);
             }
         }
         if !wanting.is_empty() {
@@ -145,12 +146,13 @@ impl Store {
         tx.commit().await.map(|()| ranges)
     }
 
-    /// Ends an attempt whose message could not be published.
+    /// Ends an attempt whose message could not be published, or that only a consumer which is gone could have had.
     pub async fn unsend(&self, run: &Run, ticket: Ticket, ending: &Ending) -> Result<()> {
         let mut tx = self.write().await?;
-        if let Some((mut range, _)) =
-            tx.lock_ranges(&[ticket], false).await?.pop().filter(|(range, _)| range.state == RangeState::Sent)
-        {
+        let is_pinned = run.consumer_of(ticket.range).is_some();
+        let is_unclaimed =
+            |range: &Range| range.state == RangeState::Sent || (is_pinned && range.state == RangeState::Pending);
+        if let Some((mut range, _)) = tx.lock_ranges(&[ticket], false).await?.pop().filter(|(range, _)| is_unclaimed(range)) {
             let known = range.error.take();
             let event = range.end(ending, &run.spec.tolerance, tx.now().await?);
             if range.error != known || matches!(ending, Ending::Failed(_)) {

@@ -92,7 +92,7 @@ impl StoreTx<'_> {
     ) -> Result<Vec<Precedent>> {
         let sql = format!(
             "SELECT * FROM (SELECT {COLUMNS}, 0 AS gone, CASE WHEN slot IS NULL THEN 0 ELSE 1 END AS held FROM @runs r
-                WHERE one_key IS NULL AND {both}{live}) AS kept
+                WHERE one_key IS NULL AND shown = 1 AND {both}{live}) AS kept
              UNION ALL SELECT * FROM (SELECT {COLUMNS}, 1 AS gone, 0 AS held FROM @pruned
                 WHERE listed = 0 AND {both}{pruned}) AS dropped ORDER BY 1"
         );
@@ -133,7 +133,8 @@ impl StoreTx<'_> {
         let sql = format!(
             "{{insert_new}} INTO @pruned SELECT id, uuid, job, variant, CASE WHEN one_key IS NULL THEN 0 ELSE 1 END,
                 CASE WHEN {} THEN 1 ELSE 0 END, scheduled_at, since_at, state, row_count, awaited, full_variant, run_date
-             FROM @runs r WHERE id IN ({ids}) AND started_at IS NOT NULL{{if_new}}",
+             FROM @runs r WHERE id IN ({ids}) AND started_at IS NOT NULL
+                AND (origin <> 'timer' OR one_key IS NULL){{if_new}}",
             has_worked()
         );
         self.defer(&sql, args![]).await
@@ -169,7 +170,7 @@ impl Store {
 
     /// A later run that has done, or is to do, what this one has left.
     pub async fn successor(&self, run: &Run) -> Result<Option<Precedent>> {
-        if run.undoes.is_some() || run.spec.work.moves_rows() {
+        if run.undoes.is_some() || run.spec.work.moves_rows() || run.is_small_timer() {
             return Ok(None);
         }
         let (timing, (first, last)) = (run.spec.timing, run.spec.zone().day_of(run.scheduled_at));
@@ -185,7 +186,8 @@ impl Store {
             () => ("1 = 1", args![]),
         };
         let sql = format!(
-            "SELECT {COLUMNS}, 0, 0 FROM @runs r WHERE job = ? AND id > ? AND key_count IS NULL AND undoes IS NULL AND {same_rows}
+            "SELECT {COLUMNS}, 0, 0 FROM @runs r WHERE job = ? AND shown = 1 AND id > ? AND key_count IS NULL AND undoes IS NULL
+             AND (origin <> 'timer' OR one_key IS NULL) AND {same_rows}
              AND ({IS_OPEN} OR {}) ORDER BY id LIMIT 1",
             has_worked()
         );

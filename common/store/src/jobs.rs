@@ -32,6 +32,9 @@ pub struct StoredJob {
     pub since: Millis,
     /// While it is paused, the first firing that the pause kept from it.
     pub missed_from: Option<Millis>,
+    /// How many of its timers wait, and when they are next looked at. Only `timers.rs` writes these two.
+    pub timer_count: i64,
+    pub timer_at: Option<Millis>,
 }
 
 impl StoredJob {
@@ -47,6 +50,8 @@ impl StoredJob {
             last_success: row.column("last_success")?.maybe_int()?,
             since: row.column("since_at")?.int()?,
             missed_from: row.column("missed_from")?.maybe_int()?,
+            timer_count: row.column("timer_count")?.int()?,
+            timer_at: row.column("timer_at")?.maybe_int()?,
         })
     }
 
@@ -80,6 +85,8 @@ impl StoredJob {
             last_success: None,
             since: 0,
             missed_from: None,
+            timer_count: 0,
+            timer_at: None,
         };
         new.schedule_from(now);
         new
@@ -99,7 +106,7 @@ impl StoredJob {
 impl StoreTx<'_> {
     /// In the order of their names.
     pub async fn jobs(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<StoredJob>> {
-        let rows = self.query(&format!("SELECT {COLUMNS} FROM @jobs WHERE {condition}"), args).await?;
+        let rows = self.query(&format!("SELECT {COLUMNS}, timer_count, timer_at FROM @jobs WHERE {condition}"), args).await?;
         let mut jobs = rows.into_iter().map(|row| StoredJob::read(self.store, row)).collect::<Result<Vec<_>>>()?;
         jobs.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(jobs)

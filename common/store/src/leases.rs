@@ -138,6 +138,7 @@ impl StoreTx<'_> {
             Ending::Failed(error)
                 if ack.may_be_own_fault
                     && error.retry_after.is_none()
+                    && run.consumer_of(range.ticket.range).is_none()
                     && member::sound(others, run).next().is_some() =>
             {
                 &Ending::Returned(Some(error.to_string()))
@@ -151,7 +152,9 @@ impl StoreTx<'_> {
 
     /// Gives the range to the member if that can run it now, and otherwise takes it back.
     fn grant(&mut self, range: &mut Range, run: &Run, member: &Member, now: Millis) -> bool {
-        if !run.takes_work_on(range.source.as_deref()) || !member.may_serve(run) || member.lacks(&run.spec).is_some() {
+        let is_anothers = run.consumer_of(range.ticket.range).is_some_and(|node| *node != member.node);
+        let is_able = member.may_serve(run) && member.lacks(&run.spec).is_none();
+        if !run.takes_work_on(range.source.as_deref()) || !is_able || is_anothers {
             range.end(&Ending::Returned(None), &run.spec.tolerance, now);
             self.wake(&[Topic::Ranges]);
             return false;
@@ -177,7 +180,8 @@ impl Store {
             others = tx.members().await?;
             others.retain(|other| other.node != member.node && other.stands_in_for.is_none());
         }
-        let has_room = |run: &&Arc<Run>| member::sound(&others, run).any(|other| !other.is_jammed);
+        let has_room =
+            |run: &&Arc<Run>| run.consumers.is_empty() && member::sound(&others, run).any(|other| !other.is_jammed);
         reply.movable = reply.runs.values().filter(has_room).map(|run| run.id).collect();
         for (mut range, extent) in locked {
             let Some(run) = reply.runs.get(&range.ticket.run) else { continue };

@@ -19,13 +19,16 @@ mod leases;
 mod members;
 mod pace;
 mod parts;
+mod polls;
 mod prune;
 mod ranges;
 mod runs;
 mod schedule;
 mod schema;
+mod timers;
 mod transitions;
 mod tx;
+mod under_way;
 mod undo;
 mod views;
 mod wake;
@@ -43,7 +46,10 @@ pub use keys::SkippedView;
 pub use leases::{Ack, Claim, Granted, Headway, Renewal, Reply, Report};
 pub use members::Fence;
 pub use parts::Cuts;
-pub use runs::Progress;
+pub use polls::{Poll, PollState};
+pub use prune::PruneCursor;
+pub use timers::MOST_WAITING_TIMERS;
+pub use under_way::Progress;
 pub use views::{JobView, MAX_RUNS_LISTED, NodeView, PartCounts, PartState, PartView, RunView, SourceView};
 pub use wake::{Listener, POLL, Topic, Wake};
 
@@ -69,6 +75,7 @@ pub struct Store {
     pub wake: Wake,
     steps: Arc<Semaphore>,
     specs: Arc<Mutex<HashMap<String, Arc<Spec>>>>,
+    seen: under_way::Seen,
 }
 
 impl Store {
@@ -81,6 +88,7 @@ impl Store {
             wake: Wake::default(),
             steps: Semaphore::new(STEP_CONNECTIONS).into(),
             specs: Arc::default(),
+            seen: under_way::Seen::default(),
         }
     }
 

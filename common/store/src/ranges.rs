@@ -10,7 +10,7 @@ use stride_model::range::{BEFORE, Extent, Range, Ticket};
 use stride_model::run::RunId;
 
 const COLUMNS: &str = "run_id, range_no, attempt, part_no, state, failures, crashes, node, due, chunks, first_chunk, slots, \
-    row_count, chunks_done, idle_tries, began_at, source_name, error, digest";
+    row_count, chunks_done, idle_tries, began_at, source_name, error, digest, polled";
 
 pub(crate) struct NewRange {
     pub run: RunId,
@@ -41,6 +41,7 @@ fn read(row: &mut Row) -> Result<Range> {
         began_at: row.column("began_at")?.maybe_int()?,
         error: row.column("error")?.maybe_text()?,
         digest: row.column("digest")?.maybe_text()?,
+        is_polled: row.column("polled")?.flag()?,
     })
 }
 

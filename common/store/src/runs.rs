@@ -5,25 +5,21 @@ use crate::{Store, Topic};
 use std::collections::{BTreeSet, HashMap};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Row, Tx, Value, args, list};
-use stride_model::run::{Origin, Run, RunId, State, Totals};
+use stride_model::run::{Run, RunId, State, Totals};
 use uuid::Uuid;
 
+/// It leaves out the timers that wait.
 pub(crate) const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'paused')";
+/// The runs that `overlap` counts.
+pub(crate) const TAKES_TURNS: &str = "state IN ('queued', 'running', 'stopping', 'paused') AND origin <> 'timer'";
+/// The stored state of a queued timer, so that no search for other runs meets a million of them.
+const WAITING: &str = "waiting";
 
 const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
     chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
     doubted, consent, conflict_count, written_count, late_count, given, variant, anew, sources, only_parts, \
-    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved";
-
-/// A run under way, and what its ranges say of its next step.
-#[derive(Clone, Debug)]
-pub struct Progress {
-    pub run: Run,
-    /// Whether a range that the chunk limit allows is still to be done.
-    pub is_busy: bool,
-    pub failed: i64,
-}
+    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved, consumers, timer";
 
 fn read(store: &Store, row: &mut Row) -> Result<Run> {
     Ok(Run {
@@ -44,7 +40,12 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         is_forgotten: row.column("forgotten")?.flag()?,
         scheduled_at: row.column("scheduled_at")?.int()?,
         spec: store.spec(row.column("definition")?.text()?)?,
-        state: row.column("state")?.parse()?,
+        state: match row.column("state")?.text()? {
+            word if word == WAITING => State::Queued,
+            word => word.parse().map_err(|_| Kind::Failed.error(format!("the store holds the unknown state {word:?}")))?,
+        },
+        timer: row.column("timer")?.json()?,
+        consumers: row.column("consumers")?.json::<Option<_>>()?.unwrap_or_default(),
         outcome: row.column("outcome")?.maybe_parse()?,
         resumes: row.column("resumes")?.flag()?,
         stage: row.column("stage")?.parse()?,
@@ -83,8 +84,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
     })
 }
 
-/// The columns that are written once.
-fn fixed(run: &Run) -> Result<Vec<(&'static str, Value)>> {
+/// The columns that are written once, or when a timer is moved.
+fn fixed(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
     Ok(vec![
         ("uuid", run.uuid.into()),
         ("job", (&run.name).into()),
@@ -99,14 +100,17 @@ fn fixed(run: &Run) -> Result<Vec<(&'static str, Value)>> {
         ("undoes", run.undoes.into()),
         ("scheduled_at", run.scheduled_at.into()),
         // Its index lets a trigger's time have only one run.
-        ("slot", (run.origin != Origin::Manual).then_some(run.scheduled_at).into()),
+        ("slot", run.is_firing().then_some(run.scheduled_at).into()),
+        ("timer", tx.storable(run.timer.as_ref().map(Value::json).transpose()?)),
     ])
 }
 
 fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
     Ok(vec![
         ("definition", run.spec.definition().into()),
-        ("state", run.state.to_string().into()),
+        ("state", if run.is_waiting_timer() { WAITING.into() } else { run.state.to_string().into() }),
+        ("shown", i64::from(run.is_shown()).into()),
+        ("consumers", tx.storable(Value::json(&run.consumers)?)),
         ("outcome", run.outcome.map(|state| state.to_string()).into()),
         ("resumes", i64::from(run.resumes).into()),
         ("stage", run.stage.to_string().into()),
@@ -146,6 +150,11 @@ fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("notify_tries", run.notify_tries.into()),
         ("sealed", i64::from(run.is_sealed).into()),
     ])
+}
+
+/// Each change of a run gives it another. It is random, since a restored store would repeat a count.
+fn new_stamp() -> i64 {
+    fastrand::i64(1..)
 }
 
 pub(crate) fn no_run(id: RunId) -> Error {
@@ -208,7 +217,7 @@ impl StoreTx<'_> {
     }
 
     pub(crate) async fn lock_open_runs(&mut self, job: &str) -> Result<Vec<Run>> {
-        self.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id{{for_update}}"), args![job]).await
+        self.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id + 0{{for_update}}"), args![job]).await
     }
 
     fn wake_for(&mut self, old: &Run, new: &Run) {
@@ -239,10 +248,19 @@ impl StoreTx<'_> {
         }
         for (differing, ids) in alike {
             let (names, values): (Vec<_>, Vec<_>) = differing.into_iter().unzip();
-            let set = list(names.iter().map(|name| format!("{name} = ?")));
-            self.defer(&format!("UPDATE @runs SET {set} WHERE id IN ({})", list(ids)), values).await?;
+            self.update_runs(&ids, &names, values).await?;
         }
         Ok(())
+    }
+
+    async fn update_runs(&mut self, ids: &[RunId], columns: &[&str], values: Vec<Value>) -> Result<()> {
+        let set = list(columns.iter().map(|name| format!("{name} = ?")));
+        self.defer(&format!("UPDATE @runs SET {set}, stamp = {} WHERE id IN ({})", new_stamp(), list(ids)), values).await
+    }
+
+    pub(crate) async fn save_moved(&mut self, timer: &Run) -> Result<()> {
+        let (names, values): (Vec<_>, Vec<_>) = fixed(timer, &self.tx)?.into_iter().unzip();
+        self.update_runs(&[timer.id], &names, values).await
     }
 
     /// Inserts drafts, under their jobs' locks. Returns those whose scheduled time had no run yet.
@@ -250,7 +268,8 @@ impl StoreTx<'_> {
         let (mut names, mut rows) = (Vec::new(), Vec::new());
         for draft in &drafts {
             let values;
-            (names, values) = [fixed(draft)?, changing(draft, &self.tx)?].concat().into_iter().unzip();
+            let columns = fixed(draft, &self.tx)?.into_iter().chain(changing(draft, &self.tx)?);
+            (names, values) = columns.chain([("stamp", new_stamp().into())]).unzip();
             rows.push(values);
         }
         if rows.is_empty() {
@@ -266,7 +285,9 @@ impl StoreTx<'_> {
             run.id = ids[&run.uuid];
             self.note_run(run.id, run.state, run.error.clone());
         }
-        self.wake(&[Topic::Runs]);
+        if drafts.iter().any(|run| !run.is_waiting_timer()) {
+            self.wake(&[Topic::Runs]);
+        }
         if drafts.iter().any(|run| run.notify_at.is_some()) {
             self.wake(&[Topic::Rest]);
         }
@@ -280,25 +301,7 @@ impl Store {
     }
 
     pub async fn open_runs(&self, job: &str) -> Result<Vec<Run>> {
-        self.read_one().await?.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id"), args![job]).await
-    }
-
-    /// The runs that are running or stopping.
-    pub async fn progress(&self, only: Option<RunId>) -> Result<Vec<Progress>> {
-        let mut tx = self.read_one().await?;
-        let extra = ", (SELECT 1 FROM @ranges WHERE state IN ('pending', 'sent', 'running') AND of_run = r.id
-                AND first_chunk < COALESCE(r.chunk_limit, first_chunk + 1) LIMIT 1) AS busy,
-            (SELECT COUNT(*) FROM @ranges WHERE state = 'failed' AND of_run = r.id) AS failed";
-        let runs = tx.runs_with(extra, &format!("state IN ('running', 'stopping'){}", and_only(only)), args![]).await?;
-        tx.commit().await?;
-        let read = |(run, mut row): (Run, Row)| {
-            Ok(Progress {
-                run,
-                is_busy: row.column("busy")?.maybe_int()?.is_some(),
-                failed: row.column("failed")?.int()?,
-            })
-        };
-        runs.into_iter().map(read).collect()
+        self.read_one().await?.runs(&format!("job = ? AND {IS_OPEN} ORDER BY id + 0"), args![job]).await
     }
 
     pub async fn due_notifications(&self, only: Option<RunId>) -> Result<Vec<Run>> {

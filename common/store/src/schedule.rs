@@ -66,9 +66,7 @@ impl StoreTx<'_> {
         let (now, schedule) = (self.now().await?, new.schedule(job.anchor));
         let revise = |draft: &mut Run, reason: &mut Option<String>| {
             *draft = Run::draft(&draft.name, new.clone(), draft.origin, draft.scheduled_at);
-            if !new.is_scheduled()
-                || schedule.calendar().is_some_and(|days| days.excludes(draft.scheduled_at, new.zone()))
-            {
+            if !new.is_scheduled() || schedule.excludes(draft.scheduled_at) {
                 reason.get_or_insert_with(|| "an edit of the job has ruled it out".into());
             }
         };

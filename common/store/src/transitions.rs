@@ -20,7 +20,7 @@ fn those_with<'t>(transitions: &'t [Transition], consequence: &Consequence) -> V
 }
 
 fn shard_ranges(run: &Run) -> impl Iterator<Item = NewRange> {
-    let extents = (0..).zip(Extent::of_shards(run.spec.shard_count()));
+    let extents = (0..).zip(Extent::of_shards(run.shard_count()));
     extents.map(|(number, extent)| NewRange { run: run.id, part: 0, source: None, number, first_chunk: number, extent })
 }
 
@@ -35,6 +35,7 @@ impl StoreTx<'_> {
             inputs.iter().map(|(run, input)| lifecycle::apply(run, input, now)).collect::<Result<Vec<_>>>()?;
         let changes: Vec<_> = inputs.iter().zip(&transitions).map(|((old, _), next)| (old, &next.run)).collect();
         self.save_runs(&changes).await?;
+        self.track_timers(&changes).await?;
         for Transition { run, consequences } in &transitions {
             for consequence in consequences {
                 match consequence {
@@ -78,8 +79,8 @@ impl StoreTx<'_> {
     async fn move_ranges(&mut self, transitions: &[Transition]) -> Result<()> {
         let interrupted = those_with(transitions, &Consequence::RecallAll).into_iter();
         for run in interrupted.filter(|run| !run.spec.tolerance.failover) {
-            let sql =
-                "UPDATE @ranges SET state = 'failed', error = ? WHERE state = 'running' AND of_run = ? AND due < {now}";
+            let sql = "UPDATE @ranges SET state = 'failed', error = ?
+                WHERE state = 'running' AND of_run = ? AND due < {now} AND polled = 0";
             self.defer(sql, args![outcome_unknown("its consumer died or froze while it held the range"), run.id])
                 .await?;
         }

@@ -13,6 +13,8 @@ pub const POLL: Duration = Duration::from_millis(250);
 pub enum Topic {
     /// A job's next time has changed.
     Schedule,
+    /// A timer may be due sooner than any was.
+    Timers,
     /// A run may be ready for its next step.
     Runs,
     /// A range may be ready to send, or a consumer ready for one.

@@ -17,6 +17,11 @@ pub struct Context {
     run: i64,
     pub(crate) attempt: i64,
     scheduled_at: String,
+    /// A call that an earlier release has kept lacks these two, and is repeated as it was.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) date: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) timezone: String,
     pub(crate) params: BTreeMap<String, serde_json::Value>,
     #[serde(flatten)]
     bounds: ShownBounds,
@@ -49,11 +54,13 @@ impl Context {
             job: run.name.clone(),
             run: run.id.0,
             scheduled_at: time::rfc3339(run.scheduled_at),
+            date: run.date(),
+            timezone: spec.zone().name().into(),
             params: spec.params.iter().map(|(name, param)| (name.clone(), param.to_json())).collect(),
             bounds: span.bounds().into(),
             node: node.into(),
             shard: shard.unwrap_or(0),
-            shards: spec.shard_count().unwrap_or(1),
+            shards: run.shard_count().unwrap_or(1),
             shard_parameter: spec.shard_parameter(shard),
             source: spec.source.clone().filter(|_| spec.fleet.is_none()),
             table: part.table_name(),
@@ -67,6 +74,8 @@ impl Context {
             run: 0,
             attempt: 0,
             scheduled_at: String::new(),
+            date: String::new(),
+            timezone: String::new(),
             params: BTreeMap::new(),
             bounds: ShownBounds::default(),
             idempotency_key: String::new(),
@@ -108,6 +117,16 @@ impl Context {
     /// The run's scheduled time, in RFC 3339.
     pub fn scheduled_at(&self) -> &str {
         &self.scheduled_at
+    }
+
+    /// The run's business date, such as `2027-01-05`: that of its scheduled time in the job's zone.
+    pub fn date(&self) -> &str {
+        &self.date
+    }
+
+    /// The job's zone, by its IANA name.
+    pub fn timezone(&self) -> &str {
+        &self.timezone
     }
 
     /// A parameter of the run. A decimal is a string, which also reads as a float where that is asked for.

@@ -54,6 +54,13 @@ impl Call {
         self
     }
 
+    /// Sets the business date, such as `2027-01-05`, and the zone that it is in.
+    #[must_use]
+    pub fn date(mut self, date: &str, timezone: &str) -> Self {
+        (self.0.date, self.0.timezone) = (date.into(), timezone.into());
+        self
+    }
+
     /// Makes it a call for shard `item` of `count`.
     #[must_use]
     pub fn shard(mut self, item: u32, count: u32, parameter: Option<&str>) -> Self {

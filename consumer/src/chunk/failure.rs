@@ -126,7 +126,7 @@ impl<'a> Chunk<'a> {
         let piece = self.piece(slice, calls);
         // A service that did not answer, or not for good, may yet do so.
         let is_open = match error.kind {
-            Kind::Failed => matches!(piece.part.spec.work.code(), Some(Code::Url { .. })),
+            Kind::Failed => matches!(piece.part.spec.work.code(), Some(Code::Url(_))),
             kind => !matches!(kind, Kind::Permanent | Kind::Data | Kind::Duplicate),
         };
         let is_too_large = self.piece_rows().is_some_and(|most| calls.row_count() as u64 > most);

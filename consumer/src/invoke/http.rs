@@ -1,14 +1,20 @@
 //! Posts a chunk to a URL.
 
+use super::{polled, within};
 use crate::api::context::Context;
+use crate::range::HeldRange;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use std::collections::BTreeMap;
-use stride_base::Setting;
+use std::time::Instant;
+use stride_base::error::excerpt;
 use stride_base::{Kind, Result};
 use stride_config::Config;
 use stride_db::Returned;
-use stride_process::http;
+use stride_effect::Request;
+use stride_model::job::Success;
+use stride_model::spec::Service;
+use stride_process::http::{Endpoint, Reply};
 
 #[derive(Deserialize)]
 struct Answer<'a> {
@@ -16,14 +22,7 @@ struct Answer<'a> {
     rows: &'a RawValue,
 }
 
-pub async fn call(
-    config: &Config,
-    url: &Setting,
-    headers: &BTreeMap<String, Setting>,
-    context: &Context,
-    lines: &[u8],
-    writes: bool,
-) -> Result<Returned> {
+async fn post(endpoint: &Endpoint, context: &Context, lines: &[u8]) -> Result<Reply> {
     // A key must always come with the same body, so what differs between attempts travels in headers.
     let mut same = serde_json::to_value(context)?;
     same.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| name != "attempt" && name != "node"));
@@ -35,14 +34,58 @@ pub async fn call(
     let mut request = format!(r#"{{"context":{same},"rows":["#).into_bytes();
     request.extend(lines.trim_ascii_end().iter().map(|byte| if *byte == b'\n' { b',' } else { *byte }));
     request.extend(b"]}");
-    let body = http::post(config, url, headers, &own, request).await?;
+    endpoint.post(&own, request).await
+}
+
+fn check_success(body: &[u8], success: &Success) -> Result<()> {
+    if success.is_empty() {
+        return Ok(());
+    }
+    let answer: Option<Value> = serde_json::from_slice(body).ok();
+    for (pointer, wanted) in success {
+        let found = answer.as_ref().and_then(|answer| answer.pointer(pointer));
+        let is_same_float = |found: &Value| (found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64();
+        if !found.is_some_and(|found| found == wanted || is_same_float(found)) {
+            let message = format!("the URL's answer lacks {pointer} = {wanted}, which `success` asks for: {}", excerpt(body));
+            return Err(Kind::Failed.error(message));
+        }
+    }
+    Ok(())
+}
+
+fn read(reply: Reply, success: &Success, writes: bool) -> Result<Returned> {
+    let body = reply.body()?;
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    check_success(body, success)?;
     let unreadable = |why: &dyn std::fmt::Display| {
         Kind::Failed.error(format!("cannot read the URL's answer: {why}")).help("answer with {\"rows\": […]}")
     };
-    match serde_json::from_slice::<Answer>(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)) {
+    match serde_json::from_slice::<Answer>(body) {
         Ok(answer) if writes && !answer.rows.get().starts_with('[') => Err(unreadable(&"`rows` is not an array")),
         Ok(answer) if writes || answer.rows.get().contains("\"_error\"") => Returned::from_array(answer.rows),
         Err(error) if writes => Err(unreadable(&error)),
         _ => Ok(Returned::default()),
     }
+}
+
+pub async fn call(
+    config: &Config,
+    service: &Service,
+    request: &Request<'_>,
+    context: &Context,
+    lines: &[u8],
+    held: Option<&HeldRange>,
+) -> Result<Returned> {
+    let endpoint = Endpoint::new(config, &service.url, &service.headers)?;
+    let (part, read) = (request.piece.part, |reply| read(reply, &service.success, request.writes));
+    let mut call = polled::Call::new(&endpoint, part, context, held);
+    if !call.recall().await? {
+        held.iter().for_each(|held| held.begin_call());
+        let began = Instant::now();
+        let reply = within(part.spec.tolerance.timeout, "the action", post(&endpoint, context, lines)).await?;
+        if !call.accept(&reply, began).await? {
+            return read(reply);
+        }
+    }
+    call.follow(read).await
 }

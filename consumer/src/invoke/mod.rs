@@ -3,6 +3,7 @@
 mod command;
 mod group;
 mod http;
+mod polled;
 pub mod rust;
 
 use crate::api::context::Context;
@@ -30,7 +31,7 @@ pub fn wind_down(code: &Code) -> Duration {
     match code {
         Code::Handler(_) => rust::WIND_DOWN,
         Code::Command(_) => command::WIND_DOWN,
-        Code::Url { .. } => Duration::ZERO,
+        Code::Url(_) => Duration::ZERO,
     }
 }
 
@@ -47,43 +48,59 @@ fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
     Ok(returned)
 }
 
-async fn invoke(config: &Config, handlers: &Handlers, request: Request<'_>, mut context: Context) -> Result<Returned> {
+/// Gives a command its `timeout`. Its next attempt must not run beside it.
+async fn until_ended(limit: Option<Duration>, context: &Context, call: impl Future<Output = Result<Vec<u8>>>) -> Result<Vec<u8>> {
+    let mut call = Box::pin(call);
+    let printed = within(limit, "the action", &mut call).await;
+    if printed.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
+        context.cancelled.cancel();
+        call.await.ok();
+    }
+    printed
+}
+
+/// A trial has no range that is `held`.
+pub async fn call(
+    config: &Config,
+    handlers: &Handlers,
+    request: Request<'_>,
+    mut context: Context,
+    held: Option<&HeldRange>,
+) -> Result<Answer> {
     let Request { code, rows, writes, piece } = request;
-    let lines = rows.map_or(Ok(Vec::new()), Rows::to_lines)?;
+    let (lines, timeout) = (rows.map_or(Ok(Vec::new()), Rows::to_lines)?, piece.part.spec.tolerance.timeout);
     // Such code may be called again with other rows, and a key must never stand for two sets of them.
     if rows.is_some() && !piece.part.spec.work.has_outside_effect() {
         let digest = Sha256::new().chain_update(&lines).chain_update(format!("{:?}", piece.span)).finalize();
         context.idempotency_key += &format!("/{}", hex::encode(&digest[..8]));
     }
-    match code {
-        Code::Handler(name) => read_lines(&rust::call(handlers, name, &context, Call::Handle(lines)).await?, writes),
-        Code::Url { url, headers } => http::call(config, url, headers, &context, &lines, writes).await,
+    // A URL's may have begun in an earlier attempt.
+    held.iter().filter(|_| !matches!(code, Code::Url(_))).for_each(|held| held.begin_call());
+    let returned = match code {
+        Code::Handler(name) => {
+            let call = rust::call(handlers, name, &context, Call::Handle(lines));
+            read_lines(&within(timeout, "the action", call).await?, writes)?
+        }
+        Code::Url(service) => Box::pin(http::call(config, service, &request, &context, &lines, held)).await?,
         Code::Command(program) => {
             let is_heard = writes || context.end().is_some() || rows.is_some();
-            read_lines(&command::call(program, config, &context, lines, is_heard).await?, writes)
+            let call = command::call(program, config, &context, lines, is_heard);
+            read_lines(&until_ended(timeout, &context, call).await?, writes)?
         }
-    }
-}
-
-pub async fn call(config: &Config, handlers: &Handlers, request: Request<'_>, context: Context) -> Result<Answer> {
-    let (timeout, is_command) = (request.piece.part.spec.tolerance.timeout, matches!(request.code, Code::Command(_)));
-    let mut call = Box::pin(invoke(config, handlers, request, context.clone()));
-    let returned = within(timeout, "the action", &mut call).await;
-    // Its next attempt must not run beside it.
-    if is_command && returned.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
-        context.cancelled.cancel();
-        call.await.ok();
-    }
+    };
     let requests = context.take_requests();
-    Ok(Answer { returned: returned?, skipped: requests.skipped, again: requests.again })
+    Ok(Answer { returned, skipped: requests.skipped, again: requests.again })
 }
 
 impl HeldRange {
+    fn begin_call(&self) {
+        self.has_open_call.store(true, Relaxed);
+    }
+
     pub async fn call(&self, request: Request<'_>, context: Context) -> Result<Answer> {
         let mut context = context.for_call();
         (context.attempt, context.cancelled) = (self.range.ticket.attempt, self.abort.child_token());
         context.node.clone_from(&self.workshop.node.id);
-        self.has_open_call.store(true, Relaxed);
-        call(&self.workshop.node.config, &self.workshop.handlers, request, context).await
+        call(&self.workshop.node.config, &self.workshop.handlers, request, context, Some(self)).await
     }
 }

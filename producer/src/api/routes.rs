@@ -1,7 +1,7 @@
 //! The routes under `/api/v1`.
 
 use super::refusal;
-use crate::control::{self, Control, Started};
+use crate::control::{self, Control, Started, Timer};
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -82,6 +82,8 @@ struct Listing {
 #[serde(default, deny_unknown_fields)]
 struct Start {
     params: BTreeMap<String, Box<RawValue>>,
+    at: Option<String>,
+    name: Option<String>,
     scheduled_at: Option<String>,
     since: Option<String>,
     key: Option<String>,
@@ -165,7 +167,7 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         params.push((name, plain(&text)?.to_owned()));
     }
     given.key.iter().chain(&given.parts).try_for_each(|text| plain(text).map(drop))?;
-    let Start { scheduled_at, since, key, keys, parts, undo, limit, new, amend, yes, .. } = given;
+    let Start { at, name, scheduled_at, since, key, keys, parts, undo, limit, new, amend, yes, .. } = given;
     if new && amend {
         return Err(Error::usage("`new` starts another run, and `amend` continues one", "give only one").into());
     }
@@ -187,7 +189,30 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         let listed = keys.iter().flatten().map(|key| key_text(key));
         request = request.with_keys(listed.chain(key.map(Ok)).collect::<Result<_>>()?)?;
     }
-    begin(&node, &job, &request, yes).await
+    let Some(timer) = Timer::of(at, name) else { return begin(&node, &job, &request, yes).await };
+    let (id, is_new) = control(&node, yes).set_timer(plain(&job)?, &request, &timer).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(id).await?)).into_response())
+}
+
+#[derive(Deserialize)]
+struct TimerListing {
+    #[serde(default)]
+    past: bool,
+    offset: Option<u32>,
+    limit: Option<u32>,
+}
+
+async fn timers(State(node): Shared, Path(job): Path<String>, Query(listing): Query<TimerListing>) -> Answer {
+    let TimerListing { past, offset, limit } = listing;
+    ok(node.store.timer_views(plain(&job)?, !past, offset.unwrap_or(0), limit.unwrap_or(1_000)).await?)
+}
+
+async fn timer(State(node): Shared, Path((job, name)): Path<(String, String)>) -> Answer {
+    ok(node.store.run_view(node.store.timer_named(plain(&job)?, &name).await?).await?)
+}
+
+async fn cancel_timer(State(node): Shared, Path((job, name)): Path<(String, String)>) -> Answer {
+    ok(node.store.run_view(control(&node, false).cancel_timer(plain(&job)?, &name).await?.id).await?)
 }
 
 #[derive(Default, Deserialize)]
@@ -293,6 +318,7 @@ async fn dump(State(node): Shared) -> Answer {
 async fn known_query(Query(given): Query<BTreeMap<String, String>>, request: Request, next: Next) -> Answer {
     let known: &[&str] = match request.uri().path() {
         "/runs" => &["job", "limit"],
+        path if path.ends_with("/timers") => &["past", "offset", "limit"],
         path if path.ends_with("/skipped") || path.ends_with("/parts") => &["offset", "limit"],
         _ => &[],
     };
@@ -311,6 +337,8 @@ pub fn all() -> Router<Arc<Node>> {
         .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))
         .route("/jobs/{job}/runs", post(start).layer(DefaultBodyLimit::max(MAX_START_BODY)))
         .route("/jobs/{job}/restore", post(restore).layer(DefaultBodyLimit::max(MAX_START_BODY)))
+        .route("/jobs/{job}/timers", get(timers))
+        .route("/jobs/{job}/timers/{name}", get(timer).delete(cancel_timer))
         .route("/jobs/{job}/pause", on_job(true))
         .route("/jobs/{job}/resume", on_job(false))
         .route("/runs", get(runs))

@@ -172,12 +172,27 @@ pub(super) fn of_start(situation: &Situation, request: &Request, current: &Spec)
     let Situation { job, draft, now, .. } = situation;
     let future = (draft.scheduled_at > now + CLOCKS_APART).then(|| {
         let what = format!("{} is in the future, and the run would start now", rfc3339(draft.scheduled_at));
-        doubt(what, "give the job `at` or `cron` to run it then; or pass --yes")
+        doubt(what, "--at runs it then; or pass --yes")
     });
     let mut doubts = vec![of_store(job, current), of_spelling(draft, current), future];
     doubts.extend([of_new_variant(situation, request), of_unreported(situation, request)]);
     doubts.extend(of_key(draft));
     doubts
+}
+
+pub(super) fn of_timer(job: &StoredJob, draft: &Run, current: &Spec) -> Vec<Doubt> {
+    let edit = shown(&job.spec.differences(current, Keys::Work)).map(|differences| {
+        let what = format!("a timer runs the stored job {:?}, from which the file differs:\n{differences}", job.name);
+        doubt(what, "`stride apply` stores the file's; or pass --yes")
+    });
+    let has_list = draft.key_count.is_some() || !draft.only_parts.is_empty();
+    let steps = of_key(draft).into_iter().filter(|_| has_list);
+    [edit, of_spelling(draft, current)].into_iter().chain(steps).flatten().collect()
+}
+
+pub(crate) fn of_held_timers(job: &StoredJob) -> Option<Doubt> {
+    let what = format!("{} timers of {:?} are waiting, and none would start while it is retired", job.timer_count, job.name);
+    (job.timer_count > 0).then(|| doubt(what, "keep the job until they have run; or pass --yes"))
 }
 
 pub(super) fn of_gaps(job: &str, gaps: std::collections::BTreeSet<String>) -> Option<Doubt> {

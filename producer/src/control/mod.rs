@@ -3,9 +3,11 @@
 mod backfill;
 pub(crate) mod doubts;
 mod start;
+mod timer;
 mod undo;
 
 pub use start::{Request, Started};
+pub use timer::Timer;
 
 use crate::duties::settle;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use stride_model::lifecycle::{self, Command, Fact, Input};
 use stride_model::run::{Run, RunId, State};
 use stride_model::spec::{Keys, Restoring, Spec};
 use stride_process::Node;
+use stride_process::polling::CALL_GOES_ON;
 use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
 
 /// One person's hold on the store.
@@ -61,7 +64,10 @@ impl Control<'_> {
             if store.leader().await?.is_some() {
                 rested.wait(POLL).await;
             } else if let Some(error) = self.settle(&run).await? {
-                return Err(error.context(format!("run {} is stopping, but its gate is not raised yet", run.id)));
+                if !error.has_code(CALL_GOES_ON) {
+                    return Err(error.context(format!("run {} is stopping, but its gate is not raised yet", run.id)));
+                }
+                tokio::time::sleep(4 * POLL).await;
             }
             run = store.run(run.id).await?;
         }
@@ -98,7 +104,10 @@ impl Control<'_> {
             && run.state == State::Stopping
             && let Some(error) = self.settle(&run).await?
         {
-            let error = format!("abandoned with its gate not raised, so `rows` may be too low: {}", error.message);
+            let error = match error.has_code(CALL_GOES_ON) {
+                true => format!("abandoned while it waited for {}", error.message),
+                false => format!("abandoned with its gate not raised, so `rows` may be too low: {}", error.message),
+            };
             let rows = self.node.store.run_view(id).await?.rows;
             self.node.store.record(&[(&run, Fact::Uncounted { state: State::Cancelled, rows, error })]).await?;
         }

@@ -268,6 +268,11 @@ impl Control<'_> {
         self.node.store.ended_among(&draft.name, &runs).await
     }
 
+    /// Whether the job has a run that `start` would go on with.
+    pub async fn has_unfinished(&self, name: &str) -> Result<bool> {
+        Ok(self.node.store.open_runs(name).await?.iter().any(Run::is_continued_by_command))
+    }
+
     /// Adds a run, or finds the one that the request is about. One that is found has not been set going.
     async fn choose(&self, name: &str, request: &Request) -> Result<Started> {
         let fresh = uuid::Uuid::new_v4();
@@ -292,7 +297,7 @@ impl Control<'_> {
         }
         // An unfinished run was looked at when it began.
         let gaps =
-            if request.new || store.open_runs(name).await?.is_empty() { self.doubt_undo(&first).await } else { Ok(()) };
+            if request.new || !self.has_unfinished(name).await? { self.doubt_undo(&first).await } else { Ok(()) };
         let gaps = match gaps {
             Err(error) if error.kind != Kind::Doubt => return Err(error),
             gaps => gaps.err(),
@@ -335,10 +340,8 @@ impl Control<'_> {
         self.doubt_edit_of_undo(&run).await?;
         let amend = |run: &Run, job: &StoredJob| {
             let (current, has_consent) = (self.current(job), self.has_consent);
-            let mut given = current.read_params(&request.params)?;
             // A flag that gives the file's own value overrides an earlier flag too.
-            let named = current.params.iter().filter(|(name, _)| request.params.iter().any(|(flag, _)| flag == *name));
-            named.for_each(|(name, own)| _ = given.entry(name.clone()).or_insert(own.clone()));
+            let given = current.read_all_params(&request.params)?;
             let amend = Command::Amend { current, given, allowance: request.limit.map(Into::into), has_consent };
             let at_rest = Run { state: if run.state.is_open() { State::Paused } else { run.state }, ..run.clone() };
             let spec = lifecycle::apply(&at_rest, &Input::Command(amend.clone()), 0)?.run.spec;

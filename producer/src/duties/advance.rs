@@ -113,7 +113,7 @@ async fn next(node: &Node, progress: &Progress) -> Result<Fact> {
 pub async fn pass(node: &Node, runs: &[Progress]) -> Result<Outcome> {
     let mut found = Vec::new();
     for progress in runs {
-        found.push((&progress.run, next(node, progress).await));
+        found.push((&*progress.run, next(node, progress).await));
     }
     outcome::record(node, found).await
 }

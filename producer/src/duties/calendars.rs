@@ -13,7 +13,7 @@ const REST: Duration = Duration::from_secs(5);
 
 /// The last date of the job's calendar and a warning, if that is past or within a month.
 pub fn running_out(spec: &Spec, now: i64) -> Option<(String, String)> {
-    let last = spec.schedule(0).calendar()?.running_out(now)?;
+    let last = spec.schedule(0).running_out(now)?;
     Some((last.to_string(), format!("its calendar's dates run out on {last}, after which it fires on holidays too")))
 }
 

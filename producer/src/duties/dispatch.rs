@@ -4,7 +4,8 @@ use super::Lead;
 use crate::placement::{self, Deal, Lately};
 use crate::{cut, metrics};
 use serde_json::value::RawValue;
-use std::sync::PoisonError;
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use stride_base::{Kind, Result};
@@ -14,7 +15,7 @@ use stride_model::member::Member;
 use stride_model::range::{Ending, Extent, Range};
 use stride_model::run::Run;
 use stride_process::{FailureLog, Node, has_exited};
-use stride_store::Topic;
+use stride_store::{Board, Topic};
 use stride_table::Selection;
 use stride_transport::Parcel;
 use tokio::task::JoinSet;
@@ -22,6 +23,7 @@ use tokio::task::JoinSet;
 const PASS_OVER: Duration = Duration::from_secs(6);
 /// For how long a run that has handed back its slots comes last, and is not asked again.
 const YIELD: Duration = Duration::from_secs(3);
+const GONE_AFTER: Duration = Duration::from_secs(10);
 const ROTATE_EVERY: stride_base::time::Millis = 250;
 const RENEW_SENT_EVERY: Duration = Duration::from_secs(2);
 /// Under Kafka's default limit on a message.
@@ -50,7 +52,7 @@ async fn pushed_rows(node: &Node, run: &Run, range: &Range, extent: &Extent) -> 
     Ok(Some(rows))
 }
 
-async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Option<Member>) {
+async fn send(lead: Lead, run: Arc<Run>, range: Range, extent: Extent, consumer: Option<Member>) {
     let sent = async {
         let renew = async {
             let mut log = FailureLog::of("keeping a range while its rows are read");
@@ -68,7 +70,7 @@ async fn send(lead: Lead, run: Run, range: Range, extent: Extent, consumer: Opti
     let ending = match sent.await {
         Ok(()) => return metrics::PUBLISHED.with_label_values(&[&run.name]).inc(),
         Err(error) if error.kind == Kind::Doubt => {
-            let doubt = [(&run, Fact::Doubted(error.to_string()))];
+            let doubt = [(&*run, Fact::Doubted(error.to_string()))];
             Ending::Returned(lead.node.store.record(&doubt).await.err().map(|error| error.to_string()))
         }
         Err(_) if let Some(lack) = super::outcome::lack(&lead.node, &run) => Ending::Returned(Some(lack.to_string())),
@@ -91,10 +93,33 @@ fn lately(lead: &Lead) -> Lately {
     Lately { unheard: unheard.keys().cloned().collect(), yielded: yielded.keys().copied().collect(), rotation }
 }
 
+/// Fails the ranges that are for one consumer alone, once that has been gone for a while.
+async fn fail_for_absent(lead: &Lead, board: &Board) -> Result<()> {
+    let mut orphans = Vec::new();
+    for run in board.runs.iter().filter(|run| !run.consumers.is_empty()) {
+        for range in board.pending.iter().filter(|range| range.ticket.run == run.id) {
+            let is_absent = |node: &&String| board.consumers.iter().all(|consumer| consumer.node != **node);
+            orphans.extend(run.consumer_of(range.ticket.range).filter(is_absent).map(|node| (run, range.ticket, node)));
+        }
+    }
+    {
+        let mut absent = lead.absent.lock().unwrap_or_else(PoisonError::into_inner);
+        absent.retain(|known, _| orphans.iter().any(|(_, _, node)| *node == known));
+        orphans.retain(|(_, _, node)| absent.entry(node.to_string()).or_insert_with(Instant::now).elapsed() > GONE_AFTER);
+    }
+    for (run, ticket, node) in orphans {
+        let gone = Kind::Permanent.error(format!("the consumer {node} is gone, and only it could do this shard"));
+        let gone = gone.help("`stride run --new` runs on the consumers that are up");
+        lead.node.store.unsend(run, ticket, &Ending::Failed(gone)).await?;
+    }
+    Ok(())
+}
+
 /// Starts each range on its way in `sending`, and tells how many there are.
 pub async fn pass(lead: &Lead, sending: &mut JoinSet<()>) -> Result<usize> {
     let mut board = lead.node.store.board(lead.only).await?;
     board.consumers.retain(|consumer| !(consumer.is_self_led && has_exited(&consumer.node)));
+    fail_for_absent(lead, &board).await?;
     let lately = lately(lead);
     let Deal { assignments, must_yield } = placement::place(&board, lead.transport.carrier(), &lately);
     let must_yield: Vec<_> = must_yield.into_iter().filter(|run| !lately.yielded.contains(run)).collect();
@@ -109,9 +134,9 @@ pub async fn pass(lead: &Lead, sending: &mut JoinSet<()>) -> Result<usize> {
         return Ok(0);
     }
     let ranges = lead.node.store.send(lead.fence, &assignments).await?;
-    let count = ranges.len();
+    let (count, runs) = (ranges.len(), board.runs.iter().map(|run| (run.id, run)).collect::<HashMap<_, _>>());
     for (range, extent) in ranges {
-        let Some(run) = board.runs.iter().find(|run| run.id == range.ticket.run) else { continue };
+        let Some(run) = runs.get(&range.ticket.run).copied() else { continue };
         tracing::debug!(job = run.name, run = run.id.0, range = range.ticket.range, node = range.node, "sent");
         let consumer = board.consumers.iter().find(|consumer| Some(&consumer.node) == range.node.as_ref());
         lead.has_others_at_work

@@ -1,4 +1,4 @@
-//! Turns due triggers into runs.
+//! Turns due triggers into runs, and starts the timers that are due.
 
 use super::Lead;
 use crate::metrics;
@@ -27,12 +27,15 @@ async fn keep_to_clock(lead: &Lead) -> Result<()> {
 /// Fires some due jobs, and tells how long there is until the next.
 pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
     let store = &lead.node.store;
-    let wait = store.until_due(unusable).await?.unwrap_or(i64::MAX);
-    if wait > 0 {
-        return Ok(Duration::from_millis(wait.unsigned_abs()));
+    let [triggers, timers] = store.until_due(unusable).await?.map(|wait| wait.unwrap_or(i64::MAX));
+    if triggers.min(timers) > 0 {
+        return Ok(Duration::from_millis(triggers.min(timers).unsigned_abs()));
     }
     keep_to_clock(lead).await?;
-    let runs = store.fire(lead.fence, unusable).await?;
+    let mut runs = if triggers <= 0 { store.fire(lead.fence, unusable).await? } else { Vec::new() };
+    if timers <= 0 {
+        runs.extend(store.start_timers(lead.fence, unusable).await?);
+    }
     for run in runs {
         metrics::count_firing(&run);
         if run.state == State::Skipped {
@@ -47,6 +50,7 @@ pub async fn pass(lead: &Lead, unusable: &mut Vec<String>) -> Result<Duration> {
 pub(super) async fn run(lead: Lead) {
     let (mut changed, mut log) = (lead.node.store.wake.listen(Topic::Schedule), FailureLog::of("firing"));
     let (mut unusable, mut listed_at, mut reported) = (Vec::new(), Instant::now(), Vec::new());
+    let mut timer_set = lead.node.store.wake.listen(Topic::Timers);
     let mut clock_log = FailureLog::of("watching the store's clock");
     clock_log.note(rewind(&lead).await);
     loop {
@@ -60,7 +64,7 @@ pub(super) async fn run(lead: Lead) {
             reported.clone_from(&unusable);
         }
         if !wait.is_zero() {
-            changed.wait(wait.min(2 * POLL)).await;
+            tokio::select! { () = changed.wait(wait.min(2 * POLL)) => {}, () = timer_set.wait(Duration::MAX) => {} }
         }
     }
 }

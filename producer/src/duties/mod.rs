@@ -44,6 +44,8 @@ pub struct Lead {
     only: Option<RunId>,
     /// Consumers that left a range unclaimed, and when.
     unheard: Arc<Mutex<HashMap<String, Instant>>>,
+    /// Consumers that are missed by a range of their own, and since when.
+    absent: Arc<Mutex<HashMap<String, Instant>>>,
     /// Runs that were made to hand back their slots, and when.
     yielded: Arc<Mutex<HashMap<RunId, Instant>>>,
     /// Whether other processes have worked for the runs that are under way.
@@ -58,8 +60,8 @@ async fn rest_after(started: Instant, least: Duration) {
 impl Lead {
     /// With no fence, it counts on nothing that two leaders could spoil: it fires no trigger.
     pub fn standing_in(node: Arc<Node>, transport: Transport, only: Option<RunId>) -> Self {
-        let (unheard, yielded, has_others_at_work) = Default::default();
-        Self { node, transport, fence: None, only, unheard, yielded, has_others_at_work }
+        let (unheard, absent, yielded, has_others_at_work) = Default::default();
+        Self { node, transport, fence: None, only, unheard, absent, yielded, has_others_at_work }
     }
 
     pub fn elected(node: Arc<Node>, transport: Transport, fence: Fence) -> Self {

@@ -23,9 +23,9 @@ pub(super) async fn send(
     body: &(impl serde::Serialize + Sync),
 ) -> Result<()> {
     let (own, body) = ([("Idempotency-Key", key)], serde_json::to_vec(body)?);
-    let posted =
-        tokio::time::timeout(TIMEOUT, http::post(&node.config, &notify.url, &notify.headers, &own, body)).await;
-    posted.map_err(|_| Kind::Timeout.error("the URL did not answer in 10 s"))?.map(drop)
+    let endpoint = http::Endpoint::new(&node.config, &notify.url, &notify.headers)?;
+    let posted = tokio::time::timeout(TIMEOUT, endpoint.post(&own, body)).await;
+    posted.map_err(|_| Kind::Timeout.error("the URL did not answer in 10 s"))??.body().map(drop)
 }
 
 /// Another state and each day's reminder are other notices.

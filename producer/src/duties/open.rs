@@ -6,7 +6,9 @@ use crate::metrics;
 use crate::rivals::{self, Verdict};
 use futures_util::future::join_all;
 use std::collections::BTreeMap;
-use stride_base::Result;
+use stride_base::{Kind, Result};
+use stride_db::Memory;
+use stride_model::member;
 use stride_base::time::Millis;
 use stride_effect::{Sources, facts, inspect, recording};
 use stride_ledger::Ledger;
@@ -14,22 +16,44 @@ use stride_model::lifecycle::Fact;
 use stride_model::part::Part;
 use stride_model::range::BEFORE;
 use stride_model::run::{MadeGate, Run, Stage};
-use stride_process::Node;
+use stride_process::{Node, has_exited};
 
-async fn check(node: &Node, run: &Run) -> Result<Part> {
+async fn check(node: &Node, sources: &Sources, run: &Run) -> Result<Part> {
     outcome::lack(node, run).map_or(Ok(()), Err)?;
     // A fleet's parts are checked as their turn comes.
     if run.spec.fleet.is_some() {
         if run.stage == Stage::Before && run.spec.before.is_some() {
-            inspect::inspect(&node.sources, &Part::of(run.clone().into(), BEFORE)).await?;
+            inspect::inspect(sources, &Part::of(run.clone().into(), BEFORE)).await?;
         }
         return Ok(Part::first(run));
     }
     let part = if run.opened > 0 { node.store.part(run.clone().into(), 0).await? } else { Part::first(run) };
-    match inspect::inspect(&node.sources, &part).await {
+    match inspect::inspect(sources, &part).await {
         Err(mistake) if !inspect::is_left_to_before(run, &mistake.1) => Err(mistake.into()),
         _ => Ok(part),
     }
+}
+
+/// Runs that are opened together most often ask the catalogue the same, so the first asks it for them all.
+async fn check_all(node: &Node, runs: &[Run]) -> Vec<Result<Part>> {
+    let sources = if runs.len() > 1 { node.sources.with_memory(&Memory::default()) } else { node.sources.clone() };
+    let mut checked = Vec::new();
+    for runs in [&runs[..runs.len().min(1)], runs.get(1..).unwrap_or_default()] {
+        checked.extend(join_all(runs.iter().map(|run| check(node, &sources, run))).await);
+    }
+    checked
+}
+
+/// Those that a run has a shard for, which are the ones that are up when it first opens.
+async fn consumers(node: &Node, run: &Run) -> Result<Vec<String>> {
+    if !run.spec.is_on_each_consumer || !run.consumers.is_empty() {
+        return Ok(run.consumers.clone());
+    }
+    let mut members = node.store.members().await?;
+    members.retain(|member| !(member.is_self_led && has_exited(&member.node)));
+    let consumers: Vec<_> = member::serving(&members, run).into_iter().map(|member| member.node.clone()).collect();
+    let none = || Kind::Unreachable.error(format!("a consumer in the pool {:?}; none is running", run.spec.placement.pool));
+    if consumers.is_empty() { Err(none()) } else { Ok(consumers) }
 }
 
 /// The position, among all of a run's chunks, just past the next `count` that are not done.
@@ -79,7 +103,8 @@ async fn opening(node: &Node, part: &Part, since: Millis) -> Result<Fact> {
         None => run.chunk_limit,
     };
     let gate = needs_gate_now(run).then(|| MadeGate { source: part.gate().source, has_runs_id: false });
-    Ok(Fact::Opened { gates: Vec::from_iter(gate), since, chunk_limit, held: throttle::reason(node, part).await })
+    let (held, consumers) = (throttle::reason(node, part).await, consumers(node, run).await?);
+    Ok(Fact::Opened { gates: Vec::from_iter(gate), since, chunk_limit, held, consumers })
 }
 
 /// Opens, in one ledger, the gates of those runs that no other store stands in the way of.
@@ -104,7 +129,7 @@ pub(super) async fn open_gates(node: &Node, source: Option<&str>, runs: &[&Run])
 
 pub async fn pass(node: &Node, runs: &[Run]) -> Result<Outcome> {
     let (mut found, mut by_ledger) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for (run, checked) in runs.iter().zip(join_all(runs.iter().map(|run| check(node, run))).await) {
+    for (run, checked) in runs.iter().zip(check_all(node, runs).await) {
         metrics::expect(run);
         match checked {
             Ok(part) if needs_gate_now(run) => by_ledger.entry(part.gate().source).or_default().push((run, part)),

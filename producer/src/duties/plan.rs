@@ -12,7 +12,8 @@ use stride_store::Cuts;
 
 /// The calls that the job's ended runs made and never settled. New calls for their rows would repeat their effects.
 async fn earlier_calls(node: &Node, part: &Part, cutter: &Cutter) -> Result<Option<Cuts>> {
-    let has_other_rows = part.run.key_count.is_some() || (part.spec.timing.has_windows && !part.run.is_anew);
+    let has_other_window = part.spec.timing.has_windows && !part.run.is_anew;
+    let has_other_rows = part.run.key_count.is_some() || part.run.is_small_timer() || has_other_window;
     if part.plan.is_some() || !part.spec.work.has_outside_effect() || has_other_rows {
         return Ok(None);
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_model::run::{Run, RunId};
 use stride_process::{FailureLog, Node};
+use stride_store::PruneCursor;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3_600);
 
@@ -72,7 +73,7 @@ impl Pruner {
 
     /// Tells how many runs it dropped.
     pub async fn pass(&mut self, node: &Node) -> Result<usize> {
-        let (mut after, mut dropped) = (Some(RunId(0)), 0);
+        let (mut after, mut dropped) = (Some(PruneCursor::default()), 0);
         self.failed.clear();
         while after.is_some() {
             if node.watch_clock().await? {

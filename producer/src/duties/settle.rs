@@ -88,6 +88,7 @@ async fn conclude(node: &Node, run: &Run, counts: Vec<Result<Count>>) -> Result<
             settled => settled?,
         }
         wait_for_calls(node, run).await?;
+        stride_process::polling::stop_calls(node, run, None).await?;
     }
     let mut totals = match (counts.into_iter().map(Count::known).sum::<Result<Totals>>(), lost) {
         (Ok(totals), None) => totals,

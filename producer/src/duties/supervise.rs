@@ -2,6 +2,7 @@
 //! Any other has a task of its own, so that a slow source delays no other job.
 
 use super::{Lead, Outcome, Step, advance, fleet, open, plan, settle, throttle};
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -18,6 +19,10 @@ const ADMIT_EVERY: Duration = Duration::from_secs(2);
 const IDLE_REST: Duration = Duration::from_millis(10);
 /// Before a step that was blocked is tried again.
 const BLOCKED_REST: Duration = Duration::from_secs(1);
+/// When thousands are due together, no more of one ledger's runs than this are open at once. Every pass reads them all.
+const MOST_IN_HAND: usize = 4 * BATCH;
+/// A run that lasts longer makes room for another.
+const IN_HAND_FOR: Duration = Duration::from_secs(3);
 
 /// A run, from one start or stop to the next.
 type Epoch = (RunId, i64);
@@ -45,7 +50,7 @@ fn company(step: Step, run: &Run) -> Company {
 }
 
 async fn take(node: &std::sync::Arc<Node>, step: Step, batch: &[Progress]) -> Result<Outcome> {
-    let runs: Vec<_> = batch.iter().map(|progress| progress.run.clone()).collect();
+    let runs: Vec<_> = batch.iter().map(|progress| Run::clone(&progress.run)).collect();
     match step {
         Step::Open => open::pass(node, &runs).await,
         Step::Plan => plan::pass(node, &runs).await,
@@ -72,6 +77,8 @@ struct Supervisor {
     steps: JoinSet<Vec<Epoch>>,
     under_way: Vec<(Vec<Epoch>, AbortHandle)>,
     resting: HashMap<Epoch, Instant>,
+    /// When each run was lately sent to be opened.
+    opening: HashMap<RunId, Instant>,
     /// A watch is for one revision of a run's conditions.
     watches: HashMap<(Epoch, i64), tokio_util::task::AbortOnDropHandle<()>>,
 }
@@ -106,7 +113,7 @@ impl Supervisor {
             let can_be_held = run.spec.limits.has_conditions() || run.spec.fleet.is_some();
             run.state == State::Running && run.opened == run.epoch && can_be_held
         };
-        for run in runs.iter().map(|progress| &progress.run).filter(is_watched) {
+        for run in runs.iter().map(|progress| &*progress.run).filter(is_watched) {
             let start =
                 || tokio_util::task::AbortOnDropHandle::new(tokio::spawn(throttle::watch(lead.clone(), run.clone())));
             let key = (epoch(run), run.revision);
@@ -118,11 +125,22 @@ impl Supervisor {
     fn start_steps(&mut self, lead: &Lead, runs: Vec<Progress>) -> bool {
         let taken: HashSet<_> =
             self.under_way.iter().flat_map(|(epochs, _)| epochs).chain(self.resting.keys()).collect();
-        let mut batches: HashMap<_, Vec<_>> = HashMap::new();
-        for progress in runs.into_iter().filter(|progress| !taken.contains(&epoch(&progress.run))) {
-            if let Some(step) = Step::of(&progress) {
+        self.opening.retain(|_, since| since.elapsed() < IN_HAND_FOR);
+        let (mut batches, mut in_hand) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, usize>::new());
+        for progress in runs {
+            if self.opening.contains_key(&progress.run.id) {
+                *in_hand.entry(company(Step::Open, &progress.run)).or_default() += 1;
+            }
+            if let Some(step) = Step::of(&progress).filter(|_| !taken.contains(&epoch(&progress.run))) {
                 batches.entry((step, company(step, &progress.run))).or_default().push(progress);
             }
+        }
+        for ((_, company), runs) in batches.iter_mut().filter(|((step, _), _)| *step == Step::Open) {
+            let room = MOST_IN_HAND.saturating_sub(in_hand.get(company).copied().unwrap_or(0));
+            runs.sort_by_key(|progress| (Reverse(progress.run.spec.placement.priority), progress.run.id));
+            // Full batches cost least.
+            runs.truncate(if runs.len() > room { room - room % BATCH } else { room });
+            self.opening.extend(runs.iter().map(|progress| (progress.run.id, Instant::now())));
         }
         for ((step, _), runs) in &batches {
             for batch in runs.chunks(BATCH) {
@@ -130,7 +148,7 @@ impl Supervisor {
                 self.under_way.push((batch.iter().map(|progress| epoch(&progress.run)).collect(), task));
             }
         }
-        !batches.is_empty()
+        batches.values().any(|runs| !runs.is_empty())
     }
 }
 

@@ -126,7 +126,7 @@ impl<'a> Dealing<'a> {
         let not_below = || flights.iter().filter(|flight| flight.run.spec.placement.priority >= priority);
         let taken = self.reserved.contains(&*consumer.node) || not_below().any(|flight| flight.alone);
         let held = not_below().filter(|flight| flight.run.id == run.id || !is_paced(flight.run)).count();
-        !taken && busy < consumer.threads && (held as i64) < 2 * consumer.threads + 2
+        !taken && busy < consumer.threads && (held as i64) < 2 * consumer.threads + 2 + consumer.appetite
     }
 
     /// Those of `able` that a range may go to. One that is failing at the job is only tried, with one fresh range.
@@ -157,6 +157,10 @@ impl<'a> Dealing<'a> {
 
     /// The consumer for a range, if one can take it now; or nobody in particular, if the pool has none.
     fn choose(&mut self, run: &Run, range: &Range, able: &[&'a Member]) -> Option<Option<&'a Member>> {
+        if let Some(node) = run.consumer_of(range.ticket.range) {
+            let own = self.board.consumers.iter().find(|consumer| consumer.node == *node)?;
+            return (own.obstacle(run, self.carrier).is_none() && self.has_room(own, run)).then_some(Some(own));
+        }
         let spread =
             run.spec.placement.strategy == Strategy::LeastLoaded || range.ticket.range < 0 || run.stage == Stage::Calls;
         if able.is_empty() {
@@ -205,7 +209,8 @@ impl<'a> Dealing<'a> {
                 break (range, consumer);
             }
             // Where any consumer would do, no later range can fare better.
-            if run.spec.placement.strategy == Strategy::LeastLoaded && !range.runs_alone() && range.error.is_none() {
+            let is_free = run.spec.placement.strategy == Strategy::LeastLoaded && run.consumers.is_empty();
+            if is_free && !range.runs_alone() && range.error.is_none() {
                 return None;
             }
         };
@@ -244,7 +249,7 @@ impl<'a> Dealing<'a> {
 /// Runs take turns: the highest priority first, and then the one with the fewest ranges out. Of equals, the one that
 /// has done least goes first, or else an older run would take a source's every slot again each time it frees them.
 pub fn place(board: &Board, carrier: Carrier, lately: &Lately) -> Deal {
-    let runs: HashMap<RunId, &Run> = board.runs.iter().map(|run| (run.id, run)).collect();
+    let runs: HashMap<RunId, &Run> = board.runs.iter().map(|run| (run.id, &**run)).collect();
     let mut dealing = Dealing { board, carrier, lately, flights: HashMap::new(), reserved: HashSet::new() };
     let mut out: HashMap<RunId, usize> = HashMap::new();
     for (range, run) in board.out.iter().filter_map(|range| Some((range, *runs.get(&range.ticket.run)?))) {

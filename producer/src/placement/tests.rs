@@ -28,8 +28,9 @@ fn add_run(board: &mut Board, name: &str, keys: &str, ranges: i64, chunks: i64) 
         began_at: None,
         error: None,
         digest: None,
+        is_polled: false,
     }));
-    board.runs.push(run);
+    board.runs.push(run.into());
 }
 
 fn board(consumers: usize) -> Board {

@@ -2,7 +2,7 @@
 
 use super::{Consequence, Transition};
 use crate::param::Params;
-use crate::run::{RunId, Stage, State};
+use crate::run::{Run, RunId, Stage, State};
 use crate::spec::Spec;
 use std::sync::Arc;
 use stride_base::time::Millis;
@@ -32,6 +32,8 @@ pub enum Command {
         allowance: Option<i64>,
         has_consent: bool,
     },
+    /// Gives a timer that has not started the time and the parameters of this draft.
+    Move(Box<Run>),
     /// Gives up the rows that an ended run has left in its window.
     Abandon,
     /// Seals an ended run, as this one is to take it back.
@@ -70,6 +72,10 @@ impl Transition {
                 self.amend(current, given, *has_consent, now)?;
                 self.run.allowance = *allowance;
             }
+            Command::Move(draft) if self.run.started_at.is_none() && self.run.state.is_open() => {
+                let Run { id, uuid, state, epoch, .. } = self.run;
+                self.run = Run { id, uuid, state, epoch, ..Run::clone(draft) };
+            }
             Command::Abandon if self.run.owes_window() => (self.run.is_sealed, self.run.notify_at) = (true, None),
             Command::Undo { by } => {
                 self.check_has_record()?;
@@ -82,7 +88,7 @@ impl Transition {
                 self.run.revision += 1;
                 self.follow(Consequence::RecallUnclaimed);
             }
-            Command::Abandon | Command::Skip { .. } | Command::Limit { .. } | Command::Redeal => {}
+            Command::Abandon | Command::Move(_) | Command::Skip { .. } | Command::Limit { .. } | Command::Redeal => {}
         }
         Ok(())
     }
@@ -189,6 +195,9 @@ impl Transition {
         let (message, help) = match self.run.state {
             _ if self.run.undone_by.is_some() => ("has been undone", "start again with `stride run --new`"),
             State::Succeeded => ("succeeded, so nothing is left to do", "`stride run` starts another"),
+            State::Cancelled if self.run.is_timer() && self.run.started_at.is_none() => {
+                ("is a timer that was cancelled before its time", "set it again")
+            }
             State::Skipped => ("was skipped, and never began", "`stride backfill` runs its time"),
             state if !state.is_at_rest() => ("is at work", "pause it first"),
             _ if self.run.is_sealed => {

@@ -4,6 +4,8 @@ use super::{Consequence, SourceFact, Transition};
 use crate::job::OnFailure;
 use crate::range::{AFTER, BEFORE};
 use crate::run::{MadeGate, Stage, State, Totals};
+use crate::spec::Spec;
+use std::sync::Arc;
 use stride_base::time::{DAY, Millis};
 use stride_base::{Kind, Result};
 
@@ -11,8 +13,10 @@ use stride_base::{Kind, Result};
 pub enum Fact {
     /// Its turn has come. `since` counts only at its first start.
     Admitted { since: Millis },
+    /// It is a timer whose time has come, and starts with this spec.
+    Due(Arc<Spec>),
     /// It has passed its checks, and its gates let its epoch through.
-    Opened { gates: Vec<MadeGate>, since: Millis, chunk_limit: Option<i64>, held: Option<String> },
+    Opened { gates: Vec<MadeGate>, since: Millis, chunk_limit: Option<i64>, held: Option<String>, consumers: Vec<String> },
     /// Another store's run has had its time.
     Needless(String),
     /// What its conditions say, as they were at this revision.
@@ -49,7 +53,7 @@ impl Fact {
     /// Whether it can be true of a run in this state.
     fn fits(&self, state: State) -> bool {
         match self {
-            Self::Admitted { .. } => state == State::Queued,
+            Self::Admitted { .. } | Self::Due(_) => state == State::Queued,
             Self::Blocked(_) => matches!(state, State::Running | State::Stopping),
             Self::Moved(_) | Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
             Self::Notified { .. } => true,
@@ -72,8 +76,12 @@ impl Transition {
                 }
                 self.enter(State::Running, now);
             }
-            Fact::Opened { gates, since, chunk_limit, held } => {
-                self.run.since = since;
+            Fact::Due(spec) => {
+                (self.run.spec, self.run.started_at) = (spec, Some(now));
+                self.enter(State::Running, now);
+            }
+            Fact::Opened { gates, since, chunk_limit, held, consumers } => {
+                (self.run.since, self.run.consumers) = (since, consumers);
                 self.open(gates, chunk_limit, held);
             }
             Fact::Needless(reason) => self.skip(&reason, now),
@@ -143,7 +151,7 @@ impl Transition {
             Stage::After => self.follow(Consequence::BeginStep(AFTER)),
             // With no table, there is nothing to look at first.
             Stage::Rows if self.run.spec.rows.is_none() && !self.run.is_planned => {
-                let shards = self.run.spec.shard_count().unwrap_or(1).into();
+                let shards = self.run.shard_count().unwrap_or(1).into();
                 self.follow(Consequence::AddShards);
                 self.cut(shards, shards, true);
             }
@@ -208,6 +216,7 @@ impl Transition {
         self.report(now);
         match state {
             State::Succeeded if self.run.listing.is_none() => self.follow(Consequence::NoteSuccess),
+            _ if self.run.is_timer() => {}
             State::Failed | State::Partial if self.run.spec.firings.on_failure == OnFailure::Pause => {
                 self.follow(Consequence::PauseSchedule)
             }

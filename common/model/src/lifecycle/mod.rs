@@ -92,12 +92,13 @@ impl Transition {
         self.note(State::Stopping, Some(format!("to be {outcome}")));
     }
 
-    /// Sends a run that is at rest back to the queue.
+    /// Sends a run that is at rest back to the queue. A timer that has begun needs no turn.
     fn requeue(&mut self, now: Millis) {
         (self.run.error, self.run.chunk_limit, self.run.resumes) = (None, None, false);
         self.run.is_doubted = false;
         self.run.epoch += 1;
-        self.enter(State::Queued, now);
+        let is_begun_timer = self.run.is_timer() && self.run.started_at.is_some();
+        self.enter(if is_begun_timer { State::Running } else { State::Queued }, now);
     }
 }
 

@@ -88,7 +88,7 @@ fn every_command_in_every_state() {
 fn every_fact_in_every_state() {
     let facts = [
         Fact::Admitted { since: 0 },
-        Fact::Opened { gates: Vec::new(), since: 0, chunk_limit: None, held: None },
+        Fact::Opened { gates: Vec::new(), since: 0, chunk_limit: None, held: None, consumers: Vec::new() },
         Fact::Held { revision: 0, reason: Some("why".into()) },
         Fact::Blocked("why".into()),
         Fact::Entered(Stage::Rows),

@@ -1,12 +1,14 @@
 //! Calendars: the days and hours on which a job does not fire.
 
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeSet;
 use stride_base::List;
-use stride_base::time::Zone;
 use stride_base::time::{self, Millis, Window};
 use stride_base::{Error, Result};
+
+/// The most days in one range of dates.
+const LONGEST_RANGE: usize = 3_660;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,13 +33,20 @@ fn each<'de, D: Deserializer<'de>, T, C: FromIterator<T>>(
     read: impl Fn(&str) -> Option<T>,
     example: &str,
 ) -> Result<C, D::Error> {
-    let wrong = |text| Error::usage(format!("cannot read {text:?}"), format!("write it as in {example:?}"));
+    let wrong = |text| Error::usage(format!("cannot read {text:?}"), format!("write it as in {example}"));
     let list = List::deserialize(from)?;
     list.iter().map(|text| read(text.trim()).ok_or_else(|| serde::de::Error::custom(wrong(text)))).collect()
 }
 
 fn dates<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Date>, D::Error> {
-    each(from, time::parse_date, "2027-01-31")
+    let days = |text: &str| {
+        let (first, last) = text.split_once("..").unwrap_or((text, text));
+        let (first, last) = (time::parse_date(first.trim())?, time::parse_date(last.trim())?);
+        let days = first.series(jiff::Span::new().days(1)).take_while(|day| *day <= last);
+        Some(Vec::from_iter(days.take(LONGEST_RANGE))).filter(|days| days.last() == Some(&last))
+    };
+    let ranges: Vec<_> = each(from, days, "\"2027-01-31\" or, for up to ten years, \"2027-02-08..2027-02-14\"")?;
+    Ok(ranges.into_iter().flatten().collect())
 }
 
 fn weekdays<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
@@ -46,15 +55,15 @@ fn weekdays<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error>
         let day = DAYS.iter().find(|day| day.eq_ignore_ascii_case(given) || day[..3].eq_ignore_ascii_case(given))?;
         Some(day[..3].to_owned())
     };
-    each(from, short, "sat")
+    each(from, short, "\"sat\"")
 }
 
 fn annual<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<String>, D::Error> {
-    each(from, |day| time::parse_date(&format!("2000-{day}")).map(month_and_day), "12-25")
+    each(from, |day| time::parse_date(&format!("2000-{day}")).map(month_and_day), "\"12-25\"")
 }
 
 fn hours<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Window>, D::Error> {
-    each(from, |hours| hours.to_owned().try_into().ok(), "22:00-06:00")
+    each(from, |hours| hours.to_owned().try_into().ok(), "\"22:00-06:00\"")
 }
 
 fn month_and_day(date: Date) -> String {
@@ -66,27 +75,57 @@ impl Calendar {
         &self.include
     }
 
-    /// The last of its `dates`, if that is past or within a month.
-    pub fn running_out(&self, now: Millis) -> Option<Date> {
-        self.dates.last().copied().filter(|last| *last <= Zone::utc().clock(now + 31 * time::DAY).date())
+    pub(super) fn last_date(&self) -> Option<Date> {
+        self.dates.last().copied()
     }
 
-    pub fn excludes(&self, at: Millis, zone: Zone) -> bool {
-        self.excluded_until(at, zone).is_some()
-    }
-
-    /// If `at` is excluded, a later moment before which all is excluded too.
-    pub(super) fn excluded_until(&self, at: Millis, zone: Zone) -> Option<Millis> {
-        let clock = zone.clock(at);
-        let date = clock.date();
-        let day_off = self.dates.contains(&date)
+    pub(super) fn is_off(&self, date: Date) -> bool {
+        let is_listed = self.dates.contains(&date)
             || self.weekdays.contains(&date.strftime("%a").to_string())
             || self.annual.contains(&month_and_day(date));
-        if day_off && !self.include.contains(&date) {
-            return zone.first_moment(date.tomorrow().ok()?.to_datetime(Time::midnight())).map(|end| end.max(at + 1));
-        }
-        let window = self.hours.iter().find(|window| window.contains(clock.time()))?;
+        is_listed && !self.include.contains(&date)
+    }
+
+    /// If the clock shows one of its `hours` at a moment, a later moment before which it still does.
+    pub(super) fn hours_end(&self, at: Millis, clock: jiff::civil::Time) -> Option<Millis> {
+        let window = self.hours.iter().find(|window| window.contains(clock))?;
         // Clocks change on a quarter of an hour, so that a step to the next one never crosses a change.
-        Some(at + window.left(clock.time()).clamp(1, 900_000 - at.rem_euclid(900_000)))
+        Some(at + window.left(clock).clamp(1, 900_000 - at.rem_euclid(900_000)))
+    }
+}
+
+/// A job's calendars. One alone is stored as itself, and not as a list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Calendars(pub(super) Vec<Calendar>);
+
+impl Serialize for Calendars {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [only] => only.serialize(to),
+            several => several.serialize(to),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Calendars {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+        struct OneOrMore;
+        impl<'de> serde::de::Visitor<'de> for OneOrMore {
+            type Value = Vec<Calendar>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, keys: A) -> Result<Self::Value, A::Error> {
+                Ok(vec![Calendar::deserialize(MapAccessDeserializer::new(keys))?])
+            }
+
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items))
+            }
+        }
+        from.deserialize_any(OneOrMore).map(Self)
     }
 }

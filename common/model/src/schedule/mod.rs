@@ -2,12 +2,16 @@
 
 mod calendar;
 mod cron;
+mod days;
+mod rolling;
 
-pub use calendar::Calendar;
+pub use calendar::{Calendar, Calendars};
 pub use cron::Cron;
 
 use crate::job::Job;
 use crate::spec::Mistake;
+use days::Days;
+use jiff::civil::Date;
 use stride_base::Error;
 use stride_base::time::Zone;
 use stride_base::time::{self, DAY, Millis};
@@ -16,6 +20,7 @@ use stride_base::time::{self, DAY, Millis};
 const MAX_EXCLUDED: usize = 50_000;
 /// How many firings show whether two can fall on one day.
 const FIRINGS_LOOKED_AT: usize = 64;
+const MONTHS_LOOKED_AT: usize = 24;
 /// 2024-01-01, from which they are looked at, so that the answer does not depend on the day.
 const LOOKED_AT_FROM: Millis = 1_704_067_200_000;
 
@@ -37,7 +42,7 @@ pub struct Trigger {
 pub struct Schedule {
     pub triggers: Vec<Trigger>,
     zone: Zone,
-    calendar: Option<Calendar>,
+    days: Days,
     start: Option<Millis>,
     end: Option<Millis>,
 }
@@ -72,7 +77,7 @@ impl Schedule {
         if start.zip(end).is_some_and(|(start, end)| end < start) {
             return wrong("end_at", "`end_at` is before `start_at`", "swap them");
         }
-        Ok(Self { triggers, zone, calendar: job.calendar.clone(), start, end })
+        Ok(Self { triggers, zone, days: Days::of(job)?, start, end })
     }
 
     /// `anchor` is the first firing of an `every` that has no `start_at`.
@@ -90,11 +95,11 @@ impl Schedule {
         // An `every` with no start has no times until it is stored, so only a calendar with no free moment rules it out.
         let any_moment =
             Trigger { label: String::new(), key: "every", times: Times::Every { first: 0, period: 1, repeat: None } };
-        let from = if self.end.is_some() || self.calendar.is_none() { -1 } else { time::now() };
+        let from = if self.end.is_some() || !self.days.has_calendar() { -1 } else { time::now() };
         let fires = |trigger: &Trigger| self.next_of(trigger, from).or_else(|| self.next_of(trigger, -1)).is_some();
         let placed = |trigger: &Trigger| trigger.key != "every" || self.start.is_some();
         match self.triggers.iter().find(|trigger| !fires(if placed(trigger) { trigger } else { &any_moment })) {
-            None => Ok(()),
+            None => self.check_workday(),
             Some(trigger) => Err(Mistake(
                 trigger.key,
                 Error::usage(
@@ -103,6 +108,25 @@ impl Schedule {
                 ),
             )),
         }
+    }
+
+    /// Refuses a `cron` that fires in some month, but not on the day that `workday` picks there.
+    fn check_workday(&self) -> Result<(), Mistake> {
+        let mut plain = Self { days: Days::default(), start: None, end: None, ..self.clone() };
+        plain.triggers.retain(|trigger| trigger.key == "cron" && self.days.workday.is_some());
+        let is_reached = |day: Date| plain.fires_between(day, day) || self.days.included().any(|other| other == day);
+        let months = self.zone.clock(LOOKED_AT_FROM).date().series(jiff::Span::new().months(1)).take(MONTHS_LOOKED_AT);
+        let mut picked = months.filter_map(|month| self.days.workday_of(month));
+        if !picked.any(|day| !is_reached(day) && plain.fires_between(day.first_of_month(), day.last_of_month())) {
+            return Ok(());
+        }
+        let message = "`workday` picks one of the days on which the job fires, and in some months it would miss that";
+        Err(Mistake("workday", Error::usage(message, "let it fire every day, as in cron = \"0 2 * * *\"")))
+    }
+
+    fn fires_between(&self, first: Date, last: Date) -> bool {
+        let start = self.zone.first_moment(first.to_datetime(jiff::civil::Time::midnight()));
+        start.and_then(|start| self.next(start - 1)).is_some_and(|next| self.zone.clock(next).date() <= last)
     }
 
     /// The number and the time of the first period that begins later than `after`. Whole days keep the local time.
@@ -123,7 +147,7 @@ impl Schedule {
 
     /// Whether no two of its firings fall on one day, whatever its calendar leaves out.
     pub(crate) fn is_at_most_daily(&self) -> bool {
-        let plain = Self { calendar: None, start: None, end: None, ..self.clone() };
+        let plain = Self { days: Days::default(), start: None, end: None, ..self.clone() };
         let times = plain.times(LOOKED_AT_FROM).take(FIRINGS_LOOKED_AT);
         let dates: Vec<_> = times.map(|at| self.zone.clock(at).date()).collect();
         let is_frequent =
@@ -131,22 +155,37 @@ impl Schedule {
         !self.triggers.is_empty() && !self.triggers.iter().any(is_frequent) && dates.is_sorted_by(|a, b| a < b)
     }
 
-    pub fn calendar(&self) -> Option<&Calendar> {
-        self.calendar.as_ref().filter(|_| !self.triggers.is_empty())
+    /// Whether its calendars rule out a time.
+    pub fn excludes(&self, at: Millis) -> bool {
+        self.days.excluded_until(at, self.zone).is_some()
     }
 
-    /// The coming days that its calendar includes, and that it does not reach though it fires on most others.
-    pub fn unreached_days(&self, now: Millis) -> Vec<jiff::civil::Date> {
-        let plain = Self { calendar: None, ..self.clone() };
-        let fires_on = |at: Millis| {
-            let (first, last) = self.zone.day_of(at);
-            plain.next(first - 1).is_some_and(|next| next <= last)
-        };
-        let is_unreached = |date: &&jiff::civil::Date| {
-            let noon = self.zone.first_moment(date.at(12, 0, 0, 0)).filter(|noon| *noon > now);
-            noon.is_some_and(|noon| !fires_on(noon) && (-3..=3).filter(|days| fires_on(noon + days * DAY)).count() > 3)
-        };
-        self.calendar().into_iter().flat_map(Calendar::included).filter(is_unreached).copied().collect()
+    /// The last of a calendar's `dates`, if that is past or within a month.
+    pub fn running_out(&self, now: Millis) -> Option<Date> {
+        self.days.running_out(now).filter(|_| !self.triggers.is_empty())
+    }
+
+    /// Whether its times count from when it is stored.
+    pub fn needs_anchor(&self) -> bool {
+        self.start.is_none() && self.triggers.iter().any(|trigger| trigger.key == "every")
+    }
+
+    fn coming_included(&self, now: Millis) -> impl Iterator<Item = Date> {
+        let today = self.zone.clock(now).date();
+        self.days.included().filter(move |day| *day > today && !self.triggers.is_empty())
+    }
+
+    /// The coming days that a calendar includes, and that it does not reach though it fires on most others.
+    pub fn unreached_days(&self, now: Millis) -> Vec<Date> {
+        let plain = Self { days: Days::default(), ..self.clone() };
+        let fires_on = |day: &Date| plain.fires_between(*day, *day);
+        let week = |day: Date| (-3..=3).filter_map(move |days| day.checked_add(jiff::Span::new().days(days)).ok());
+        self.coming_included(now).filter(|day| !fires_on(day) && week(*day).filter(fires_on).count() > 3).collect()
+    }
+
+    /// The coming days that one of its calendars includes, and another excludes.
+    pub fn overruled_days(&self, now: Millis) -> Vec<Date> {
+        self.coming_included(now).filter(|day| !self.days.is_working(*day)).collect()
     }
 
     /// The time of its `at`, if that is past.
@@ -156,6 +195,19 @@ impl Schedule {
 
     /// One trigger's first firing later than `after`.
     pub fn next_of(&self, trigger: &Trigger, after: Millis) -> Option<Millis> {
+        match self.days.roll {
+            Some(roll) => self.next_rolled(trigger, self.start.map_or(after, |start| after.max(start - 1)), roll),
+            None => self.next_unless(trigger, after, |at| self.days.excluded_until(at, self.zone)),
+        }
+    }
+
+    /// The same, where `excluded_until` says of a time up to when firings are left out.
+    fn next_unless(
+        &self,
+        trigger: &Trigger,
+        after: Millis,
+        excluded_until: impl Fn(Millis) -> Option<Millis>,
+    ) -> Option<Millis> {
         let mut after = self.start.map_or(after, |start| after.max(start - 1));
         for _ in 0..MAX_EXCLUDED {
             let next = match &trigger.times {
@@ -168,7 +220,7 @@ impl Schedule {
             if self.end.is_some_and(|end| next > end) {
                 return None;
             }
-            match self.calendar.as_ref().and_then(|calendar| calendar.excluded_until(next, self.zone)) {
+            match excluded_until(next) {
                 Some(until) => after = until - 1,
                 None => return Some(next),
             }

@@ -1,11 +1,13 @@
 //! From a job's keys to its spec. Each rule is tied to the key that breaks it.
 
 use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placement, Read, Reading, Shards, Spec, Sql};
-use super::{Program, Timing, Tolerance, Work, Write};
-use crate::job::{Action, Feed, Job, Misfire, Mode, Split};
+use super::{Program, Service, Timing, Tolerance, Work, Write};
+use crate::job::{Action, Feed, Job, Misfire, Mode, ShardCount, Split};
 use crate::param;
+use crate::range::{FIRST_BACK_OFF, LONGEST_WAIT};
 use crate::schedule::Schedule;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 use stride_base::time::Period;
 use stride_base::{Error, Result};
@@ -14,6 +16,7 @@ use stride_template::parse_name;
 const MAX_SHARDS: u32 = 10_000;
 const MAX_CHUNKS_IN_RANGE: u64 = 100_000;
 const MAX_SIZE: u64 = 1 << 40;
+const MAX_NOTE_CHARS: usize = 1_000;
 const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url`, `handler`, `purge` and `archive`";
 
 pub(super) type Checked<T = ()> = Result<T, Mistake>;
@@ -31,9 +34,14 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
 }
 
 fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Write>, is_pure: bool) -> Checked<Work> {
-    let Action { sql, command, env, cwd, url, headers, handler } = action;
+    let Action { sql, command, env, cwd, url, headers, success, handler } = action;
     let mut codes = Vec::from_iter(handler.map(Code::Handler));
-    codes.extend(url.map(|url| Code::Url { url, headers }));
+    for pointer in success.keys().filter(|pointer| !pointer.is_empty()) {
+        let message = format!("{pointer:?} is not a JSON pointer");
+        let help = "write it as in success = { \"/code\" = 200 }";
+        require(pointer.starts_with('/'), if key == "sql" { "success" } else { key }, message, help)?;
+    }
+    codes.extend(url.map(|url| Code::Url(Service { url, headers, success })));
     if let Some((program, arguments)) = command.split_first() {
         codes.push(Code::Command(Program { program: program.clone(), arguments: arguments.to_vec(), env, cwd }));
     }
@@ -195,11 +203,20 @@ fn shard_parameters(text: &str, shards: u32) -> Result<BTreeMap<u32, String>> {
 }
 
 fn shards(job: &Job) -> Checked<Option<Shards>> {
+    let count = match job.shards {
+        Some(ShardCount::Fixed(count)) => Some(count),
+        Some(ShardCount::OneForEach(_)) => {
+            let message = "a job with a table cannot run on each consumer, as they come and go";
+            require(job.table.is_none(), "shards", message, "remove `shards`: its ranges go to all consumers")?;
+            None
+        }
+        None => None,
+    };
     let message = format!("`shards` must be from 1 to {MAX_SHARDS}");
-    require(job.shards.is_none_or(|n| (1..=MAX_SHARDS).contains(&n)), "shards", message, "change or remove it")?;
+    require(count.is_none_or(|n| (1..=MAX_SHARDS).contains(&n)), "shards", message, "change or remove it")?;
     let text = job.shard_parameters.as_deref().unwrap_or_default();
-    let parameters = shard_parameters(text, job.shards.unwrap_or(0)).at("shard_parameters")?;
-    Ok(job.shards.map(|count| Shards { count, parameters }))
+    let parameters = shard_parameters(text, count.unwrap_or(0)).at("shard_parameters")?;
+    Ok(count.map(|count| Shards { count, parameters }))
 }
 
 fn limits(job: &Job) -> Checked<Limits> {
@@ -217,6 +234,7 @@ fn tolerance(job: &Job, work: &Work) -> Tolerance {
     let has_table = job.table.is_some();
     Tolerance {
         retries: job.retries.unwrap_or(if has_table { 3 } else { 0 }),
+        retry_delay: job.retry_delay.map_or(FIRST_BACK_OFF, |period| period.0),
         timeout: job.timeout.map(|period| period.0).or(has_table.then_some(Duration::from_secs(300))),
         lock_timeout: job.lock_timeout.map_or(Duration::from_millis(500), |period| period.0),
         failover: job.failover.unwrap_or(has_table || !work.has_outside_effect()),
@@ -243,9 +261,10 @@ fn placement(job: &Job) -> Checked<Placement> {
 
 /// Without the keys that are not set, since every pass of the leader reads it.
 fn to_json(job: &Job) -> Result<String> {
+    static UNSET: LazyLock<serde_json::Value> = LazyLock::new(|| serde_json::json!(Job::default()));
     let mut json = serde_json::to_value(job)?;
     if let Some(keys) = json.as_object_mut() {
-        keys.retain(|_, value| !value.is_null());
+        keys.retain(|key, value| *value != UNSET[key]);
     }
     Ok(json.to_string())
 }
@@ -291,6 +310,7 @@ impl Spec {
             range_size,
             chunk_size,
             shards: shards(&job)?,
+            is_on_each_consumer: matches!(job.shards, Some(ShardCount::OneForEach(_))),
             params: job.params.clone(),
             before: step("before", &job.before)?,
             tolerance: tolerance(&job, &work),
@@ -315,13 +335,18 @@ impl Spec {
         require(self.job.undoing.is_none(), "undoing", "a job has no key `undoing`", "did you mean `undo`?")?;
         require(self.job.restoring.is_none(), "restoring", "a job has no key `restoring`", "use `stride restore`")?;
         self.schedule.check_that_it_fires()?;
+        require(self.tolerance.retry_delay <= LONGEST_WAIT, "retry_delay", "it is too long", "give at most \"1h\"")?;
+        for (key, text) in [("description", &self.job.description), ("owner", &self.job.owner)] {
+            let is_short = text.as_ref().is_none_or(|text| text.chars().count() <= MAX_NOTE_CHARS);
+            require(is_short, key, format!("`{key}` is over {MAX_NOTE_CHARS} characters"), "shorten it")?;
+        }
         let is_too_frequent = self.timing.has_windows && self.job.every.is_some_and(|every| every.millis() < 1_000);
         require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;
         for (key, work) in self.works() {
             let or_own = |own| if key == "sql" { own } else { key };
             let (settings, their_key) = match work.code() {
                 Some(Code::Command(Program { env, .. })) => (env, "env"),
-                Some(Code::Url { url, headers }) => {
+                Some(Code::Url(Service { url, headers, .. })) => {
                     url.check_http_url().at(or_own("url")).map(|()| (headers, "headers"))?
                 }
                 _ => continue,

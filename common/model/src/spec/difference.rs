@@ -23,9 +23,9 @@ const TABLE_KEYS: [&str; 13] = [
     "archive",
 ];
 /// The other keys that decide what becomes of a row.
-const ACTION_KEYS: [&str; 18] = [
+const ACTION_KEYS: [&str; 19] = [
     "where", "params", "alias", "sql", "command", "env", "cwd", "url", "headers", "handler", "read", "write", "pure",
-    "before", "after", "ledger", "verify", "children",
+    "before", "after", "ledger", "verify", "children", "success",
 ];
 const SHOWN_CHARS: usize = 160;
 /// How much of what two values share is shown before they part.
@@ -83,7 +83,7 @@ impl Spec {
         let (mut keys, defaults) = (keys_of(&self.job), keys_of(&Job::default()));
         keys.retain(|key, value| key != "params" && defaults.get(key) != Some(value));
         keys.iter_mut()
-            .filter(|(key, _)| !["env", "headers"].contains(&key.as_str()))
+            .filter(|(key, _)| !["env", "headers", "success"].contains(&key.as_str()))
             .for_each(|(_, value)| trim(value));
         keys.extend(self.job.params.iter().map(|(name, param)| (format!("params.{name}"), param.to_json())));
         keys

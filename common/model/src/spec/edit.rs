@@ -26,6 +26,13 @@ impl Spec {
 
     /// Reads `--param` flags. Returns those that differ from the job's own.
     pub fn read_params(&self, flags: &[(String, String)]) -> Result<Params> {
+        let mut given = self.read_all_params(flags)?;
+        given.retain(|name, param| self.params.get(name) != Some(param));
+        Ok(given)
+    }
+
+    /// The same, with those that give the job's own value.
+    pub fn read_all_params(&self, flags: &[(String, String)]) -> Result<Params> {
         let mut given = Params::new();
         for (name, text) in flags {
             param::check_name(name)?;
@@ -35,7 +42,6 @@ impl Spec {
             }
             given.insert(name.clone(), Param::parse(name, text, self.params.get(name))?);
         }
-        given.retain(|name, param| self.params.get(name) != Some(param));
         Ok(given)
     }
 
@@ -127,6 +133,12 @@ impl Spec {
         self.check_ledger_of(current)
     }
 
+    /// Whether listed keys and parts mean the same in both.
+    pub(crate) fn has_rows_of(&self, other: &Self) -> bool {
+        let (a, b) = (&self.job, &other.job);
+        (&a.table, &a.tables, &a.key) == (&b.table, &b.tables, &b.key)
+    }
+
     /// Whether its `every` counts from the same moment.
     pub fn has_anchor_of(&self, other: &Self) -> bool {
         self.job.every == other.job.every && self.firings.are_enabled == other.firings.are_enabled
@@ -140,7 +152,8 @@ impl Spec {
     pub fn has_schedule_of(&self, other: &Self) -> bool {
         let (a, b) = (&self.job, &other.job);
         (&a.cron, a.every, a.repeat, &a.at) == (&b.cron, b.every, b.repeat, &b.at)
-            && (&a.start_at, &a.end_at, &a.calendar) == (&b.start_at, &b.end_at, &b.calendar)
+            && (&a.start_at, &a.end_at) == (&b.start_at, &b.end_at)
+            && (&a.calendar, a.workday, a.roll) == (&b.calendar, b.workday, b.roll)
             && (self.zone(), self.firings.are_enabled) == (other.zone(), other.firings.are_enabled)
     }
 

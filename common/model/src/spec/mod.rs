@@ -14,7 +14,7 @@ pub use compile::check_name;
 pub use difference::{Difference, Keys};
 pub use moving::{Archive, ArchiveTables, Children, ListedChild, Removal, Restore, Restoring};
 pub use timing::{Timing, WindowCondition};
-pub use work::{Call, Code, Copy, Program, Read, Reading, Sql, Undo, Work, Write};
+pub use work::{Call, Code, Copy, Program, Read, Reading, Service, Sql, Undo, Work, Write};
 
 use crate::fleet::Fleet;
 use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
@@ -95,6 +95,7 @@ pub struct Placement {
 #[derive(Clone, Debug)]
 pub struct Tolerance {
     pub retries: u32,
+    pub retry_delay: Duration,
     pub timeout: Option<Duration>,
     pub lock_timeout: Duration,
     pub failover: bool,
@@ -137,6 +138,8 @@ pub struct Spec {
     pub range_size: u64,
     pub chunk_size: u64,
     pub shards: Option<Shards>,
+    /// Whether it has a shard for each consumer of its pool, in place of a fixed number.
+    pub is_on_each_consumer: bool,
     pub params: Params,
     pub before: Option<Work>,
     pub work: Work,
@@ -172,6 +175,14 @@ impl Spec {
     /// The job as the store keeps it.
     pub fn definition(&self) -> &str {
         &self.definition
+    }
+
+    pub fn description(&self) -> Option<String> {
+        self.job.description.clone()
+    }
+
+    pub fn owner(&self) -> Option<String> {
+        self.job.owner.clone()
     }
 
     pub fn fault(&self) -> Option<&Error> {

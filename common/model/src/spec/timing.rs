@@ -68,6 +68,15 @@ impl Spec {
         if self.timing.owns_dates { self.zone().day_of(at) } else { (at, at) }
     }
 
+    /// A timer would do a window or a date that another run does too.
+    pub fn check_takes_timers(&self) -> stride_base::Result<()> {
+        if !self.timing.has_windows && !self.timing.owns_dates {
+            return Ok(());
+        }
+        let message = "the job does each window or date once, and so takes no timer";
+        Err(stride_base::Error::usage(message, "run one of its times with --scheduled-at, or give timers a job of their own"))
+    }
+
     /// Whether anything in a run could use the parameter. Its code is given them all.
     pub fn can_use(&self, param: &str) -> bool {
         self.codes().next().is_some() || self.job.names(param)

@@ -1,7 +1,7 @@
 //! What a job does. A new kind of job is a variant here, and a file in the `effect` layer.
 
 use super::{Removal, Restore};
-use crate::job::Mode;
+use crate::job::{Mode, Success};
 use std::collections::BTreeMap;
 use stride_base::{Error, Setting};
 
@@ -52,8 +52,15 @@ pub struct Undo {
 #[derive(Clone, Debug)]
 pub enum Code {
     Command(Program),
-    Url { url: Setting, headers: BTreeMap<String, Setting> },
+    Url(Service),
     Handler(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub url: Setting,
+    pub headers: BTreeMap<String, Setting>,
+    pub success: Success,
 }
 
 #[derive(Clone, Debug)]
@@ -151,7 +158,7 @@ impl Code {
     pub(super) fn settings(&self) -> Vec<&Setting> {
         match self {
             Self::Command(program) => program.env.values().collect(),
-            Self::Url { url, headers } => headers.values().chain([url]).collect(),
+            Self::Url(Service { url, headers, .. }) => headers.values().chain([url]).collect(),
             Self::Handler(_) => Vec::new(),
         }
     }

@@ -2,13 +2,13 @@
 
 mod policy;
 
-use crate::runs::IS_OPEN;
+use crate::runs::TAKES_TURNS;
 use crate::tx::StoreTx;
 use crate::{Fence, Precedent, Store, StoredJob};
 use std::collections::HashMap;
 use stride_base::Result;
 use stride_base::time::Millis;
-use stride_db::{BATCH, Row, Value, args, marks};
+use stride_db::{BATCH, Value, args, marks};
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
 
@@ -45,7 +45,7 @@ impl Firing {
 }
 
 /// A condition that leaves out these jobs.
-fn other_than(names: &[String]) -> (String, Vec<Value>) {
+pub(crate) fn other_than(names: &[String]) -> (String, Vec<Value>) {
     let condition = if names.is_empty() { "1 = 1".into() } else { format!("name NOT IN ({})", marks(names.len())) };
     (condition, names.iter().map(Value::from).collect())
 }
@@ -54,7 +54,7 @@ impl StoreTx<'_> {
     async fn open_runs_of(&mut self, jobs: &[StoredJob]) -> Result<HashMap<String, OpenRuns>> {
         let sql = format!(
             "SELECT job, id, origin, scheduled_at, started_at IS NULL AND state = 'queued' FROM @runs
-             WHERE {IS_OPEN} AND job IN ({}) ORDER BY id + 0",
+             WHERE {TAKES_TURNS} AND job IN ({}) ORDER BY id + 0",
             marks(jobs.len())
         );
         let mut open: HashMap<_, OpenRuns> = HashMap::new();
@@ -105,7 +105,8 @@ impl StoreTx<'_> {
         for (job, mut firing) in jobs.iter().zip(firings) {
             firing.yield_to(&near);
             if firing.replaces_open && open.contains_key(&job.name) {
-                let replaced = self.lock_open_runs(&job.name).await?;
+                let mut replaced = self.lock_open_runs(&job.name).await?;
+                replaced.retain(|run| !run.is_timer());
                 self.command_all(replaced, Command::Cancel { reason: Some("a later firing replaced it".into()) })
                     .await?;
             }
@@ -120,11 +121,13 @@ impl StoreTx<'_> {
 }
 
 impl Store {
-    /// How long until a job is next due. It is negative when one is overdue.
-    pub async fn until_due(&self, passed_over: &[String]) -> Result<Option<Millis>> {
+    /// How long until a trigger is next due, and until a timer is. Each is negative when one is overdue.
+    pub async fn until_due(&self, passed_over: &[String]) -> Result<[Option<Millis>; 2]> {
         let (others, names) = other_than(passed_over);
-        let mut rows = self.query(&format!("SELECT MIN(next_at) - {{now}} FROM @jobs WHERE {others}"), names).await?;
-        rows.first_mut().map_or(Ok(None), Row::maybe_int)
+        let until = |column| format!("(SELECT MIN({column}) FROM @jobs WHERE {others}) - {{now}}");
+        let sql = format!("SELECT {}, {}", until("next_at"), until("timer_at"));
+        let Some(mut row) = self.query(&sql, [names.clone(), names].concat()).await?.pop() else { return Ok([None; 2]) };
+        Ok([row.maybe_int()?, row.maybe_int()?])
     }
 
     /// Moves the next time of some due jobs and inserts their runs. Returns the runs.

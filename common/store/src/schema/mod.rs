@@ -7,7 +7,7 @@ use crate::Store;
 use std::time::Duration;
 use steps::{STEPS, Step};
 use stride_base::back_off::despite_contention;
-use stride_base::{Error, Kind, Result};
+use stride_base::{Engine, Error, Kind, Result};
 use stride_db::{Session, args};
 
 const CONVERSION: Session = Session { timeout: Duration::from_secs(3_600), ..Session::OWN_BULK };
@@ -40,6 +40,10 @@ impl Store {
         match step {
             Step::Add(sql) => self.db.define(&self.spell(sql), Kind::Duplicate).await?,
             Step::Remove(sql) => self.db.define(&self.spell(sql), Kind::Missing).await?,
+            Step::RemoveIndex(index, table) => {
+                let of_table = if self.db.engine() == Engine::MySql { format!(" ON {table}") } else { String::new() };
+                self.db.define(&self.spell(&format!("DROP INDEX {index}{of_table}")), Kind::Missing).await?;
+            }
             Step::ConvertFormat1 => {}
         }
         let mut tx = self.begin(CONVERSION).await?;

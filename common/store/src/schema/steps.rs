@@ -1,6 +1,6 @@
 //! The store's tables, as a list of steps that only ever grows.
 
-use Step::{Add, ConvertFormat1, Remove};
+use Step::{Add, ConvertFormat1, Remove, RemoveIndex};
 
 /// MySQL commits DDL apart from the step's count, so a step may be repeated.
 pub(super) enum Step {
@@ -8,6 +8,8 @@ pub(super) enum Step {
     Add(&'static str),
     /// Repeated, it fails as missing.
     Remove(&'static str),
+    /// Its name, and its table.
+    RemoveIndex(&'static str, &'static str),
     ConvertFormat1,
 }
 
@@ -116,4 +118,22 @@ pub(super) const STEPS: &[Step] = &[
     Add("ALTER TABLE @runs ADD record_rows BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD record_bytes BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD moved {text}"),
+    Add("ALTER TABLE @runs ADD stamp BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD consumers {text}"),
+    Add("ALTER TABLE @runs ADD timer {text}"),
+    Add("ALTER TABLE @runs ADD shown BIGINT NOT NULL DEFAULT 1"),
+    Add("CREATE INDEX @runs_shown ON @runs (shown, id)"),
+    Add("CREATE INDEX @runs_shown_by_job ON @runs (job, shown, id)"),
+    RemoveIndex("@runs_by_job", "@runs"),
+    Add("CREATE TABLE @timers (run_id BIGINT NOT NULL PRIMARY KEY, job VARCHAR(190) NOT NULL, name_hash VARCHAR(36), \
+         due_at BIGINT){options}"),
+    Add("CREATE UNIQUE INDEX @timers_by_name ON @timers (name_hash)"),
+    Add("CREATE INDEX @timers_by_due ON @timers (job, due_at, run_id)"),
+    Add("ALTER TABLE @jobs ADD timer_at BIGINT"),
+    Add("ALTER TABLE @jobs ADD timer_count BIGINT NOT NULL DEFAULT 0"),
+    Add("CREATE INDEX @jobs_by_timer ON @jobs (timer_at)"),
+    Add("CREATE TABLE @polls (run_id BIGINT NOT NULL, call_key VARCHAR(190) NOT NULL, range_no BIGINT NOT NULL, \
+         location {text} NOT NULL, state VARCHAR(16) NOT NULL, began_at BIGINT NOT NULL, due BIGINT NOT NULL, \
+         heard_at BIGINT NOT NULL, PRIMARY KEY (run_id, call_key)){options}"),
+    Add("ALTER TABLE @ranges ADD polled BIGINT NOT NULL DEFAULT 0"),
 ];

@@ -27,6 +27,8 @@ pub struct LastRun {
 #[derive(Debug, Serialize)]
 pub struct JobView {
     pub name: String,
+    pub description: Option<String>,
+    pub owner: Option<String>,
     pub state: &'static str,
     pub table: Option<String>,
     pub pool: String,
@@ -34,6 +36,8 @@ pub struct JobView {
     pub triggers: Vec<TriggerView>,
     pub next: Option<String>,
     pub last_run: Option<LastRun>,
+    /// How many of its timers wait.
+    pub timers: i64,
     /// The runs that have ended with rows of their windows undone.
     pub unfinished: Vec<RunId>,
     /// Why this release cannot use it.
@@ -60,6 +64,9 @@ impl JobView {
         });
         Self {
             name: stored.name.clone(),
+            description: spec.description(),
+            owner: spec.owner(),
+            timers: stored.timer_count,
             state: halted.unwrap_or("active"),
             table: spec.shown_tables(),
             pool: spec.placement.pool.clone(),
@@ -78,7 +85,7 @@ impl StoreTx<'_> {
         let jobs = self.jobs(condition, args.clone()).await?;
         let sql = format!(
             "SELECT r.job, r.id, r.state, r.scheduled_at FROM @jobs j JOIN @runs r ON r.id = (SELECT id FROM @runs
-             WHERE job = j.name AND state <> 'skipped' ORDER BY job DESC, id DESC LIMIT 1) WHERE {condition}"
+             WHERE job = j.name AND shown = 1 AND state <> 'skipped' ORDER BY job DESC, shown DESC, id DESC LIMIT 1) WHERE {condition}"
         );
         let mut last = HashMap::new();
         for mut row in self.query(&sql, args).await? {

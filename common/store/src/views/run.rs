@@ -53,7 +53,13 @@ pub struct UndoneView {
 pub struct RunView {
     pub id: RunId,
     pub job: String,
+    pub description: Option<String>,
+    pub owner: Option<String>,
     pub state: State,
+    /// A trigger, a person, a backfill or a timer.
+    pub started_by: &'static str,
+    /// Its name, if it is a timer that has one.
+    pub timer: Option<String>,
     pub scheduled_at: String,
     /// Where its window begins, if it has one.
     pub since: Option<String>,
@@ -100,7 +106,11 @@ impl RunView {
         Self {
             id: run.id,
             job: run.name.clone(),
+            description: run.spec.description(),
+            owner: run.spec.owner(),
             state: run.state,
+            started_by: run.origin.word(),
+            timer: run.timer.clone(),
             scheduled_at: rfc3339(run.scheduled_at),
             since: run.started_at.filter(|_| run.spec.timing.has_windows).map(|_| rfc3339(run.since)),
             params: run.spec.params.iter().map(|(name, param)| (name.clone(), shown(param.to_json()))).collect(),
@@ -198,6 +208,10 @@ impl StoreTx<'_> {
         // A job's queued runs all wait on the same.
         let mut queued: HashMap<(String, bool), Option<String>> = HashMap::new();
         for view in waiting.collect::<Vec<_>>() {
+            if view.run.is_waiting_timer() {
+                view.waiting_on = Some(self.timer_waits_on(&view.run, &cluster).await?);
+                continue;
+            }
             let kind = (view.job.clone(), view.run.is_waiting_firing());
             view.waiting_on = match queued.get(&kind).filter(|_| view.state == State::Queued) {
                 Some(known) => known.clone(),
@@ -246,8 +260,26 @@ impl Store {
     /// Newest first.
     pub async fn run_views(&self, job: Option<&str>, limit: u32) -> Result<Vec<RunView>> {
         let limit = limit.min(MAX_RUNS_LISTED);
-        let condition = format!("{} ORDER BY id DESC LIMIT {limit}", if job.is_some() { "job = ?" } else { "1 = 1" });
+        let (of_job, by_job) = if job.is_some() { ("job = ? AND ", "job DESC, ") } else { ("", "") };
+        let condition = format!("{of_job}shown = 1 ORDER BY {by_job}shown DESC, id DESC LIMIT {limit}");
         self.read().await?.run_views(&condition, job.into_iter().map(Value::from).collect()).await
+    }
+
+    /// A job's timers that wait, the next one first; or else the others, newest first.
+    pub async fn timer_views(&self, job: &str, are_waiting: bool, offset: u32, limit: u32) -> Result<Vec<RunView>> {
+        self.job(job).await?;
+        let which = match are_waiting {
+            true => "due_at IS NOT NULL ORDER BY job, due_at, run_id",
+            false => "due_at IS NULL ORDER BY job DESC, due_at DESC, run_id DESC",
+        };
+        let (limit, mut tx) = (limit.min(MAX_RUNS_LISTED), self.read().await?);
+        let sql = format!("SELECT run_id FROM @timers WHERE job = ? AND {which} LIMIT {limit} OFFSET {offset}");
+        let ids = tx.query(&sql, args![job]).await?.iter_mut().map(Row::int).collect::<Result<Vec<_>>>()?;
+        let mut views = tx.run_views(&format!("id IN ({})", list(ids)), args![]).await?;
+        if are_waiting {
+            views.sort_by_key(|view| (view.run.scheduled_at, view.id));
+        }
+        Ok(views)
     }
 
     /// The run's ranges in order, as stretches of one state: the state, and how many.

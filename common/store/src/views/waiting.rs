@@ -62,13 +62,27 @@ impl StoreTx<'_> {
         Ok(Cluster { members: self.members().await?, leader: self.leader().await? })
     }
 
+    pub(super) async fn timer_waits_on(&mut self, timer: &Run, cluster: &Cluster) -> Result<String> {
+        let name = &timer.name;
+        if timer.scheduled_at > self.now().await? {
+            return Ok(format!("its time, {}", stride_base::time::rfc3339_in(timer.scheduled_at, timer.spec.zone())));
+        }
+        Ok(match self.jobs("name = ?", args![name]).await?.pop() {
+            Some(job) if job.is_retired => "its job, which is retired".into(),
+            Some(job) if job.is_paused => format!("its job, which is paused; `stride resume {name}` goes on"),
+            _ if cluster.leader.is_none() => "a leader: no producer is running; `stride serve` is one".into(),
+            _ => "its turn among the job's timers".into(),
+        })
+    }
+
     pub(super) async fn waiting_on(&mut self, run: &Run, cluster: &Cluster) -> Result<Option<String>> {
         let is_paused = "SELECT paused FROM @jobs WHERE name = ?";
         if run.is_waiting_firing() && self.number(is_paused, args![&run.name]).await? == Some(1) {
             return Ok(Some(format!("its job, which is paused; `stride resume {}` goes on", run.name)));
         }
         if run.state == State::Queued {
-            let sql = "SELECT MIN(id) FROM @runs WHERE job = ? AND state IN ('running', 'stopping', 'paused')";
+            let sql = "SELECT MIN(id + 0) FROM @runs WHERE job = ? AND state IN ('running', 'stopping', 'paused')
+                AND origin <> 'timer'";
             if let Some(other) = self.number(sql, args![&run.name]).await? {
                 return Ok(Some(format!("run {other} of the same job, which has not ended")));
             }
