@@ -27,6 +27,13 @@ pub struct Consent {
     pub yes: bool,
 }
 
+#[derive(Clone, Copy, clap::Args)]
+pub struct Scope {
+    /// Take a flow's root run alone, and not the whole flow
+    #[arg(long)]
+    pub only: bool,
+}
+
 #[derive(Clone, clap::Args)]
 pub struct Selection {
     /// The job's name
@@ -52,6 +59,9 @@ pub struct Selection {
     /// Do these parts alone; may be repeated, and may have *
     #[arg(long = "part", value_name = "SOURCE/TABLE")]
     pub parts: Vec<String>,
+    /// Take a job of a flow alone: wait for no need, and start no other job
+    #[arg(long)]
+    pub only: bool,
     /// For a restore: its condition, and its run.
     #[arg(skip)]
     pub restore: Option<(Option<String>, Option<i64>)>,
@@ -102,8 +112,21 @@ impl From<RestoreArguments> for RunArguments {
         let RestoreArguments { job, filter, run, params, key, keys, columns, parts, .. } = given;
         let RestoreArguments { format, consent, detach, limit, dry_run, .. } = given;
         let restore = Some((filter, run));
-        let selection = Selection { job, params, scheduled_at: None, since: None, key, keys, columns, parts, restore };
-        Self { selection, format, consent, detach, limit, undo: false, dry_run, new: false, amend: false, at: None, name: None }
+        let selection =
+            Selection { job, params, scheduled_at: None, since: None, key, keys, columns, parts, only: false, restore };
+        Self {
+            selection,
+            format,
+            consent,
+            detach,
+            limit,
+            undo: false,
+            dry_run,
+            new: false,
+            amend: false,
+            at: None,
+            name: None,
+        }
     }
 }
 
@@ -245,6 +268,13 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Show a flow, with how each of its jobs stands
+    Flow {
+        /// The number of any of its runs
+        run: i64,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Show who did which range of a run, when, and how it ended
     Events {
         /// The run's number
@@ -267,23 +297,27 @@ pub enum Command {
     },
     /// List the producers and consumers that are up
     Nodes(Format),
-    /// Pause a job's schedule, or a run
+    /// Pause a job's schedule, a run or a flow
     Pause {
         /// A job's name or a run's number
         target: String,
         #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
         format: Format,
     },
-    /// Resume a job's schedule, or a run
+    /// Resume a job's schedule, a run or a flow
     Resume {
         /// A job's name or a run's number
         target: String,
+        #[command(flatten)]
+        scope: Scope,
         #[command(flatten)]
         format: Format,
         #[command(flatten)]
         consent: Consent,
     },
-    /// End a run, or a timer that has not started; what it committed stays
+    /// End a run, a flow, or a timer that has not started; what it committed stays
     Cancel {
         /// The run's number or, with --name, the job's name
         target: String,
@@ -294,12 +328,16 @@ pub enum Command {
         #[arg(long)]
         abandon: bool,
         #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
         format: Format,
     },
-    /// Redo only what a run did not commit, and follow it
+    /// Redo only what a run or a flow did not commit, and follow it
     Retry {
         /// The run's number
         run: i64,
+        #[command(flatten)]
+        scope: Scope,
         #[command(flatten)]
         format: Format,
         #[command(flatten)]

@@ -1,35 +1,47 @@
-//! Following a run until it rests.
+//! Following a run, or its whole flow, until it rests.
 
 use crate::consent::control;
 use crate::{output, stand_in};
 use indicatif::{ProgressBar, ProgressStyle};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use stride_base::{Error, Kind, Result};
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
+use stride_model::flow::Standing;
 use stride_model::member::Member;
-use stride_model::run::RunId;
+use stride_model::run::{RunId, State};
 use stride_process::say;
 use stride_process::server::Readiness;
 use stride_process::{FailureLog, Node, program};
-use stride_store::{POLL, RunView, Topic};
+use stride_producer::control::Verb;
+use stride_store::{FlowView, POLL, RunView, Topic};
 use tokio_util::sync::CancellationToken;
 
 /// How often progress is written where there is no terminal to draw on.
 const LINE_EVERY: Duration = Duration::from_secs(5);
+/// Of a flow's jobs that are at work.
+const MOST_NAMED: usize = 6;
 
 struct Progress {
     bar: ProgressBar,
     /// When the run was first seen, with its rows and its progress then.
     first: Option<(Instant, i64, f64)>,
     written: Instant,
+    /// The jobs of a flow whose end has been shown.
+    ended: HashSet<String>,
 }
 
 impl Progress {
     fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:24.green} {wide_msg}").unwrap_or(ProgressStyle::default_bar());
-        Self { bar: ProgressBar::new(1_000).with_style(style), first: None, written: Instant::now() }
+        Self {
+            bar: ProgressBar::new(1_000).with_style(style),
+            first: None,
+            written: Instant::now(),
+            ended: HashSet::new(),
+        }
     }
 
     fn show(&mut self, view: &RunView) {
@@ -47,11 +59,40 @@ impl Progress {
             let rate = output::count(((view.rows - first_rows) as f64 / seconds) as u64);
             text += &format!(", {rate} rows/s, {} left", output::duration(left.unwrap_or_default()));
         }
+        self.draw(view.progress, text);
+    }
+
+    fn show_flow(&mut self, flow: &FlowView) {
+        let count = |state| flow.jobs.iter().filter(|job| job.state == Standing::Has(state)).count();
+        let mut text = format!("flow {}: {}/{} jobs", flow.id, count(State::Succeeded), flow.jobs.len());
+        for job in flow
+            .jobs
+            .iter()
+            .filter(|job| matches!(job.state, Standing::Has(state) if !state.is_at_rest()))
+            .take(MOST_NAMED)
+        {
+            text += &format!("; {} {:.0}%, {}", job.job, 100.0 * job.progress, output::counted(job.rows, "row"));
+            text.extend(job.waiting_on.iter().map(|what| format!(", waiting on: {what}")));
+        }
+        for job in &flow.jobs {
+            if matches!(job.state, Standing::Has(state) if state.is_at_rest()) && self.ended.insert(job.job.clone()) {
+                self.bar.println(output::plain(&format!(
+                    "{}: {}; {}",
+                    job.job,
+                    job.state,
+                    output::counted(job.rows, "row")
+                )));
+            }
+        }
+        self.draw(flow.jobs.iter().map(|job| job.progress).sum::<f64>() / flow.jobs.len() as f64, output::plain(&text));
+    }
+
+    fn draw(&mut self, share: f64, text: String) {
         if self.bar.is_hidden() && self.written.elapsed() > LINE_EVERY {
             self.written = Instant::now();
             say!("{text}");
         }
-        self.bar.set_position((view.progress * 1_000.0) as u64);
+        self.bar.set_position((share * 1_000.0) as u64);
         self.bar.set_message(text);
     }
 }
@@ -62,18 +103,37 @@ impl Drop for Progress {
     }
 }
 
-async fn watch(node: &Node, id: RunId) -> Result<RunView> {
+/// A run, or the flow that it names.
+#[derive(Clone, Copy)]
+struct Followed {
+    id: RunId,
+    is_flow: bool,
+}
+
+/// Returns the run as it came to rest, unless a flow is followed.
+async fn watch(node: &Node, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
     let (mut rested, mut log) = (node.store.wake.listen(Topic::Rest), FailureLog::of("reading the run"));
     let mut progress = Progress::new();
     loop {
         let asked = Instant::now();
-        match node.store.run_view(id).await {
+        let read = match is_flow {
+            true => match node.store.flow_view(id).await {
+                Ok(flow) if flow.state.is_at_rest() && flow.is_settled => return Ok(None),
+                read => read.map(|flow| progress.show_flow(&flow)),
+            },
+            false => match node.store.run_view(id).await {
+                Ok(view) if view.state.is_at_rest() => return Ok(Some(view)),
+                read => read.map(|view| progress.show(&view)),
+            },
+        };
+        match read {
             Err(error) if error.kind == Kind::Missing => return Err(error),
-            Ok(view) if view.state.is_at_rest() => return Ok(view),
-            read => log.note(read).iter().for_each(|view| progress.show(view)),
+            read => _ = log.note(read),
         }
         // The view counts every range, which for a long run must not become the store's main work.
-        rested.wait((50 * asked.elapsed()).clamp(POLL, 4 * POLL)).await;
+        let took = asked.elapsed();
+        tokio::time::sleep(if is_flow { 4 * took } else { Duration::ZERO }).await;
+        rested.wait((50 * took).clamp(POLL, 4 * POLL)).await;
     }
 }
 
@@ -83,7 +143,7 @@ fn left_to_cluster(id: RunId) -> Error {
 }
 
 /// Pauses the run, unless a cluster has it in hand.
-async fn on_interrupt(node: &Node, own: &Member, id: RunId) -> Result<RunView> {
+async fn on_interrupt(node: &Node, own: &Member, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
     let store = &node.store;
     if store.is_shared()
         && stand_in::has_leader(node).await?
@@ -92,22 +152,29 @@ async fn on_interrupt(node: &Node, own: &Member, id: RunId) -> Result<RunView> {
         return Err(left_to_cluster(id));
     }
     say!("pausing; a second Ctrl-C ends this process at once, which is safe");
-    match control(node).pause(id).await {
+    match control(node).act(id, Verb::Pause, !is_flow).await {
         Err(error) if error.kind != Kind::Refused => Err(error),
-        _ => store.run_view(id).await,
+        _ if is_flow => Ok(None),
+        _ => store.run_view(id).await.map(Some),
     }
 }
 
-async fn standing_by(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt: CancellationToken) -> Result<RunView> {
+async fn standing_by(
+    node: &Arc<Node>,
+    what: Followed,
+    handlers: Handlers,
+    interrupt: CancellationToken,
+) -> Result<Option<RunView>> {
+    let id = what.id;
     let (consumer, done) =
         (Consumer::new(node.clone(), handlers, Topology::StandIn(id), None)?, CancellationToken::new());
     let own = consumer.member.clone();
     let follow = async {
         let _done = done.clone().drop_guard();
         let followed = async {
-            match interrupt.run_until_cancelled(watch(node, id)).await {
+            match interrupt.run_until_cancelled(watch(node, what)).await {
                 Some(view) => view,
-                None => on_interrupt(node, &own, id).await,
+                None => on_interrupt(node, &own, what).await,
             }
         };
         Ok(tokio::select! { view = followed => view, Err(error) = stand_in::lead(node, id) => Err(error) })
@@ -117,10 +184,20 @@ async fn standing_by(node: &Arc<Node>, id: RunId, handlers: Handlers, interrupt:
     view
 }
 
-pub async fn to_rest(node: &Arc<Node>, id: RunId, handlers: Handlers) -> Result<RunView> {
-    let interrupt = program::stop_signal()?;
-    if node.config.kafka.is_none() {
-        return standing_by(node, id, handlers, interrupt).await;
+/// The flow that a run is in, unless that has been pruned.
+pub async fn flow_of(node: &Node, run: RunId) -> Result<Option<RunId>> {
+    match node.store.flow_view(run).await {
+        Err(error) if error.kind == Kind::Missing => Ok(None),
+        found => found.map(|flow| Some(flow.id)),
     }
-    interrupt.run_until_cancelled(watch(node, id)).await.ok_or_else(|| left_to_cluster(id))?
+}
+
+/// Returns the run as it came to rest, unless it is in a flow.
+pub async fn to_rest(node: &Arc<Node>, id: RunId, handlers: Handlers) -> Result<Option<RunView>> {
+    let (interrupt, flow) = (program::stop_signal()?, flow_of(node, id).await?);
+    let what = Followed { id: flow.unwrap_or(id), is_flow: flow.is_some() };
+    if node.config.kafka.is_none() {
+        return standing_by(node, what, handlers, interrupt).await;
+    }
+    interrupt.run_until_cancelled(watch(node, what)).await.ok_or_else(|| left_to_cluster(id))?
 }

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use stride_base::{Kind, Result, list_of};
 use stride_model::run::{Origin, State};
-use stride_store::{PartCounts, RunView, SkippedView, SourceView};
+use stride_model::spec::Spec;
+use stride_store::{FlowJobView, FlowView, PartCounts, RunView, SkippedView, SourceView};
 
 /// The most failures and skipped keys that are listed outside JSON.
 const MOST_LISTED: usize = 20;
@@ -129,6 +130,39 @@ fn undo(view: &RunView) {
     }
 }
 
+pub fn flow(flow: &FlowView, as_json: bool) -> Result<()> {
+    if as_json {
+        return json(flow);
+    }
+    let FlowView { id, job, state, scheduled_at, .. } = flow;
+    line(format!("flow {id} of {job}, for {scheduled_at}: {state}"));
+    let row = |job: &FlowJobView| {
+        let note = job.waiting_on.clone().or(job.error.clone()).unwrap_or_default();
+        let rows = or_dash(job.run.map(|_| count(job.rows)));
+        [job.job.clone(), or_dash(job.run), job.state.to_string(), rows, list_of(&job.needs), note]
+    };
+    table(["JOB", "RUN", "STATE", "ROWS", "NEEDS", "NOTE"], flow.jobs.iter().map(row));
+    match state {
+        State::Paused => line(format!("`stride run {job}` continues it")),
+        State::Failed | State::Partial | State::Cancelled => line(format!("`stride retry {id}` does the rest")),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The order of the flow whose root this is, if it is one. The jobs on one line may run side by side.
+pub fn order(spec: &Spec) {
+    let Some(flow) = &spec.flow else { return };
+    line(format!("the flow has {}, in this order:", counted(flow.graph.0.len(), "job")));
+    for (step, jobs) in (1..).zip(flow.graph.0.chunk_by(|a, b| a.depth == b.depth)) {
+        let named = |node: &stride_model::flow::Node| match node.needs.is_empty() {
+            true => node.job.clone(),
+            false => format!("{} (after {})", node.job, list_of(&node.needs)),
+        };
+        line(plain(&format!("  {step}. {}", list_of(jobs.iter().map(named)))));
+    }
+}
+
 /// Those that the run can use.
 pub fn params(view: &RunView) -> String {
     let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
@@ -164,8 +198,12 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
     match &view.timer {
         Some(name) => line(format!("  started by: the timer {name:?}, for {}", view.scheduled_at)),
-        None if view.run.origin == Origin::Manual => {}
+        None if matches!(view.run.origin, Origin::Manual | Origin::Flow) => {}
         None => line(format!("  started by: a {}, for {}", view.started_by, view.scheduled_at)),
+    }
+    if let Some(flow) = view.flow {
+        let state = view.flow_state.map(|state| format!(", which is {state}")).unwrap_or_default();
+        line(format!("  in flow {flow}{state}; `stride flow {flow}` shows it"));
     }
     let params = params(view);
     if !params.is_empty() {

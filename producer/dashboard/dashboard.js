@@ -85,7 +85,8 @@ async function load() {
       const [done, failed] = ["done", "failed"].map((state) => tally(stretches, state));
       run.ranges = { total: tally(stretches), done, failed };
     }
-    return { jobs, runs, nodes, run, stretches, parts };
+    const flow = run.flow === null ? undefined : await api(`flows/${run.flow}`);
+    return { jobs, runs, nodes, run, stretches, parts, flow };
   } catch (error) {
     if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
     return { jobs, runs, nodes, run: null, stretches: [], parts: [], missing: error.message };
@@ -316,7 +317,77 @@ function point({ offsetX, offsetY }) {
   $("pointed").textContent = stretch && column < grid.columns ? `range ${range}: ${stretch.state}` : "";
 }
 
+// The graph of a flow
+
+const BOX = { width: 168, height: 26, across: 44, down: 8 };
+
+/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => Element} */
+function shape(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.append(...nodesOf(children));
+  return element;
+}
+
+/**
+ * A column for each depth. In each, a job stands near the middle of its needs, so that few lines cross.
+ * @type {(flow: Flow) => Map<string, { x: number, y: number }>}
+ */
+function places(flow) {
+  /** @type {Map<string, { x: number, y: number }>} */
+  const at = new Map();
+  /** @type {(needs: string[]) => number} */
+  const middle = (needs) => needs.reduce((sum, need) => sum + (at.get(need)?.y ?? 0), 0) / (needs.length || 1);
+  for (let depth = 0; at.size < flow.jobs.length; depth++) {
+    const column = flow.jobs.filter((job) => job.depth === depth).sort((a, b) => middle(a.needs) - middle(b.needs));
+    column.forEach(({ job }, row) => {
+      at.set(job, { x: depth * (BOX.width + BOX.across), y: row * (BOX.height + BOX.down) });
+    });
+  }
+  return at;
+}
+
+/** @type {(flow: Flow) => Element} */
+function graph(flow) {
+  const at = places(flow);
+  /** @type {(job: string) => { x: number, y: number }} */
+  const place = (job) => at.get(job) ?? { x: 0, y: 0 };
+  const lines = flow.jobs.flatMap(({ job, needs }) =>
+    needs.map((need) => {
+      const [from, to] = [place(need), place(job)];
+      const [x, y, endY] = [from.x + BOX.width, from.y + BOX.height / 2, to.y + BOX.height / 2];
+      return shape("path", { d: `M${x} ${y}C${x + BOX.across / 2} ${y} ${to.x - BOX.across / 2} ${endY} ${to.x} ${endY}` });
+    }),
+  );
+  const boxes = flow.jobs.map(({ job, run, state, needs }) => {
+    const box = shape(
+      "g",
+      { class: `state ${state}`, transform: `translate(${place(job).x} ${place(job).y})` },
+      shape("title", {}, `${job}: ${state}${needs.length ? `; needs ${needs.join(", ")}` : ""}`),
+      shape("rect", { width: BOX.width, height: BOX.height, rx: 5 }),
+      shape("text", { x: 7, y: 17 }, job.length > 14 ? `${job.slice(0, 6)}…${job.slice(-7)}` : job),
+      shape("text", { x: BOX.width - 7, y: 17, class: "standing" }, state),
+    );
+    return run === null ? box : shape("a", { href: `#run=${run}` }, box);
+  });
+  const width = Math.max(...[...at.values()].map(({ x }) => x)) + BOX.width + 2;
+  const height = Math.max(...[...at.values()].map(({ y }) => y)) + BOX.height + 2;
+  const frame = { class: "graph", width, height, viewBox: `-1 -1 ${width} ${height}`, "aria-label": "The flow's jobs" };
+  return shape("svg", frame, ...lines, ...boxes);
+}
+
 // The sections
+
+/** @type {(shown: Shown) => void} */
+function renderFlow({ flow }) {
+  $("flow").hidden = !flow;
+  if (!flow) return;
+  /** @type {(verb: string) => HTMLElement} */
+  const control = (verb) => button(`${verb[0].toUpperCase()}${verb.slice(1)} flow`, verb, `flows/${flow.id}/${verb}`, flow.id);
+  const buttons = h("div", { class: "buttons" }, ...(CONTROLS[flow.state] ?? []).map(control));
+  patch($("flow-title"), h("h2", {}, `Flow ${flow.id} of ${flow.job}`), badge(flow.state), buttons);
+  patch($("flow-graph"), graph(flow));
+}
 
 /** @type {(run: Run) => HTMLElement[]} */
 function figures(run) {
@@ -338,6 +409,7 @@ function figures(run) {
     // The store learns of them from the ledger when the run comes to rest.
     ["Skipped keys", !isMoving(run) && count(run.skipped_count)],
     ["Started", run.started_at && moment(run.started_at)],
+    ["Started by", run.timer ? `timer ${run.timer}` : run.started_by],
   ].map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value || "–")));
 }
 
@@ -431,7 +503,7 @@ function renderJobs({ jobs }) {
   const wanted = $("filter").value.toLowerCase();
   const matching = jobs.filter((job) => job.name.toLowerCase().includes(wanted));
   /** @type {(job: Job) => Child[]} */
-  const cells = ({ name, state, table, pool, timezone, triggers, next, last_run: last }) => {
+  const cells = ({ name, state, table, pool, timezone, triggers, needs, timers, next, last_run: last }) => {
     const [verb, label] = state === "paused" ? ["resume", "Resume schedule"] : ["pause", "Pause schedule"];
     const switches = state === "paused" || (state === "active" && triggers.length > 0);
     return [
@@ -440,7 +512,7 @@ function renderJobs({ jobs }) {
       pool,
       triggers.length > 0
         ? h("span", {}, named(triggers.map(({ trigger }) => trigger).join("; ")), " ", quiet(timezone))
-        : quiet("on demand"),
+        : quiet(needs.length > 0 ? `after ${needs.join(", ")}` : timers > 0 ? plural(timers, "timer") : "on demand"),
       state !== "active" ? badge(state) : next ? moment(next) : quiet("–"),
       last ? link({ run: String(last.id) }, badge(last.state), " ", moment(last.scheduled_at)) : quiet("never"),
       h(
@@ -492,7 +564,7 @@ function renderNodes({ nodes }) {
 }
 
 function render() {
-  for (const section of [renderRun, renderJobs, renderRuns, renderNodes]) section(shown);
+  for (const section of [renderRun, renderFlow, renderJobs, renderRuns, renderNodes]) section(shown);
 }
 
 // What people do

@@ -4,6 +4,9 @@ interface Run {
   id: number;
   job: string;
   state: string;
+  flow: number | null;
+  started_by: string;
+  timer: string | null;
   scheduled_at: string;
   started_at: string | null;
   finished_at: string | null;
@@ -31,8 +34,19 @@ interface Job {
   pool: string;
   timezone: string;
   triggers: { trigger: string }[];
+  needs: string[];
+  timers: number;
+  description: string | null;
+  owner: string | null;
   next: string | null;
   last_run: Pick<Run, "id" | "state" | "scheduled_at"> | null;
+}
+
+interface Flow {
+  id: number;
+  job: string;
+  state: string;
+  jobs: { job: string; run: number | null; state: string; needs: string[]; depth: number }[];
 }
 
 interface Member {
@@ -64,6 +78,7 @@ interface Shown {
   run: Run | null;
   stretches: Stretch[];
   parts: Part[];
+  flow?: Flow;
   missing?: string;
 }
 

@@ -29,7 +29,9 @@ pub async fn differing_limits(node: &Node) -> Result<Vec<(&String, Option<i64>, 
 pub async fn for_run(node: &Node, name: &str) -> Result<()> {
     let job = node.config.job(name)?;
     check_triggered(&node.config, name, job)?;
-    node.store.apply(&[(&name.into(), job)], Applier::Run).await?;
+    // A root comes last, so that it is never stored without the jobs that it starts.
+    let name = name.to_owned();
+    node.store.apply(&job.members().chain([(&name, job)]).collect::<Vec<_>>(), Applier::Run).await?;
     node.store.limit_sources(&limits(&node.config), Applier::Run).await?;
     for (source, stored, _) in differing_limits(node).await?.into_iter().filter(|(source, ..)| job.uses(source)) {
         let stored = limit_fingerprint(stored);
@@ -54,7 +56,8 @@ async fn warn_of_past_times(node: &Node) -> Result<()> {
 
 async fn every_job(node: &Node, by: Applier<'_>) -> Result<Vec<(String, Change)>> {
     let (config, store) = (&node.config, &node.store);
-    let jobs: Vec<_> = config.jobs.iter().collect();
+    let mut jobs: Vec<_> = config.jobs.iter().collect();
+    jobs.sort_by_key(|(_, spec)| spec.flow.is_some());
     jobs.iter().try_for_each(|(name, job)| check_triggered(config, name, job))?;
     warn_of_past_times(node).await?;
     if by == Applier::DryRun && !store.exists().await? {
@@ -64,7 +67,8 @@ async fn every_job(node: &Node, by: Applier<'_>) -> Result<Vec<(String, Change)>
     if by != Applier::DryRun {
         store.limit_sources(&limits(config), by).await?;
     }
-    Ok(config.jobs.keys().cloned().zip(changes).collect())
+    let changes: BTreeMap<_, _> = jobs.into_iter().map(|(name, _)| name.clone()).zip(changes).collect();
+    Ok(changes.into_iter().collect())
 }
 
 impl Control<'_> {

@@ -19,7 +19,7 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 29] = [
+const BENCHMARKS: [(&str, fn()); 31] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
     ("handlers", peers::handlers),
@@ -41,9 +41,11 @@ const BENCHMARKS: [(&str, fn()); 29] = [
     ("archiver", archive::elsewhere),
     ("recovery", recovery::times),
     ("triggers", scheduling::triggers),
-    ("burst", scheduling::burst),
-    ("quartz", scheduling::quartz),
+    ("burst", || scheduling::burst(&["Stride"])),
+    ("burst-peers", || scheduling::burst(&["Quartz", "DbScheduler"])),
     ("history", scheduling::history),
+    ("timers", scheduling::timers),
+    ("flows", scheduling::flows),
     ("rate", gentleness::rate),
     ("neighbour", gentleness::neighbour),
     ("held", application::held),

@@ -15,11 +15,12 @@ static CLASS_PATH: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Starts one of the programs in `cli/benches/peers` on a database.
-pub fn java(class: &str, db: &Database, property: &str) -> Process {
+pub fn java(class: &str, db: &Database, properties: &str) -> Process {
     let url = url::Url::parse(&db.url).unwrap();
     let (address, user, password) = (&url[url::Position::BeforeHost..], url.username(), url.password().unwrap());
     let url = format!("-Durl=jdbc:postgresql://{address}?user={user}&password={password}");
-    Process::spawn(Command::new("java").args(["-cp", &CLASS_PATH, &url, &format!("-D{property}"), class]))
+    let properties = properties.split(' ').map(|property| format!("-D{property}"));
+    Process::spawn(Command::new("java").args(["-cp", &CLASS_PATH, &url]).args(properties).arg(class))
 }
 
 fn spring(db: &Database, way: &str) -> Cost {

@@ -1,120 +1,201 @@
-//! One leader with many jobs, and with a long history.
+//! One leader with many jobs, beside Quartz and db-scheduler; with a long history, with many timers, and with flows.
 
-use crate::harness::{Engine, Site, wait_until};
+use crate::harness::{Engine, Process, Site, wait_until};
 use crate::peers::java;
-use crate::{cpu, machine_cpu, peak_memory, quantile, table};
-use std::time::{Duration, Instant};
+use crate::{cpu, machine_cpu, peak_memory, quantile, setting, table};
+use chrono::{DateTime, TimeDelta, Utc};
+use std::time::Duration;
+
+const JOBS: i64 = 10_000;
+const IDLE: Duration = Duration::from_secs(8);
 
 /// Jobs whose one statement records how late it runs.
-fn site(keep: &str) -> Site {
-    let mut site = Site::cluster(Engine::Postgres);
-    site.head = site.head.replace("[store]", &format!("[store]\nkeep = '{keep}'"));
+fn site() -> Site {
+    let site = Site::cluster(Engine::Postgres);
     site.db.run("CREATE TABLE fired (id BIGSERIAL PRIMARY KEY, late FLOAT)");
     site.with("[defaults]\nsql = 'INSERT INTO fired (late) SELECT 1000 * EXTRACT(EPOCH FROM clock_timestamp() - :run.scheduled_at)'")
 }
 
+fn from_now(seconds: i64) -> DateTime<Utc> {
+    Utc::now() + TimeDelta::seconds(seconds)
+}
+
 /// `count` daily jobs, whose firings are evenly spread over `span` milliseconds from `start` on.
-fn jobs(count: i64, span: i64, start: chrono::DateTime<chrono::Utc>) -> String {
-    let at = |job| (start + chrono::TimeDelta::milliseconds(job * span / count)).to_rfc3339();
+fn jobs(count: i64, span: i64, start: DateTime<Utc>) -> String {
+    let at = |job| (start + TimeDelta::milliseconds(job * span / count)).to_rfc3339();
     (0..count).map(|job| format!("[jobs.j{job}]\nevery = '1d'\nstart_at = '{}'\n", at(job))).collect()
 }
 
-fn lateness(site: &Site, first: i64, last: i64) -> String {
+/// The scheduler's processes, with 10,000 jobs that are spread over `span` milliseconds.
+fn start(site: &Site, scheduler: &str, span: i64) -> Vec<Process> {
+    if scheduler == "Stride" {
+        site.jobs(&jobs(JOBS, span, from_now(18)));
+        return vec![site.producer(), site.consumer()];
+    }
+    let start = from_now(if scheduler == "Quartz" { 45 } else { 8 }).timestamp_millis();
+    vec![java(scheduler, &site.db, &format!("start={start} span={span}"))]
+}
+
+/// Waits until so many have fired.
+fn fired(site: &Site, count: i64) -> i64 {
+    let last = || site.db.number("SELECT COALESCE(MAX(id), 0) FROM fired");
+    while last() < count {
+        let before = last();
+        wait_until("more have fired", || {
+            std::thread::sleep(Duration::from_millis(300));
+            last() > before || before >= count
+        });
+    }
+    last()
+}
+
+fn delays(site: &Site, first: i64, last: i64) -> Vec<f64> {
     let late = site.db.run(&format!("SELECT late FROM fired WHERE id BETWEEN {first} AND {last}")).concat();
-    let [median, p99] = [0.5, 0.99].map(|share| quantile(late.iter().map(|ms| ms.parse().unwrap()).collect(), share));
-    format!("median {median:.0} ms, p99 {p99:.0} ms")
+    late.iter().map(|millis| millis.parse().unwrap()).collect()
 }
 
-fn fired(site: &Site) -> i64 {
+/// Over twenty seconds, after five in which connections open and the JVM warms up.
+fn report_delay(site: &Site, name: &str) {
+    let [(first, before), (last, after)] = [500, 2_500].map(|count| (fired(site, count), machine_cpu()));
+    let [median, p99, most] = [0.5, 0.99, 1.0].map(|share| quantile(delays(site, 501, 2_500), share));
+    let cost = 1e3 * (after - before) / (last - first) as f64;
+    println!(
+        "  {name}: median {median:.0} ms, p99 {p99:.0} ms, at most {most:.0} ms; {cost:.1} ms of the machine's CPU each"
+    );
+}
+
+fn measure_stride(site: &Site, name: &str) {
+    site.db.run("TRUNCATE fired RESTART IDENTITY");
+    let nodes = start(site, "Stride", 100_000);
     std::thread::sleep(Duration::from_secs(1));
-    site.db.number("SELECT MAX(id) FROM fired")
+    let before = cpu(&nodes[0]);
+    std::thread::sleep(IDLE);
+    let share = 100.0 * (cpu(&nodes[0]) - before) / IDLE.as_secs_f64();
+    assert_eq!(fired(site, 0), 0, "the leader was not idle");
+    println!("  {name}, idle: {share:.1}% of a core, {:.0} MB", peak_memory(&nodes[0]).unwrap());
+    report_delay(site, name);
 }
 
-/// Over thirty seconds, after ten in which connections open and the JVM warms up.
-fn report_lateness(site: &Site) {
-    let [(first, before), (last, after)] = [1_000, 4_000].map(|count| {
-        wait_until("more have fired", || fired(site) >= count);
-        (site.db.number("SELECT MAX(id) FROM fired"), machine_cpu())
-    });
-    println!("  100 firings a second, due time to first statement: {}", lateness(site, 1_001, 4_000));
-    println!("  {:.1} ms of the machine's CPU for each", 1e3 * (after - before) / (last - first) as f64);
-}
-
+/// 100 firings a second, from the due time to the statement.
 pub fn triggers() {
-    let (site, idle) = (site("30d"), Duration::from_secs(15));
-    site.jobs(&jobs(10_000, 100_000, chrono::Utc::now() + idle + Duration::from_secs(8)));
-    let (producer, _consumer) = (site.producer(), site.consumer());
-    std::thread::sleep(Duration::from_secs(2));
-    let before = cpu(&producer);
-    std::thread::sleep(idle);
-    let share = (cpu(&producer) - before) / idle.as_secs_f64();
-    assert_eq!(fired(&site), 0, "the leader was not idle");
-    println!("  10,000 jobs, idle: {:.1}% of a core, {:.0} MB", 100.0 * share, peak_memory(&producer).unwrap());
-    report_lateness(&site);
+    measure_stride(&site(), "Stride");
+    for peer in ["Quartz", "DbScheduler"] {
+        let site = site();
+        let _scheduler = start(&site, peer, 100_000);
+        report_delay(&site, peer);
+    }
 }
 
 /// As when every job has the same cron expression.
-pub fn burst() {
-    let site = site("30d");
-    site.jobs(&jobs(10_000, 1, chrono::Utc::now() + Duration::from_secs(8)));
-    let _nodes = (site.producer(), site.consumer());
-    for count in [2_500, 5_000, 10_000] {
-        wait_until("more have fired", || fired(&site) >= count);
+pub fn burst(schedulers: &[&str]) {
+    for scheduler in schedulers {
+        let site = site();
+        let nodes = start(&site, scheduler, 0);
+        fired(&site, JOBS);
+        let seconds = quantile(delays(&site, 1, JOBS), 1.0) / 1e3;
+        let own: Vec<_> = nodes.iter().map(cpu).collect();
+        println!(
+            "  {scheduler}: {JOBS} in {seconds:.1} s, {:.0} a second; its processes took {own:.1?} s of CPU",
+            JOBS as f64 / seconds
+        );
     }
-    println!("  10,000 jobs due at once: {}", lateness(&site, 1, 10_000));
 }
 
-pub fn quartz() {
-    let site = site("30d");
-    let start = chrono::Utc::now() + Duration::from_secs(50);
-    let quartz = java("Quartz", &site.db, &format!("start={}", start.timestamp_millis()));
-    report_lateness(&site);
-    println!("  {:.0} MB", peak_memory(&quartz).unwrap());
+/// Multiplies the rows of a table, each copy with these changes.
+fn multiply(site: &Site, name: &str, copies: i64, changes: &str) {
+    let columns = site.db.run(&format!("SELECT attname FROM pg_attribute WHERE attrelid = '{name}'::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"));
+    let changed = |column: &String| {
+        let change = changes.split("; ").find_map(|change| change.strip_prefix(&format!("{column} = ")));
+        change.unwrap_or(column).to_owned()
+    };
+    let columns: Vec<_> = columns.concat().iter().map(changed).collect();
+    site.db.run(&format!(
+        "INSERT INTO {name} SELECT {} FROM {name}, generate_series(1, {copies} - 1) copy",
+        columns.join(", ")
+    ));
 }
 
-/// Multiplies the store's runs by `copies`, with their ranges, events, ledger rows and gates.
-fn multiply(site: &Site, copies: i64) {
+/// Makes `copies` of the store's runs, with all that they have.
+fn multiply_runs(site: &Site, copies: i64) {
     let last = site.db.number(&format!("SELECT MAX(id) FROM {}", table(site, "runs")));
     let (shift, uuid) = (format!("copy * {last}"), |column| format!("{column} = md5({column} || copy)::uuid"));
     for (name, changes) in [
-        (table(site, "runs"), format!("id = id + {shift}, slot = NULL, {}", uuid("uuid"))),
-        (table(site, "ranges"), format!("run_id = run_id + {shift}, of_run = of_run + {shift}")),
-        (table(site, "events"), format!("id = -id - 100 * {shift}, run_id = run_id + {shift}")),
+        (
+            table(site, "runs"),
+            format!("id = id + {shift}; slot = NULL; scheduled_at = scheduled_at + copy; {}", uuid("uuid")),
+        ),
+        (table(site, "ranges"), format!("run_id = run_id + {shift}; of_run = of_run + {shift}")),
+        (table(site, "events"), format!("id = -id - 100 * {shift}; run_id = run_id + {shift}")),
+        (table(site, "timers"), format!("run_id = run_id + {shift}; due_at = due_at + copy; {}", uuid("name_hash"))),
         ("stride_ledger".into(), uuid("run_uuid")),
         ("stride_gates".into(), uuid("run_uuid")),
     ] {
-        site.db.run(&format!(
-            "CREATE TEMP TABLE copies AS SELECT * FROM {name}, generate_series(1, {copies} - 1) copy;
-             UPDATE copies SET {changes}; ALTER TABLE copies DROP copy; INSERT INTO {name} SELECT * FROM copies"
-        ));
+        multiply(site, &name, copies, &changes);
     }
-    site.db.run(&format!("ALTER TABLE {} ALTER id RESTART {}; CHECKPOINT", table(site, "runs"), last * copies + 1));
+    site.db.run(&format!("ALTER TABLE {} ALTER id RESTART {}", table(site, "runs"), last * copies + 1));
+    site.db.run("ANALYZE");
+    site.db.run("CHECKPOINT");
 }
 
+/// The delay at 100 firings a second, with a million runs kept.
 pub fn history() {
-    const RUNS: i64 = 500;
-    let mut site = site("30d");
-    let tables = [table(&site, "runs"), table(&site, "events"), "stride_ledger".into(), "stride_gates".into()];
-    let count = |site: &Site, from: &str| site.db.number(&format!("SELECT COUNT(*) FROM {from}"));
-    let stage = |site: &Site, name: &str| {
-        let first = fired(site);
-        let start = chrono::Utc::now() + Duration::from_secs(6);
-        site.jobs(&jobs(RUNS, RUNS * 40, start));
+    let (site, runs) = (site(), setting("STRIDE_RUNS", 1_000_000));
+    site.jobs(&jobs(2_000, 0, from_now(5)));
+    let nodes = (site.producer(), site.consumer());
+    let succeeded = format!("SELECT COUNT(*) FROM {} WHERE state = 'succeeded'", table(&site, "runs"));
+    wait_until("all have ended", || site.db.number(&succeeded) == 2_000);
+    drop(nodes);
+    multiply_runs(&site, runs / 2_000);
+    measure_stride(&site, &format!("{runs} runs kept"));
+}
+
+/// The same with a million timers waiting.
+pub fn timers() {
+    let (site, count) = (site(), setting("STRIDE_RUNS", 1_000_000));
+    site.jobs("[jobs.later]");
+    site.stride("run later").ok();
+    site.db.run(&format!(
+        "TRUNCATE stride_ledger, {}",
+        ["runs", "ranges", "events"].map(|name| table(&site, name)).join(", ")
+    ));
+    site.db.run(&format!(
+        "DELETE FROM stride_gates WHERE job = 'later'; ALTER TABLE {} ALTER id RESTART 1",
+        table(&site, "runs")
+    ));
+    site.stride("run later --at +1d --name order").ok();
+    multiply_runs(&site, count);
+    site.db.run(&format!("UPDATE {} SET timer_count = {count}", table(&site, "jobs")));
+    measure_stride(&site, &format!("{count} timers waiting"));
+}
+
+pub fn flows() {
+    let measure = |jobs: &dyn Fn(DateTime<Utc>) -> String, count: i64| {
+        let site = site();
+        site.jobs(&jobs(from_now(7)));
         let _nodes = (site.producer(), site.consumer());
-        wait_until("all have fired", || fired(site) == first + RUNS);
-        wait_until("all have ended", || count(site, &format!("{} WHERE state <> 'succeeded'", tables[0])) == 0);
-        let late = lateness(site, first + 1, first + RUNS);
-        let kept = tables.each_ref().map(|table| count(site, table));
-        println!("  {name}, 25 firings a second: {late}; then {kept:?} runs, events, ledger rows and gates");
+        fired(&site, count);
+        let open = format!("SELECT COUNT(*) FROM {} WHERE finished_at IS NULL", table(&site, "runs"));
+        wait_until("all have ended", || site.db.number(&open) == 0);
+        site
     };
-    stage(&site, "new");
-    multiply(&site, 100_000 / RUNS);
-    stage(&site, "full");
-    site.head = site.head.replace("'30d'", "'1s'");
-    site.jobs("");
-    let (producer, started) = (site.producer(), Instant::now());
-    wait_until("all are pruned", || fired(&site) > 0 && count(&site, &tables[0]) == 0);
-    println!("  pruned in {} s", started.elapsed().as_secs());
-    drop(producer);
-    stage(&site, "pruned");
+    let flow = |start: DateTime<Utc>, count: i64, need: fn(i64) -> i64| {
+        jobs(1, 0, start)
+            + &(1..count).map(|job| format!("[jobs.j{job}]\nneeds = 'j{}'\n", need(job))).collect::<String>()
+    };
+    let lone = quantile(delays(&measure(&|start| jobs(60, 9_000, start), 60), 1, 60), 0.5);
+    let site = measure(&|start| flow(start, 60, |job| job - 1), 60);
+    let ends =
+        site.db.run(&format!("SELECT finished_at - scheduled_at FROM {} ORDER BY id", table(&site, "runs"))).concat();
+    let firsts = site.db.run("SELECT late FROM fired ORDER BY id").concat();
+    let gaps =
+        ends.iter().zip(&firsts[1..]).map(|(end, first)| first.parse::<f64>().unwrap() - end.parse::<f64>().unwrap());
+    let gap = quantile(gaps.collect(), 0.5);
+    println!(
+        "  a lone firing's delay {lone:.0} ms; from a job's end to the next one's statement {gap:.0} ms: {:.2}",
+        gap / lone
+    );
+    let took = |site: Site| quantile(delays(&site, 1, 501), 1.0);
+    let (apart, fan) =
+        (took(measure(&|start| jobs(500, 0, start), 500)), took(measure(&|start| flow(start, 501, |_| 0), 501)));
+    println!("  500 firings due at once {apart:.0} ms; a root and its fan of 500 {fan:.0} ms: {:.2}", fan / apart);
 }

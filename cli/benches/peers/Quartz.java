@@ -18,12 +18,12 @@ import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.jdbc.datasource.init.ResourceDatabasePopulator;
 
 /**
- * A clustered Quartz with 10,000 jobs that fire evenly, 100 a second, from the property {@code
+ * A clustered Quartz with 10,000 jobs that fire evenly over {@code span} milliseconds from {@code
  * start} on. Each records how late it runs. It works until it is killed.
  */
 public class Quartz implements Job {
   private static final int JOBS = 10_000;
-  private static final int PERIOD_SECONDS = 100;
+  private static final int PERIOD_SECONDS = 86_400;
   private static final int THREADS = 25;
   private static final HikariDataSource POOL = new HikariDataSource();
 
@@ -67,7 +67,7 @@ public class Quartz implements Job {
     for (long job = 0; job < JOBS; job++) {
       Trigger trigger =
           TriggerBuilder.newTrigger()
-              .startAt(new Date(start + job * PERIOD_SECONDS * 1_000 / JOBS))
+              .startAt(new Date(start + job * Long.getLong("span") / JOBS))
               .withSchedule(SimpleScheduleBuilder.repeatSecondlyForever(PERIOD_SECONDS))
               .build();
       jobs.put(JobBuilder.newJob(Quartz.class).build(), Set.of(trigger));

@@ -15,6 +15,11 @@
       <version>2.5.2</version>
     </dependency>
     <dependency>
+      <groupId>com.github.kagkarlsson</groupId>
+      <artifactId>db-scheduler</artifactId>
+      <version>16.7.1</version>
+    </dependency>
+    <dependency>
       <groupId>com.zaxxer</groupId>
       <artifactId>HikariCP</artifactId>
       <version>6.3.3</version>
@@ -39,6 +44,10 @@
         <version>3.6.0</version>
         <configuration>
           <configLocation>google_checks.xml</configLocation>
+          <sourceDirectories>
+            <sourceDirectory>.</sourceDirectory>
+            <sourceDirectory>../../examples/java</sourceDirectory>
+          </sourceDirectories>
           <violationSeverity>warning</violationSeverity>
         </configuration>
         <dependencies>

@@ -82,6 +82,10 @@ impl Findings {
     async fn job(&mut self, node: &Node, name: &str, spec: &Spec) {
         let (what, before, left_out) = (format!("job {name}"), self.problems, left_to_command_line(node, spec));
         self.schedule(node, name, spec);
+        if spec.flow.is_some() {
+            line(format!("job {name} leads a flow"));
+            crate::output::order(spec);
+        }
         if !left_out.is_empty()
             && let Err(error) = node.config.check_complete(name, spec)
         {
@@ -100,7 +104,9 @@ impl Findings {
         };
         let is_refused = found.is_err() || spec.fleet.is_some();
         for error in found.unwrap_or_else(|error| vec![error]) {
-            if is_refused && is_left_to_before(&run, &error) {
+            if is_refused && error.kind == Kind::Missing && may_be_made_by_needs(node, name, spec) {
+                return line(format!("note: {what}: a job that it needs must make what is missing: {}", error.message));
+            } else if is_refused && is_left_to_before(&run, &error) {
                 return line(format!("note: {what}: `before` must make what is missing: {}", error.message));
             } else if !left_out.is_empty() && matches!(error.kind, Kind::Failed | Kind::Data) {
                 return line(format!("note: {what}: with NULL for what --param gives, its SQL fails: {error}"));
@@ -129,6 +135,20 @@ impl Findings {
             self.note(&what, Ok(ready.as_deref().unwrap_or("ready")));
         }
     }
+}
+
+/// Whether a job that comes before this one in its flow runs DDL, or code that could.
+fn may_be_made_by_needs(node: &Node, name: &str, spec: &Spec) -> bool {
+    let Some(flow) = spec.root().and_then(|root| node.config.jobs.get(root)?.flow.as_ref()) else { return false };
+    let is_ddl = |sql: &String| ["create ", "alter ", "rename "].iter().any(|word| sql.to_lowercase().contains(word));
+    let may_make = |spec: &Spec| {
+        spec.codes().next().is_some()
+            || spec.work.moves_rows()
+            || spec.works().any(|(_, work)| work.statements().iter().any(is_ddl))
+    };
+    let makers =
+        flow.graph.jobs().filter(|job| *job != name && node.config.jobs.get(*job).is_some_and(|spec| may_make(spec)));
+    makers.into_iter().any(|job| flow.graph.branch(job).contains(&name))
 }
 
 async fn show_tables(node: &Node, run: &Run) -> Result<()> {
@@ -180,7 +200,9 @@ async fn store(node: &Node) -> Result<&'static str> {
 fn left_to_command_line(node: &Node, spec: &Spec) -> Vec<String> {
     let engine = node.config.engine_of(spec.source.as_deref()).filter(|_| !spec.is_scheduled());
     let missing = engine.and_then(|engine| spec.missing_params(engine).ok()).unwrap_or_default();
-    missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.')).collect()
+    let own = missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.'));
+    let members = spec.members().filter(|_| !spec.is_scheduled());
+    own.chain(members.flat_map(|(_, member)| left_to_command_line(node, member))).collect()
 }
 
 /// Says where the store has other than the file, which is what triggers go by.

@@ -1,13 +1,14 @@
 //! `apply`, `pause`, `resume` and `cancel`.
 
 use super::show;
-use crate::arguments::{Consent, Format};
+use crate::arguments::{Consent, Format, Scope};
 use crate::consent::control;
 use crate::output::{self, line};
 use stride_base::{Error, Result};
 use stride_config::Config;
 use stride_model::run::RunId;
 use stride_process::Node;
+use stride_producer::control::Verb;
 
 pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format, consent: Consent) -> Result<()> {
     let node = if dry_run { Node::look(config).await? } else { Node::open(config).await? };
@@ -23,17 +24,22 @@ pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format, c
     Ok(())
 }
 
-/// Pauses a run or, given a name, a job's schedule.
-pub async fn pause(node: &Node, target: &str, format: Format) -> Result<()> {
-    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, true, format).await };
-    control(node).pause(id).await?;
-    show::status(node, id, format).await
+async fn act(node: &Node, id: RunId, verb: Verb, scope: Scope, format: Format, consent: Consent) -> Result<()> {
+    match consent.give(node, async |control| control.act(id, verb, scope.only).await).await? {
+        true => output::flow(&node.store.flow_view(id).await?, format.json),
+        false => show::status(node, id, format).await,
+    }
 }
 
-pub async fn resume(node: &Node, target: &str, format: Format, consent: Consent) -> Result<()> {
+/// Pauses a run or, given a name, a job's schedule.
+pub async fn pause(node: &Node, target: &str, scope: Scope, format: Format) -> Result<()> {
+    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, true, format).await };
+    act(node, id, Verb::Pause, scope, format, Consent { yes: false }).await
+}
+
+pub async fn resume(node: &Node, target: &str, scope: Scope, format: Format, consent: Consent) -> Result<()> {
     let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, false, format).await };
-    consent.give(node, async |control| control.resume(id).await).await?;
-    show::status(node, id, format).await
+    act(node, id, Verb::Resume, scope, format, consent).await
 }
 
 async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
@@ -49,15 +55,21 @@ async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> 
 }
 
 /// Cancels a run or, given a `timer`'s name, that of a job.
-pub async fn cancel(node: &Node, target: &str, timer: Option<String>, abandon: bool, format: Format) -> Result<()> {
-    let run = match (timer, target.parse()) {
-        (Some(name), _) => control(node).cancel_timer(target, &name).await?,
-        (None, Ok(id)) => control(node).cancel(RunId(id), abandon).await?,
+pub async fn cancel(
+    node: &Node,
+    target: &str,
+    timer: Option<String>,
+    abandon: bool,
+    scope: Scope,
+    format: Format,
+) -> Result<()> {
+    match (timer, target.parse()) {
+        (Some(name), _) => show::status(node, control(node).cancel_timer(target, &name).await?.id, format).await,
+        (None, Ok(id)) => act(node, RunId(id), Verb::Cancel { abandon }, scope, format, Consent { yes: false }).await,
         (None, Err(_)) => {
-            return Err(Error::usage(format!("{target:?} is no run's number"), "give one, or name a timer with --name"));
+            Err(Error::usage(format!("{target:?} is no run's number"), "give one, or name a timer with --name"))
         }
-    };
-    show::status(node, run.id, format).await
+    }
 }
 
 pub async fn forget(node: &Node, id: RunId, format: Format) -> Result<()> {

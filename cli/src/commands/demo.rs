@@ -60,7 +60,8 @@ async fn work_until_killed(file: &Path, shop: &Db, id: u32) -> Result<()> {
 }
 
 async fn finish(node: &Arc<Node>, run: RunId) -> Result<()> {
-    let view = follow::to_rest(node, run, Handlers::new()).await?;
+    follow::to_rest(node, run, Handlers::new()).await?;
+    let view = node.store.run_view(run).await?;
     if view.state != State::Succeeded {
         let why = view.error.map(|error| format!(": {error}")).unwrap_or_default();
         return Err(Kind::Failed.error(format!("the demo's run is {}{why}", view.state)));

@@ -140,6 +140,15 @@ async fn objections(draft: &Draft<'_>, cuts: &[Cut], trial: &Trial) -> Result<Ve
 pub async fn dry_run(config: Config, arguments: &RunArguments, handlers: &Handlers) -> Result<u8> {
     let (node, run, request) = draft(config, &arguments.selection).await?;
     let draft = Draft { node: &node, run: &run, listed: request.keys.as_deref() };
+    let order = run.spec.flow.as_ref().map_or(&[][..], |flow| &flow.graph.0);
+    if !arguments.format.json && !order.is_empty() {
+        output::order(&run.spec);
+        line("only the root is tried, as the others need what it commits; --only tries one of them");
+    }
+    if run.spec.has_no_action() {
+        let report = serde_json::json!({ "job": run.name, "rows": 0, "chunks": 0, "order": order });
+        return if arguments.format.json { output::json(&report).map(|()| 0) } else { Ok(0) };
+    }
     if run.spec.fleet.is_none() {
         inspect::check_rollback(&node.sources, &run.spec).await?;
     }
@@ -181,6 +190,7 @@ pub async fn dry_run(config: Config, arguments: &RunArguments, handlers: &Handle
             estimated_seconds,
             changes,
             tables: &tables,
+            order,
         })?;
     } else {
         let (chunks, rows, in_all) = (counted(chunks, "chunk"), counted(rows, "row"), output::duration(in_all));
@@ -202,4 +212,6 @@ struct Report<'a> {
     changes: Option<&'a Changes>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     tables: &'a [stride_effect::outline::Outlined],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    order: &'a [stride_model::flow::Node],
 }

@@ -29,8 +29,8 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Check => return check::check(file).await,
         Command::Run(arguments) => return run::run(config()?, arguments, handlers).await,
         Command::Restore(arguments) => return run::run(config()?, arguments.into(), handlers).await,
-        Command::Retry { run, format, consent } => {
-            return run::retry(node().await?, RunId(run), format, consent, handlers).await;
+        Command::Retry { run, scope, format, consent } => {
+            return run::retry(node().await?, RunId(run), scope, format, consent, handlers).await;
         }
         Command::Undo { run, forget: true, format, .. } => control::forget(&*node().await?, RunId(run), format).await?,
         Command::Undo { run, force, detach, format, consent, .. } => {
@@ -49,17 +49,20 @@ pub async fn dispatch(command: Command, file: &Path, handlers: Handlers) -> Resu
         Command::Runs { job, limit, format } => show::runs(&*node().await?, job, limit, format).await?,
         Command::Status { run, parts: true, format } => show::parts(&*node().await?, RunId(run), format).await?,
         Command::Status { run, format, .. } => show::status(&*node().await?, RunId(run), format).await?,
+        Command::Flow { run, format } => {
+            crate::output::flow(&node().await?.store.flow_view(RunId(run)).await?, format.json)?
+        }
         Command::Events { run, format } => show::events(&*node().await?, RunId(run), format).await?,
         Command::Skipped { run, offset, limit, format } => {
             show::skipped(&*node().await?, RunId(run), offset, limit, format).await?
         }
         Command::Nodes(format) => show::nodes(&*node().await?, format).await?,
-        Command::Pause { target, format } => control::pause(&*node().await?, &target, format).await?,
-        Command::Resume { target, format, consent } => {
-            control::resume(&*node().await?, &target, format, consent).await?
+        Command::Pause { target, scope, format } => control::pause(&*node().await?, &target, scope, format).await?,
+        Command::Resume { target, scope, format, consent } => {
+            control::resume(&*node().await?, &target, scope, format, consent).await?
         }
-        Command::Cancel { target, name, abandon, format } => {
-            control::cancel(&*node().await?, &target, name, abandon, format).await?
+        Command::Cancel { target, name, abandon, scope, format } => {
+            control::cancel(&*node().await?, &target, name, abandon, scope, format).await?
         }
         Command::Timers { job, name: Some(name), format, .. } => {
             let node = node().await?;

@@ -107,6 +107,12 @@ pub(super) fn count_chunks(extents: &[Extent]) -> i64 {
 
 pub async fn plan(config: Config, selection: &Selection, format: Format) -> Result<()> {
     let (node, run, request) = draft(config, selection).await?;
+    if !format.json {
+        output::order(&run.spec);
+    }
+    if run.spec.has_no_action() {
+        return if format.json { output::json(&[(); 0]) } else { Ok(()) };
+    }
     let (cuts, mut faults) = cut_all(&Draft { node: &node, run: &run, listed: request.keys.as_deref() }).await?;
     match &*cuts {
         [only] if run.spec.fleet.is_none() => show_ranges(&run, only, format)?,

@@ -1,6 +1,6 @@
 //! `run`, `restore` and `retry`.
 
-use crate::arguments::{Consent, Format, RunArguments, Selection};
+use crate::arguments::{Consent, Format, RunArguments, Scope, Selection};
 use crate::consent::control;
 use crate::inspection::Draft;
 use crate::{follow, key_file, output, stand_in};
@@ -11,24 +11,25 @@ use stride_config::Config;
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_effect::inspect::is_left_to_before;
+use stride_model::flow::Standing;
 use stride_model::run::{Origin, Run, RunId, State};
 use stride_model::spec::Restoring;
 use stride_process::say;
 use stride_process::{FailureLog, Node};
 use stride_producer::apply;
-use stride_producer::control::{Request, Started, Timer};
+use stride_producer::control::{Request, Started, Timer, Verb};
 use stride_store::{Precedent, RunView};
 
 impl Selection {
     /// A file of keys is read as its job's table has them.
     pub async fn request(&self, node: &Node) -> Result<Request> {
-        let Self { params, scheduled_at, since, parts, .. } = self.clone();
+        let Self { params, scheduled_at, since, parts, only, .. } = self.clone();
         let restore = match self.restore.clone() {
             Some((filter, run)) if node.store.exists().await? => Some((filter, control(node).restoring(run).await?)),
             Some((filter, run)) => Some((filter, Restoring { run: run.map(|number| (number, None)) })),
             None => None,
         };
-        let request = Request { params, scheduled_at, since, parts, restore, ..Request::default() };
+        let request = Request { params, scheduled_at, since, parts, only, restore, ..Request::default() };
         let Some(file) = &self.keys else {
             return self.key.clone().map_or(Ok(request.clone()), |key| request.with_keys(vec![key]));
         };
@@ -39,7 +40,11 @@ impl Selection {
 
 async fn check_able(node: &Arc<Node>, run: &Run, handlers: &Handlers) -> Result<()> {
     let own = Consumer::new(node.clone(), handlers.clone(), Topology::StandIn(run.id), None)?.member;
-    stand_in::check_able(node, &own, run).await
+    stand_in::check_able(node, &own, run).await?;
+    for (name, spec) in run.spec.members().filter(|(_, spec)| spec.codes().next().is_some()) {
+        stand_in::check_able(node, &own, &run.draft_of_member(name, spec)?).await?;
+    }
+    Ok(())
 }
 
 /// Refuses a ledger that cannot be brought up to date. Any other failure is the leader's to report.
@@ -78,8 +83,37 @@ async fn report(node: &Node, view: &RunView, format: Format) -> Result<u8> {
     })
 }
 
+/// The same for a run of a flow. It has done well if all that descends from it has, as far as that could start.
+async fn report_in_flow(node: &Node, id: RunId, format: Format) -> Result<u8> {
+    let (flow, own) = (node.store.flow_view(id).await?, node.store.run_view(id).await?);
+    let status = if flow.id == id { 0 } else { report(node, &own, format).await? };
+    if flow.id == id || !format.json {
+        output::flow(&flow, format.json)?;
+        output::check()?;
+    }
+    FailureLog::of("noting that the run is reported").note(node.store.set_awaited(id, false).await);
+    let branch = flow.root.spec.flow.as_ref().map(|flow| flow.graph.branch(&own.job)).unwrap_or_default();
+    let mut states = flow.jobs.iter().filter(|job| branch.contains(&job.job.as_str())).map(|job| job.state);
+    let is_at_limit = own.state == State::Paused && own.run.chunk_limit.is_some();
+    let has_done_well = match flow.id == id {
+        true => flow.state == State::Succeeded,
+        false => states.all(|state| matches!(state, Standing::Has(State::Succeeded) | Standing::Blocked)),
+    };
+    Ok(status.max(u8::from(!has_done_well && !is_at_limit)))
+}
+
+async fn report_either(node: &Node, id: RunId, format: Format) -> Result<u8> {
+    match follow::flow_of(node, id).await? {
+        Some(_) => report_in_flow(node, id, format).await,
+        None => report(node, &node.store.run_view(id).await?, format).await,
+    }
+}
+
 async fn finish(node: &Arc<Node>, id: RunId, format: Format, handlers: Handlers) -> Result<u8> {
-    report(node, &follow::to_rest(node, id, handlers).await?, format).await
+    match follow::to_rest(node, id, handlers).await? {
+        Some(view) => report(node, &view, format).await,
+        None => report_in_flow(node, id, format).await,
+    }
 }
 
 /// Prints what is known of a run that the store does not hold.
@@ -95,7 +129,14 @@ fn report_gone(job: &str, at: Millis, run: Option<&Precedent>, format: Format) -
     Ok(u8::from(state != State::Succeeded))
 }
 
-async fn set_timer(node: &Node, job: &str, request: &Request, timer: &Timer, format: Format, consent: Consent) -> Result<()> {
+async fn set_timer(
+    node: &Node,
+    job: &str,
+    request: &Request,
+    timer: &Timer,
+    format: Format,
+    consent: Consent,
+) -> Result<()> {
     let draft = request.draft(job, node.config.job(job)?, time::now())?;
     draft.spec.check_takes_timers()?;
     node.config.check_complete(job, &draft.spec)?;
@@ -129,7 +170,7 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
     if let Some(timer) = timer {
         return set_timer(&node, name, &request, &timer, format, consent).await.map(|()| 0);
     }
-    let plain = Run::draft(name, spec.clone(), Origin::Manual, 0);
+    let plain = Run::draft(name, if request.only { spec.alone()?.into() } else { spec.clone() }, Origin::Manual, 0);
     if !detach {
         check_able(&node, &plain, &handlers).await?;
     }
@@ -154,14 +195,19 @@ pub async fn run(config: Config, arguments: RunArguments, handlers: Handlers) ->
         Started::New(run) => run,
         Started::Continued(run) => {
             let amended = ", as the file has it now; chunks that are done keep what they got";
-            say!("continuing run {}{}", run.id, if amend { amended } else { "" });
+            say!(
+                "continuing {} {}{}",
+                if run.leads_flow() { "flow" } else { "run" },
+                run.id,
+                if amend { amended } else { "" }
+            );
             run
         }
         Started::Had(run) => {
             say!("{nothing_started}");
             return match run.is_pruned {
                 true => report_gone(name, run.scheduled_at, Some(&run), format),
-                false => report(&node, &node.store.run_view(run.id).await?, format).await,
+                false => report_either(&node, run.id, format).await,
             };
         }
         Started::HadElsewhere(at) => {
@@ -180,12 +226,24 @@ pub async fn follow_unless(
     handlers: Handlers,
 ) -> Result<u8> {
     if detach {
-        return output::run(&node.store.run_view(id).await?, format.json).map(|()| 0);
+        let view = node.store.run_view(id).await?;
+        return match view.run.leads_flow() && !format.json {
+            true => output::flow(&node.store.flow_view(id).await?, false),
+            false => output::run(&view, format.json),
+        }
+        .map(|()| 0);
     }
     finish(node, id, format, handlers).await
 }
 
-pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent, handlers: Handlers) -> Result<u8> {
+pub async fn retry(
+    node: Arc<Node>,
+    id: RunId,
+    scope: Scope,
+    format: Format,
+    consent: Consent,
+    handlers: Handlers,
+) -> Result<u8> {
     let run = node.store.run(id).await?;
     if node.config.jobs.contains_key(&run.name) {
         apply::for_run(&node, &run.name).await?;
@@ -195,7 +253,7 @@ pub async fn retry(node: Arc<Node>, id: RunId, format: Format, consent: Consent,
     if run.undoes.is_none() {
         check_able(&node, &Run { spec: control(&node).current(&stored), ..run }, &handlers).await?;
     }
-    consent.give(&node, async |control| control.retry(id).await).await?;
+    consent.give(&node, async |control| control.act(id, Verb::Retry, scope.only).await).await?;
     node.store.set_awaited(id, true).await?;
     finish(&node, id, format, handlers).await
 }

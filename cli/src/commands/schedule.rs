@@ -3,16 +3,22 @@
 use crate::arguments::{BackfillArguments, Format};
 use crate::output::{self, line, or_dash};
 use stride_base::time::{self, Millis, Zone, parse_time};
-use stride_config::Config;
-use stride_producer::duties::calendars;
 use stride_base::{Error, Result};
+use stride_config::Config;
 use stride_model::schedule::Cron;
 use stride_process::Node;
 use stride_process::say;
 use stride_producer::apply;
+use stride_producer::duties::calendars;
 use stride_store::Backfilled;
 
-fn print_times(next: impl Fn(Millis) -> Option<Millis>, zone: Zone, after: Option<String>, count: u32, format: Format) -> Result<()> {
+fn print_times(
+    next: impl Fn(Millis) -> Option<Millis>,
+    zone: Zone,
+    after: Option<String>,
+    count: u32,
+    format: Format,
+) -> Result<()> {
     let after = after.map_or(Ok(time::now()), |text| parse_time(&text, zone))?;
     let first = next(after).ok_or_else(|| {
         Error::usage(format!("it never fires after {}", time::rfc3339_in(after, zone)), "check its year, and --after")

@@ -30,13 +30,16 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
         let notes = [job.description, job.owner.map(|owner| format!("owner: {owner}")), timers];
         let mut note = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
         if job.triggers.is_empty() {
-            rows.push([&job.name, "-", "-", job.state, "-", "-", &last, &note].map(String::from));
+            let after =
+                if job.needs.is_empty() { "-".into() } else { format!("after {}", stride_base::list_of(&job.needs)) };
+            rows.push([&job.name, &after, "-", job.state, "-", "-", &last, &note].map(String::from));
         }
         for trigger in job.triggers {
             let (previous, next) = (or_dash(trigger.previous), or_dash(trigger.next));
             let note = std::mem::take(&mut note);
             rows.push(
-                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last, &note].map(String::from),
+                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last, &note]
+                    .map(String::from),
             );
         }
     }
@@ -57,6 +60,7 @@ pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: 
         let (took, ranges) = (or_dash(output::took(&run)), format!("{}/{}", run.ranges.done, run.ranges.total));
         let undo = output::undone(&run).or(run.undoes.map(|first| format!("the undo of run {first}")));
         let undo = undo.or(run.restores.then(|| "a restore".into()));
+        let undo = undo.or(run.flow_state.map(|state| format!("its flow is {state}")));
         let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
         let (id, state, by) = (run.id.to_string(), run.state.to_string(), run.started_by.into());
         [id, run.job, state, run.scheduled_at, by, took, ranges, count(run.rows), note]

@@ -211,6 +211,7 @@ pub fn make_fleet(servers: [&Database; 3]) {
 pub fn make_tables(db: &Database) {
     Job::ALL.into_iter().filter(|job| *job != Job::Fleet).for_each(|job| make_table(db, &job.name(), ROWS));
     Place::ALL.into_iter().for_each(|place| place.make_tables(db));
+    crate::scheduling::make_tables(db);
     db.run("ALTER TABLE by_poisoned ADD step INT DEFAULT 1; CREATE TABLE steps (run INT, step VARCHAR(9), total INT); CREATE TABLE ticks (run INT)");
 }
 

@@ -11,6 +11,7 @@ mod archiving;
 mod fault;
 mod jobs;
 mod operator;
+mod scheduling;
 mod undoing;
 mod world;
 
@@ -111,6 +112,10 @@ fn suffer(engine: Engine, has_kafka: bool) {
         for place in Place::ALL {
             let random = random.fork();
             operators.push(scope.spawn(move || place.work(world, random, closing)));
+        }
+        for work in [scheduling::timers, scheduling::polled_calls, scheduling::diamond] {
+            let random = random.fork();
+            operators.push(scope.spawn(move || work(world, random, closing)));
         }
         for application in [application::work, archiving::application] {
             let random = random.fork();

@@ -1,7 +1,7 @@
 //! The cluster that suffers: servers of its own, two producers and three consumers, each behind its own proxies.
 
 use crate::fault::Fault;
-use crate::harness::{Database, Engine, Payments, Process, Proxy, Services, Session, Site, Started};
+use crate::harness::{Database, Engine, LongCalls, Payments, Process, Proxy, Services, Session, Site, Started};
 use crate::jobs::{self, Job, WRITE};
 use serde_json::Value;
 use std::process::Command;
@@ -25,6 +25,7 @@ pub struct World {
     /// On a server of its own, which the fleet uses, and which is an archive.
     pub third: Database,
     pub payments: Payments,
+    pub long_calls: LongCalls,
     /// Another database with the same tables, which must stay untouched.
     pub decoy: Database,
     /// The name of the database server, for `deploy/local/services`.
@@ -44,6 +45,7 @@ static FAKETIME: LazyLock<String> = LazyLock::new(|| {
     String::from_utf8(asked.expect("faketime is installed: use scripts/test").stdout).unwrap().trim().into()
 });
 
+pub const LONG_CALL: std::time::Duration = std::time::Duration::from_secs(4);
 const PRODUCER: (&str, &str) = ("stride-producer", "--listen 127.0.0.1:0");
 const CONSUMER: (&str, &str) = ("examples/counter", "consume --listen 127.0.0.1:0");
 
@@ -91,7 +93,8 @@ impl World {
             std::thread::sleep(std::time::Duration::from_millis(200));
             true
         });
-        site.jobs(&jobs::file(engine, &payments.url));
+        let long_calls = LongCalls::start(|call| (call.began.elapsed() > LONG_CALL).then(|| (200, String::new())));
+        site.jobs(&(jobs::file(engine, &payments.url) + &crate::scheduling::jobs(&long_calls.url)));
         let member = |program| {
             let [store, source, cold] = [&site.db, &source, &third].map(|db| Proxy::before(&db.url));
             let process = Process::spawn(&mut command(&site, program, [&store.url, &source.url, &cold.url])).ready();
@@ -106,6 +109,7 @@ impl World {
             source,
             third,
             payments,
+            long_calls,
             decoy,
             server,
             turns,

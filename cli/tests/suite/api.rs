@@ -163,7 +163,8 @@ fn every_operation_answers_as_described(engine: Engine) {
         range_size = 10\nretries = 0";
     let jobs = format!("[jobs.count]\n{job}\ncron = '0 0 0 1 1 ? 2099'\n[jobs.lenient]\n{job}\nmax_skipped = 1");
     site.db.counters("spent", 3);
-    site.jobs(&format!("{jobs}\n[jobs.old]\ntable = 'spent'\narchive = {{ suffix = '_old' }}"));
+    let flow = "[jobs.first]\n[jobs.held]\nneeds = 'first'\nsql = 'SELECT 1'\npause_when = { sql = 'SELECT 1' }";
+    site.jobs(&format!("{jobs}\n[jobs.old]\ntable = 'spent'\narchive = {{ suffix = '_old' }}\n{flow}"));
     let server = site.serve();
     let api = Api::with_token(&server);
     assert_eq!(api.ask(200, "GET /openapi.json"), *SPEC);
@@ -220,6 +221,20 @@ fn every_operation_answers_as_described(engine: Engine) {
     assert_eq!(api.send(201, "POST /jobs/old/restore", &[], r#"{"keys": [2]}"#)["restores"], true);
     assert_eq!(api.reaches(8, "succeeded")["rows"], 1);
     assert_eq!(api.ask(200, "GET /runs/1/parts"), site.json("status 1 --parts"));
+
+    let timer = r#"{"at": "2099-01-01", "name": "a/b", "params": {"step": 2}}"#;
+    assert_eq!(api.send(201, "POST /jobs/count/runs", &[], timer), api.send(200, "POST /jobs/count/runs", &[], timer));
+    assert_eq!(api.ask(200, "GET /jobs/count/timers"), json!([api.ask(200, "GET /jobs/count/timers/a%2Fb")]));
+    assert_eq!(api.ask(200, "DELETE /jobs/count/timers/a%2Fb")["state"], "cancelled");
+    api.ask(404, "DELETE /jobs/count/timers/c");
+    assert_eq!(api.send(201, "POST /jobs/first/runs", &[], "")["flow"], 10);
+    api.reaches(10, "succeeded");
+    for (verb, state) in [("pause", "paused"), ("resume", "running"), ("cancel", "cancelled"), ("retry", "running")] {
+        assert_eq!(api.ask(200, &format!("POST /flows/10/{verb}"))["state"], state);
+    }
+    api.ask(200, "POST /runs/10/cancel");
+    assert_eq!(api.ask(200, "GET /flows/10"), site.json("flow 10"));
+    api.ask(404, "GET /flows/1");
 
     assert_eq!(api.ask(200, "GET /runs?job=count&limit=1"), json!([site.json("status 2")]));
     for (path, command) in [("jobs", "jobs"), ("runs", "runs"), ("runs/2/events", "events 2"), ("nodes", "nodes")] {

@@ -96,6 +96,12 @@ impl Browser {
         }
     }
 
+    /// Once the page has taken its token.
+    pub fn open_run(&mut self, run: i64) {
+        self.sees("#cluster", "producer");
+        self.evaluate(&format!("location.hash = 'run={run}'"));
+    }
+
     #[track_caller]
     pub fn fill(&mut self, selector: &str, text: &str) {
         self.click(selector);

@@ -70,3 +70,17 @@ fn the_copy_brings_postgresql_level_with_mysql() {
     let all = "SELECT * FROM orders ORDER BY id";
     assert_eq!(warehouse.run(all), site.db.run(all));
 }
+
+#[test]
+fn the_java_service_writes_its_report_once_though_the_command_is_interrupted() {
+    let site = example("java", Engine::Sqlite);
+    let service =
+        Process::spawn(Command::new("java").args(["-Dmillis=3000", "Reports.java", "0"]).current_dir(site.path()));
+    let url = service.url();
+    let mut first = Process::spawn(site.command("stride", "run report").env("REPORTS_URL", &url));
+    site.waits_on(1, "goes on at the service");
+    first.signal(rustix::process::Signal::KILL);
+    first.wait();
+    run(&site, "stride", "run report", &[("REPORTS_URL", &url)]).ok().says("continuing run 1");
+    assert_eq!(service.log().matches("writing a report").count(), 1);
+}

@@ -73,6 +73,8 @@ pages!(
     your_own_code,
     incremental,
     nightly,
+    timers,
+    flows,
     when_it_fails,
     many_tables,
     cluster

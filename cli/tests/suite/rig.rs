@@ -101,7 +101,7 @@ impl Rig {
         let mut due = block_on(self.node.store.progress(None));
         due.retain(|progress| Step::of(progress) == Some(step));
         assert!(!due.is_empty(), "no run needs {step:?}");
-        let (node, runs) = (&*self.node, due.iter().map(|progress| progress.run.clone()).collect::<Vec<_>>());
+        let (node, runs) = (&*self.node, due.iter().map(|progress| Run::clone(&progress.run)).collect::<Vec<_>>());
         match step {
             Step::Open => block_on(open::pass(node, &runs)),
             Step::Plan => block_on(plan::pass(node, &runs)),

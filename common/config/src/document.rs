@@ -8,7 +8,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 /// Keys whose values are words from a fixed list, and so are read in any letter case.
-const WORD_KEYS: [&str; 9] = ["roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
+const WORD_KEYS: [&str; 9] =
+    ["roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
 
 pub(super) struct Document<'a> {
     name: &'a str,
@@ -118,7 +119,11 @@ fn prepare_job(job: &mut DeTable<'_>) {
 fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
     let alternatives = [["source", "sources"], ["table", "tables"]];
     let given = alternatives.iter().filter(|keys| keys.iter().any(|key| job.contains_key(*key)));
-    let given: Vec<_> = given.flatten().copied().collect();
+    let mut given: Vec<_> = given.flatten().copied().collect();
+    // Only a flow's root has a trigger.
+    if job.contains_key("needs") {
+        given.extend(["cron", "every", "repeat", "at", "enabled"]);
+    }
     for (key, default) in defaults.iter().filter(|(key, _)| !given.contains(&key.get_ref().as_ref())) {
         match (job.get_mut(key.get_ref().as_ref()).map(table), default.get_ref()) {
             (None, _) => drop(job.insert(key.clone(), default.clone())),

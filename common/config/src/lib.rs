@@ -16,6 +16,7 @@ use stride_base::time::{Period, SessionZone};
 use stride_base::{Engine, List, Setting};
 use stride_base::{Error, Kind, Result};
 use stride_db::Address;
+use stride_model::flow;
 use stride_model::job::Job;
 use stride_model::schedule::Calendar;
 use stride_model::spec::{AtKey, Mistake, Spec, check_name};
@@ -41,8 +42,7 @@ pub struct Config {
     #[serde(skip)]
     pub jobs: BTreeMap<String, Arc<Spec>>,
     // These two are read so that their mistakes are found. Jobs hold what they use of them.
-    #[serde(rename = "defaults")]
-    _defaults: Job,
+    defaults: Job,
     #[serde(rename = "calendars")]
     _calendars: BTreeMap<String, Calendar>,
     #[serde(skip)]
@@ -64,7 +64,7 @@ impl Default for Config {
             sources: BTreeMap::new(),
             given_jobs: BTreeMap::new(),
             jobs: BTreeMap::new(),
-            _defaults: Job::default(),
+            defaults: Job::default(),
             _calendars: BTreeMap::new(),
             path: PathBuf::new(),
             text: String::new(),
@@ -210,9 +210,18 @@ impl Config {
 
     /// Returns the first mistake of each job that has one.
     fn compile_jobs(&mut self) -> Vec<(String, Mistake)> {
-        let mut mistakes = Vec::new();
-        for (name, job) in std::mem::take(&mut self.given_jobs) {
-            match self.compile(&name, job) {
+        let (mut jobs, mut mistakes) = (std::mem::take(&mut self.given_jobs), Vec::new());
+        let flows = match flow::link(&mut jobs, &self.defaults) {
+            Ok(flows) => flows,
+            Err(mistake) => return vec![*mistake],
+        };
+        // A root holds its descendants, and so comes after them.
+        let (roots, others): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|(name, _)| flows.contains_key(name));
+        for (name, job) in others.into_iter().chain(roots) {
+            let members = flows.get(&name).into_iter().flatten();
+            let members: Vec<_> = members.filter_map(|member| Some((member, &**self.jobs.get(member)?))).collect();
+            let job = if flows.contains_key(&name) { job.leading(&name, &members).at("") } else { Ok(job) };
+            match job.and_then(|job| self.compile(&name, job)) {
                 Ok(spec) => _ = self.jobs.insert(name, spec.into()),
                 Err(mistake) => mistakes.push((name, mistake)),
             }
@@ -323,9 +332,11 @@ impl Config {
         Ok(())
     }
 
-    /// Checks that a job's SQL is sound and has all its parameters.
+    /// Checks that a job's SQL is sound and has all its parameters, and so has that of its flow's other jobs.
     pub fn check_complete(&self, name: &str, spec: &Spec) -> Result<()> {
-        self.on_its_engine(spec, Spec::check_complete).map_err(|mistake| self.blame(name, mistake))
+        self.on_its_engine(spec, Spec::check_complete).map_err(|mistake| self.blame(name, mistake))?;
+        let given: Vec<_> = spec.params.keys().cloned().collect();
+        spec.members().try_for_each(|(name, member)| self.check_complete(name, &member.with_nulls(&given)))
     }
 
     pub fn job(&self, name: &str) -> Result<&Arc<Spec>> {

@@ -7,7 +7,7 @@ use std::path::Path;
 use stride_base::{Error, Result};
 use stride_model::spec::Mistake;
 
-const MOST_ROUNDS: usize = 100;
+const MOST_ROUNDS: usize = 200;
 /// The keys of a job that no other key needs. It can be checked further without one.
 const SELF_CONTAINED: [&str; 27] = [
     "cron",
@@ -45,6 +45,8 @@ struct Search {
     /// The jobs that have lost a key which others may need. What then follows from that is no mistake of its own.
     maimed: BTreeSet<String>,
     has_lost_setting: bool,
+    /// Whether a whole job was taken out in an earlier round. Its flow is then in pieces.
+    has_lost_job: bool,
 }
 
 impl Search {
@@ -75,7 +77,8 @@ impl Search {
         let follows_from_loss = self.maimed.contains(job)
             || (self.has_lost_setting && ["", "source", "sources", "write", "archive"].contains(&key));
         let is_about_text = mistake.1.message.contains("has no {chunk}");
-        if is_alone || is_about_text || !follows_from_loss {
+        let is_of_broken_flow = self.has_lost_job && (key == "needs" || mistake.1.message == "there is nothing to do");
+        if (is_alone || is_about_text || !follows_from_loss) && !is_of_broken_flow {
             self.note(config.blame(job, mistake));
         }
         if !(is_alone && document.remove(&["jobs", job, key])) {
@@ -105,9 +108,11 @@ impl Config {
                 sound = Some(config).filter(|_| !search.has_lost_setting);
                 break;
             }
+            let loses_job = mistakes.iter().any(|(_, mistake)| !SELF_CONTAINED.contains(&mistake.0));
             mistakes
                 .into_iter()
                 .for_each(|(job, mistake)| search.take_out_of_job(&mut document, &config, &job, mistake));
+            search.has_lost_job |= loses_job;
         }
         search.found.sort_by_key(Error::line);
         Ok((sound, search.found))

@@ -113,6 +113,11 @@ pub struct Job {
     pub(crate) description: Option<String>,
     pub(crate) owner: Option<String>,
 
+    pub(crate) needs: List,
+    /// No file has these two. They make the definition that of a flow's root, or of one of its other jobs.
+    pub(crate) flow: Option<crate::flow::Descendants>,
+    pub(crate) under: Option<crate::flow::Under>,
+
     pub(crate) cron: List,
     pub(crate) every: Option<Period>,
     pub(crate) repeat: Option<u32>,
@@ -261,6 +266,7 @@ impl Job {
             description: own.description,
             owner: own.owner,
             timezone: own.timezone,
+            under: own.under,
             params: own.params,
             range_size: own.range_size,
             chunk_size: own.chunk_size,

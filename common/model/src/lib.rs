@@ -6,6 +6,7 @@
 
 pub mod facts;
 pub mod fleet;
+pub mod flow;
 pub mod job;
 pub mod layout;
 pub mod lifecycle;

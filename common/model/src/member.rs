@@ -112,7 +112,7 @@ impl Member {
     /// Whether it may ever be given the run's ranges.
     pub fn may_serve(&self, run: &Run) -> bool {
         let is_its_pool = self.pool == run.spec.placement.pool || self.covers_other_pools;
-        self.role == Role::Consumer && self.stands_in_for.map_or(is_its_pool, |only| only == run.id)
+        self.role == Role::Consumer && self.stands_in_for.map_or(is_its_pool, |only| run.belongs_to(only))
     }
 }
 

@@ -63,6 +63,8 @@ pub enum Origin {
     Backfill,
     /// It waits for its time, and then goes beside its job's other runs.
     Timer,
+    /// Its needs have succeeded.
+    Flow,
 }
 
 impl Origin {
@@ -72,6 +74,7 @@ impl Origin {
             Self::Trigger | Self::Late => "trigger",
             Self::Backfill => "backfill",
             Self::Timer => "timer",
+            Self::Flow => "flow",
         }
     }
 }
@@ -178,6 +181,8 @@ pub struct Run {
     pub origin: Origin,
     /// Its name, if it is a timer that has one.
     pub timer: Option<String>,
+    /// The run of its flow's root, which may be itself.
+    pub flow: Option<RunId>,
     /// The `--param` values that differ from the job's own.
     pub given: Params,
     /// Tells those that it began with from any others, and is empty for none. Each variant has its own times and windows.
@@ -261,7 +266,7 @@ fn variant_of(params: &Params) -> String {
 impl Run {
     /// A run that is in no store yet.
     pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, at: Millis) -> Self {
-        let scheduled_at = if spec.timing.has_windows { at - at.rem_euclid(1_000) } else { at };
+        let scheduled_at = if spec.timing.is_in_seconds { at - at.rem_euclid(1_000) } else { at };
         Self {
             id: RunId(0),
             uuid: Uuid::new_v4(),
@@ -269,6 +274,7 @@ impl Run {
             spec,
             origin,
             timer: None,
+            flow: None,
             given: Params::new(),
             variant: String::new(),
             is_anew: false,
@@ -318,6 +324,28 @@ impl Run {
         Ok(Self { spec: self.spec.with_values(&given)?.into(), given, variant, ..self })
     }
 
+    /// The run that a job of its flow is to have: for its time, and with its parameters.
+    pub fn draft_of_member(&self, name: &str, spec: &Spec) -> Result<Self> {
+        let mut differing = self.given.clone();
+        differing.retain(|name, param| spec.can_use(name) && spec.params.get(name) != Some(param));
+        let spec = if self.given.is_empty() { spec.clone() } else { spec.with_values(&self.given)? };
+        // They are to hold through a retry after an edit.
+        let mut given = self.spec.params.clone();
+        given.retain(|name, param| spec.params.get(name) == Some(param));
+        let draft = Self::draft(name, spec.into(), Origin::Flow, self.scheduled_at);
+        let (flow, variant) = (Some(self.id), variant_of(&differing));
+        Ok(Self { flow, given, variant, is_anew: self.is_anew, has_consent: self.has_consent, ..draft })
+    }
+
+    pub fn leads_flow(&self) -> bool {
+        self.flow == Some(self.id)
+    }
+
+    /// Whether it is that run, or in that run's flow.
+    pub fn belongs_to(&self, run: RunId) -> bool {
+        self.id == run || self.flow == Some(run)
+    }
+
     /// The variant of all its parameters. An edit of the file can give two variants the same values.
     pub fn full_variant(&self) -> String {
         variant_of(&self.spec.params)
@@ -333,7 +361,7 @@ impl Run {
         let mut params = self.spec.params.clone();
         params.retain(|name, _| !current.params.contains_key(name) && current.can_use(name));
         params.extend(self.given.clone());
-        match current.with_values(&params)? {
+        match current.in_flow_of(&self.spec)?.with_values(&params)? {
             _ if self.spec.work.is_reversal() => Ok(Spec::clone(&self.spec)),
             spec if self.spec.has_undo() => spec.with_undo(),
             spec => Ok(spec),
@@ -361,7 +389,7 @@ impl Run {
         self.state == State::Queued && self.is_firing() && self.started_at.is_none() && self.epoch == 1
     }
 
-    /// Whether it is for one of its triggers' times.
+    /// Whether it is for one of its triggers' times, or its root's.
     pub fn is_firing(&self) -> bool {
         !matches!(self.origin, Origin::Manual | Origin::Timer)
     }
@@ -393,8 +421,12 @@ impl Run {
 
     /// A timer starts as its job is by then, unless that has become another kind of job.
     pub fn spec_at_start(&self, current: &Spec) -> Result<Arc<Spec>> {
-        let is_alike = current.check_takes_timers().is_ok() && self.spec.has_rows_of(current);
-        Ok(if is_alike { self.spec_under(current)?.into() } else { self.spec.clone() })
+        let spec = self.spec_under(current)?;
+        Ok(if spec.check_takes_timers().is_ok() && self.spec.has_rows_of(current) {
+            spec.into()
+        } else {
+            self.spec.clone()
+        })
     }
 
     pub fn shard_count(&self) -> Option<u32> {

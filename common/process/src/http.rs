@@ -102,7 +102,8 @@ impl Endpoint {
     pub fn location_of(&self, reply: &Reply) -> Result<Option<String>> {
         let Some(url) = reply.location.clone().transpose()? else { return Ok(None) };
         if url.origin() != self.url.origin() {
-            let message = format!("the URL answered {} with a Location on another origin, which is not asked", reply.status);
+            let message =
+                format!("the URL answered {} with a Location on another origin, which is not asked", reply.status);
             let help = "have the service answer with a path; see whether its work was done before you retry";
             return Err(Kind::Permanent.error(message).help(help));
         }

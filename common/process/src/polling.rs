@@ -75,7 +75,8 @@ pub async fn stop(endpoint: Result<&Endpoint, &stride_base::Error>, poll: &mut P
         Ok(endpoint) => status(endpoint, &poll.location).await,
         Err(error) => Ok(Status::Unknown(error.message.clone(), None)),
     };
-    let is_gone = |reply: &Reply| reply.status.is_success() || [StatusCode::NOT_FOUND, StatusCode::GONE].contains(&reply.status);
+    let is_gone =
+        |reply: &Reply| reply.status.is_success() || [StatusCode::NOT_FOUND, StatusCode::GONE].contains(&reply.status);
     let wait = match status {
         Ok(Status::Ended(reply)) if is_first && !is_gone(&reply) => None,
         Ok(Status::Ended(_)) | Err(_) => return Stop::Over,

@@ -10,17 +10,20 @@ use stride_model::job::Overlap;
 use stride_model::run::{RunId, State};
 
 /// The queued runs that start though their job is paused, as a person has set them going.
-const IS_ASKED_FOR: &str = "(origin = 'manual' OR epoch > 1)";
+pub(crate) const IS_ASKED_FOR: &str = "(origin = 'manual' OR epoch > 1)";
+/// A run of a flow also waits for that flow's turn among those of its root.
+const IS_READY: &str = "state = 'queued'
+    AND (flow IS NULL OR NOT EXISTS (SELECT 1 FROM @flows f WHERE f.id = r.flow AND f.has_turn = 0 AND f.sealed = 0))";
 /// The most runs of one job that `overlap = "allow"` lets run at once.
-const MAX_OVERLAP: i64 = 100;
+pub(crate) const MAX_OVERLAP: i64 = 100;
 
 impl StoreTx<'_> {
     /// The queued runs that each job's overlap policy has room for, oldest first.
     async fn next_in_turn(&mut self, jobs: &HashMap<&str, &StoredJob>) -> Result<Vec<RunId>> {
         let sql = format!(
-            "SELECT job, MIN(CASE WHEN state = 'queued' THEN id END), MIN(CASE WHEN state = 'queued' AND {IS_ASKED_FOR} THEN id END),
+            "SELECT job, MIN(CASE WHEN {IS_READY} THEN id END), MIN(CASE WHEN {IS_READY} AND {IS_ASKED_FOR} THEN id END),
                 COUNT(CASE WHEN state <> 'queued' THEN started_at END)
-             FROM @runs WHERE {TAKES_TURNS} AND job IN ({}) GROUP BY job",
+             FROM @runs r WHERE {TAKES_TURNS} AND job IN ({}) GROUP BY job",
             marks(jobs.len())
         );
         let mut ids = Vec::new();
@@ -32,9 +35,8 @@ impl StoreTx<'_> {
                 ids.extend((active == 0).then_some(RunId(first)));
             } else if active < MAX_OVERLAP {
                 let free = if job.is_paused { IS_ASKED_FOR } else { "1 = 1" };
-                let sql = format!(
-                    "SELECT id FROM @runs WHERE job = ? AND state = 'queued' AND {free} ORDER BY id + 0 LIMIT ?"
-                );
+                let sql =
+                    format!("SELECT id FROM @runs r WHERE job = ? AND {IS_READY} AND {free} ORDER BY id + 0 LIMIT ?");
                 for mut row in self.query(&sql, args![name, MAX_OVERLAP - active]).await? {
                     ids.push(RunId(row.int()?));
                 }

@@ -87,6 +87,7 @@ impl StoreTx<'_> {
         if old.limits.max_rows_per_second != spec.limits.max_rows_per_second {
             self.defer("UPDATE @jobs SET paced_until = 0 WHERE name = ?", args![&stored.name]).await?;
         }
+        self.look_at_queued_flows(&stored.name).await?;
         self.release_timers(std::slice::from_ref(stored)).await?;
         let open = self.lock_open_runs(&stored.name).await?;
         self.command_all(open, Command::Limit { current: spec.clone() }).await

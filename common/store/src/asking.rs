@@ -13,6 +13,7 @@ pub struct Situation {
     pub job: StoredJob,
     pub now: Millis,
     pub draft: Run,
+    /// Where the draft is a flow's root, each root has the state of its flow.
     pub open: Vec<Run>,
     /// The run that has had the draft's time or date.
     pub owner: Option<Precedent>,
@@ -68,6 +69,9 @@ impl Store {
             let last = [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?];
             let mut open = tx.lock_open_runs(name).await?;
             open.retain(Run::is_continued_by_command);
+            if draft.spec.flow.is_some() {
+                open = tx.with_open_flows(&job, open).await?;
+            }
             let situation = Situation {
                 undone: tx.undone_among(last.iter().flatten().map(|last| last.id)).await?,
                 open,

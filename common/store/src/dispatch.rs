@@ -105,7 +105,7 @@ impl Store {
         for (run, row) in &mut runs {
             if row.column("pending")?.maybe_int()?.is_some()
                 && run.takes_work()
-                && only.is_none_or(|only| only == run.id)
+                && only.is_none_or(|only| run.belongs_to(only))
             {
                 wanting.push(&**run);
             }
@@ -152,7 +152,9 @@ impl Store {
         let is_pinned = run.consumer_of(ticket.range).is_some();
         let is_unclaimed =
             |range: &Range| range.state == RangeState::Sent || (is_pinned && range.state == RangeState::Pending);
-        if let Some((mut range, _)) = tx.lock_ranges(&[ticket], false).await?.pop().filter(|(range, _)| is_unclaimed(range)) {
+        if let Some((mut range, _)) =
+            tx.lock_ranges(&[ticket], false).await?.pop().filter(|(range, _)| is_unclaimed(range))
+        {
             let known = range.error.take();
             let event = range.end(ending, &run.spec.tolerance, tx.now().await?);
             if range.error != known || matches!(ending, Ending::Failed(_)) {

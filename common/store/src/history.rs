@@ -11,6 +11,8 @@ use stride_model::range::BEFORE;
 use stride_model::run::{Run, RunId, State};
 use uuid::Uuid;
 
+/// A root stands for its whole flow.
+pub(crate) const WHOLE_STATE: &str = "COALESCE((SELECT f.state FROM @flows f WHERE f.id = r.id), r.state)";
 const COLUMNS: &str = "id, job, variant, scheduled_at, since_at, state, row_count, awaited, full_variant, run_date";
 /// How far apart two zones can put the same date.
 const ZONES_APART: Millis = 26 * 3_600_000;
@@ -90,8 +92,9 @@ impl StoreTx<'_> {
         [live, pruned]: [&str; 2],
         values: Vec<Value>,
     ) -> Result<Vec<Precedent>> {
+        let own = COLUMNS.replace("state", &format!("{WHOLE_STATE} AS state"));
         let sql = format!(
-            "SELECT * FROM (SELECT {COLUMNS}, 0 AS gone, CASE WHEN slot IS NULL THEN 0 ELSE 1 END AS held FROM @runs r
+            "SELECT * FROM (SELECT {own}, 0 AS gone, CASE WHEN slot IS NULL THEN 0 ELSE 1 END AS held FROM @runs r
                 WHERE one_key IS NULL AND shown = 1 AND {both}{live}) AS kept
              UNION ALL SELECT * FROM (SELECT {COLUMNS}, 1 AS gone, 0 AS held FROM @pruned
                 WHERE listed = 0 AND {both}{pruned}) AS dropped ORDER BY 1"
@@ -132,7 +135,7 @@ impl StoreTx<'_> {
     pub(crate) async fn record_pruned(&mut self, ids: &str) -> Result<()> {
         let sql = format!(
             "{{insert_new}} INTO @pruned SELECT id, uuid, job, variant, CASE WHEN one_key IS NULL THEN 0 ELSE 1 END,
-                CASE WHEN {} THEN 1 ELSE 0 END, scheduled_at, since_at, state, row_count, awaited, full_variant, run_date
+                CASE WHEN {} THEN 1 ELSE 0 END, scheduled_at, since_at, {WHOLE_STATE}, row_count, awaited, full_variant, run_date
              FROM @runs r WHERE id IN ({ids}) AND started_at IS NOT NULL
                 AND (origin <> 'timer' OR one_key IS NULL){{if_new}}",
             has_worked()

@@ -106,7 +106,8 @@ impl StoredJob {
 impl StoreTx<'_> {
     /// In the order of their names.
     pub async fn jobs(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<StoredJob>> {
-        let rows = self.query(&format!("SELECT {COLUMNS}, timer_count, timer_at FROM @jobs WHERE {condition}"), args).await?;
+        let rows =
+            self.query(&format!("SELECT {COLUMNS}, timer_count, timer_at FROM @jobs WHERE {condition}"), args).await?;
         let mut jobs = rows.into_iter().map(|row| StoredJob::read(self.store, row)).collect::<Result<Vec<_>>>()?;
         jobs.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(jobs)

@@ -12,6 +12,7 @@ mod dispatch;
 mod events;
 mod firing;
 mod fleet;
+mod flows;
 mod history;
 mod jobs;
 mod keys;
@@ -50,7 +51,9 @@ pub use polls::{Poll, PollState};
 pub use prune::PruneCursor;
 pub use timers::MOST_WAITING_TIMERS;
 pub use under_way::Progress;
-pub use views::{JobView, MAX_RUNS_LISTED, NodeView, PartCounts, PartState, PartView, RunView, SourceView};
+pub use views::{
+    FlowJobView, FlowView, JobView, MAX_RUNS_LISTED, NodeView, PartCounts, PartState, PartView, RunView, SourceView,
+};
 pub use wake::{Listener, POLL, Topic, Wake};
 
 use std::collections::HashMap;

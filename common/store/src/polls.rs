@@ -61,7 +61,8 @@ impl Store {
                 tx.defer(sql, args![poll.run, poll.range]).await?;
             }
             let (now, state) = (tx.now().await?, poll.state.to_string());
-            let row = args![poll.run, &poll.key, poll.range, &poll.location, state, now - poll.age, now + poll.wait, now];
+            let row =
+                args![poll.run, &poll.key, poll.range, &poll.location, state, now - poll.age, now + poll.wait, now];
             tx.insert_new("@polls", &[row]).await?;
             tx.commit().await
         })

@@ -5,7 +5,7 @@ use crate::{Store, Topic};
 use std::collections::{BTreeSet, HashMap};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Row, Tx, Value, args, list};
-use stride_model::run::{Run, RunId, State, Totals};
+use stride_model::run::{Origin, Run, RunId, State, Totals};
 use uuid::Uuid;
 
 /// It leaves out the timers that wait.
@@ -19,7 +19,7 @@ const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition,
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
     chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
     doubted, consent, conflict_count, written_count, late_count, given, variant, anew, sources, only_parts, \
-    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved, consumers, timer";
+    key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved, consumers, timer, flow";
 
 fn read(store: &Store, row: &mut Row) -> Result<Run> {
     Ok(Run {
@@ -42,9 +42,12 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         spec: store.spec(row.column("definition")?.text()?)?,
         state: match row.column("state")?.text()? {
             word if word == WAITING => State::Queued,
-            word => word.parse().map_err(|_| Kind::Failed.error(format!("the store holds the unknown state {word:?}")))?,
+            word => {
+                word.parse().map_err(|_| Kind::Failed.error(format!("the store holds the unknown state {word:?}")))?
+            }
         },
         timer: row.column("timer")?.json()?,
+        flow: row.column("flow")?.maybe_int()?.map(RunId),
         consumers: row.column("consumers")?.json::<Option<_>>()?.unwrap_or_default(),
         outcome: row.column("outcome")?.maybe_parse()?,
         resumes: row.column("resumes")?.flag()?,
@@ -100,7 +103,8 @@ fn fixed(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("undoes", run.undoes.into()),
         ("scheduled_at", run.scheduled_at.into()),
         // Its index lets a trigger's time have only one run.
-        ("slot", run.is_firing().then_some(run.scheduled_at).into()),
+        ("slot", (run.is_firing() && run.origin != Origin::Flow).then_some(run.scheduled_at).into()),
+        ("flow", run.flow.into()),
         ("timer", tx.storable(run.timer.as_ref().map(Value::json).transpose()?)),
     ])
 }
@@ -170,9 +174,9 @@ pub(crate) fn is_unmoved(read: &Run, current: &Run) -> bool {
     (current.uuid, current.epoch, current.state) == (read.uuid, read.epoch, read.state)
 }
 
-/// A condition on `id`, to follow another, if only one run is meant.
+/// A condition to follow another, if only one run and its flow are meant.
 pub(crate) fn and_only(only: Option<RunId>) -> String {
-    only.map(|id| format!(" AND id = {id}")).unwrap_or_default()
+    only.map(|id| format!(" AND (id = {id} OR flow = {id})")).unwrap_or_default()
 }
 
 impl StoreTx<'_> {
@@ -255,7 +259,8 @@ impl StoreTx<'_> {
 
     async fn update_runs(&mut self, ids: &[RunId], columns: &[&str], values: Vec<Value>) -> Result<()> {
         let set = list(columns.iter().map(|name| format!("{name} = ?")));
-        self.defer(&format!("UPDATE @runs SET {set}, stamp = {} WHERE id IN ({})", new_stamp(), list(ids)), values).await
+        self.defer(&format!("UPDATE @runs SET {set}, stamp = {} WHERE id IN ({})", new_stamp(), list(ids)), values)
+            .await
     }
 
     pub(crate) async fn save_moved(&mut self, timer: &Run) -> Result<()> {
@@ -285,6 +290,7 @@ impl StoreTx<'_> {
             run.id = ids[&run.uuid];
             self.note_run(run.id, run.state, run.error.clone());
         }
+        self.enter_in_flows(&mut drafts).await?;
         if drafts.iter().any(|run| !run.is_waiting_timer()) {
             self.wake(&[Topic::Runs]);
         }

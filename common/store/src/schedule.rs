@@ -58,6 +58,7 @@ impl StoreTx<'_> {
         }
         self.save_job(job).await?;
         self.wake(&[Topic::Schedule]);
+        self.look_at_queued_flows(&job.name).await?;
         self.admit(std::slice::from_ref(job)).await
     }
 

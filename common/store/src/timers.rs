@@ -31,7 +31,8 @@ impl StoreTx<'_> {
 
     /// Has the leader look at a locked job's timers no later than `at`.
     async fn look_by(&mut self, job: &str, at: Millis, more_waiting: i64) -> Result<()> {
-        let sql = "UPDATE @jobs SET timer_count = timer_count + ?, timer_at = CASE WHEN timer_at < ? THEN timer_at ELSE ? END
+        let sql =
+            "UPDATE @jobs SET timer_count = timer_count + ?, timer_at = CASE WHEN timer_at < ? THEN timer_at ELSE ? END
             WHERE name = ?";
         self.wake(&[Topic::Timers]);
         self.defer(sql, args![more_waiting, at, at, job]).await
@@ -69,7 +70,9 @@ impl StoreTx<'_> {
     async fn add_timer(&mut self, job: &StoredJob, draft: Run, listed: &[String]) -> Result<RunId> {
         if job.timer_count >= MOST_WAITING_TIMERS {
             let message = format!("{MOST_WAITING_TIMERS} timers of {:?} are waiting, which is the limit", job.name);
-            return Err(Kind::Refused.error(message).help("cancel some, or find such rows with a job that has a `cron`"));
+            return Err(Kind::Refused
+                .error(message)
+                .help("cancel some, or find such rows with a job that has a `cron`"));
         }
         let run = self.add_runs(vec![draft]).await?.pop();
         let run = run.ok_or_else(|| Kind::Failed.error("the store did not take the run"))?;
@@ -81,7 +84,7 @@ impl StoreTx<'_> {
 
     async fn move_timer(&mut self, timer: Run, draft: Run, listed: &[String], actor: &Actor) -> Result<()> {
         let id = timer.id;
-        if Run { id, uuid: timer.uuid, ..draft.clone() } == timer {
+        if timer == (Run { id, uuid: timer.uuid, ..draft.clone() }) {
             return Ok(());
         }
         let command = Command::Move(draft.into());

@@ -36,6 +36,7 @@ impl StoreTx<'_> {
         let changes: Vec<_> = inputs.iter().zip(&transitions).map(|((old, _), next)| (old, &next.run)).collect();
         self.save_runs(&changes).await?;
         self.track_timers(&changes).await?;
+        self.track_flows(&changes).await?;
         for Transition { run, consequences } in &transitions {
             for consequence in consequences {
                 match consequence {

@@ -17,6 +17,8 @@ pub enum Topic {
     Timers,
     /// A run may be ready for its next step.
     Runs,
+    /// A flow may be ready for its next jobs.
+    Flows,
     /// A range may be ready to send, or a consumer ready for one.
     Ranges,
     /// A range waits in the store for its consumer.

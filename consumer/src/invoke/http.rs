@@ -46,7 +46,8 @@ fn check_success(body: &[u8], success: &Success) -> Result<()> {
         let found = answer.as_ref().and_then(|answer| answer.pointer(pointer));
         let is_same_float = |found: &Value| (found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64();
         if !found.is_some_and(|found| found == wanted || is_same_float(found)) {
-            let message = format!("the URL's answer lacks {pointer} = {wanted}, which `success` asks for: {}", excerpt(body));
+            let message =
+                format!("the URL's answer lacks {pointer} = {wanted}, which `success` asks for: {}", excerpt(body));
             return Err(Kind::Failed.error(message));
         }
     }

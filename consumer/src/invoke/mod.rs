@@ -49,7 +49,11 @@ fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
 }
 
 /// Gives a command its `timeout`. Its next attempt must not run beside it.
-async fn until_ended(limit: Option<Duration>, context: &Context, call: impl Future<Output = Result<Vec<u8>>>) -> Result<Vec<u8>> {
+async fn until_ended(
+    limit: Option<Duration>,
+    context: &Context,
+    call: impl Future<Output = Result<Vec<u8>>>,
+) -> Result<Vec<u8>> {
     let mut call = Box::pin(call);
     let printed = within(limit, "the action", &mut call).await;
     if printed.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {

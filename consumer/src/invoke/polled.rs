@@ -37,8 +37,10 @@ fn length(millis: Millis) -> Duration {
 
 impl<'a> Call<'a> {
     pub fn new(endpoint: &'a Endpoint, part: &'a Part, context: &Context, held: Option<&'a HeldRange>) -> Self {
-        let (run, range, key) = (part.run.id, held.map_or(0, |held| held.range.ticket.range), context.idempotency_key().into());
-        let poll = Poll { run, range, key, location: String::new(), state: PollState::Open, age: 0, wait: 0, silence: 0 };
+        let (run, range, key) =
+            (part.run.id, held.map_or(0, |held| held.range.ticket.range), context.idempotency_key().into());
+        let poll =
+            Poll { run, range, key, location: String::new(), state: PollState::Open, age: 0, wait: 0, silence: 0 };
         Self { endpoint, part, held, poll, read_at: Instant::now() }
     }
 
@@ -113,7 +115,8 @@ impl<'a> Call<'a> {
         for asked in 0.. {
             self.unless_drained(tokio::time::sleep(wait.min(self.time_left()))).await?;
             let status = self.unless_drained(polling::status(self.endpoint, &self.poll.location)).await??;
-            errors = if matches!(&status, Status::Ended(reply) if reply.status.is_server_error()) { errors + 1 } else { 0 };
+            errors =
+                if matches!(&status, Status::Ended(reply) if reply.status.is_server_error()) { errors + 1 } else { 0 };
             let asked_for = match status {
                 Status::Ended(reply) if !(1..MOST_ERRORS).contains(&errors) => return Ok(Some(reply)),
                 Status::Ended(_) => Some(SHORTEST_WAIT * 5),

@@ -1,7 +1,7 @@
 //! The routes under `/api/v1`.
 
 use super::refusal;
-use crate::control::{self, Control, Started, Timer};
+use crate::control::{self, Control, Started, Timer, Verb};
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -93,13 +93,15 @@ struct Start {
     limit: Option<std::num::NonZeroU32>,
     new: bool,
     amend: bool,
+    only: bool,
     yes: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Consent {
+struct Act {
     yes: bool,
+    only: bool,
 }
 
 fn malformed(error: serde_json::Error) -> Error {
@@ -167,7 +169,7 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         params.push((name, plain(&text)?.to_owned()));
     }
     given.key.iter().chain(&given.parts).try_for_each(|text| plain(text).map(drop))?;
-    let Start { at, name, scheduled_at, since, key, keys, parts, undo, limit, new, amend, yes, .. } = given;
+    let Start { at, name, scheduled_at, since, key, keys, parts, undo, limit, new, amend, only, yes, .. } = given;
     if new && amend {
         return Err(Error::usage("`new` starts another run, and `amend` continues one", "give only one").into());
     }
@@ -183,6 +185,7 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
         limit,
         new,
         amend,
+        only,
         follows: false,
     };
     if key.is_some() || keys.is_some() {
@@ -191,7 +194,8 @@ async fn start(State(node): Shared, Path(job): Path<String>, body: Bytes) -> Ans
     }
     let Some(timer) = Timer::of(at, name) else { return begin(&node, &job, &request, yes).await };
     let (id, is_new) = control(&node, yes).set_timer(plain(&job)?, &request, &timer).await?;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(id).await?)).into_response())
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(node.store.run_view(id).await?))
+        .into_response())
 }
 
 #[derive(Deserialize)]
@@ -248,29 +252,22 @@ async fn begin(node: &Node, job: &str, request: &control::Request, yes: bool) ->
     Ok((status, Json(node.store.run_view(id).await?)).into_response())
 }
 
-#[derive(Clone, Copy)]
-enum Verb {
-    Pause,
-    Resume,
-    Cancel,
-    Retry,
+/// Tells whether it has taken effect, or only been accepted.
+async fn act(node: &Node, id: RunId, verb: Verb, body: &[u8]) -> Result<StatusCode> {
+    let Act { yes, only } = read_body(body)?;
+    match tokio::time::timeout(PATIENCE, control(node, yes).act(id, verb, only)).await {
+        Ok(done) => done.map(|_| StatusCode::OK),
+        Err(_) => Ok(StatusCode::ACCEPTED),
+    }
 }
 
 async fn control_run(node: Arc<Node>, id: RunId, verb: Verb, body: Bytes) -> Answer {
-    let control = control(&node, read_body::<Consent>(&body)?.yes);
-    let act = async {
-        match verb {
-            Verb::Pause => control.pause(id).await,
-            Verb::Resume => control.resume(id).await,
-            Verb::Cancel => control.cancel(id, false).await,
-            Verb::Retry => control.retry(id).await,
-        }
-    };
-    let status = match tokio::time::timeout(PATIENCE, act).await {
-        Ok(done) => done.map(|_| StatusCode::OK)?,
-        Err(_) => StatusCode::ACCEPTED,
-    };
-    Ok((status, Json(node.store.run_view(id).await?)).into_response())
+    Ok((act(&node, id, verb, &body).await?, Json(node.store.run_view(id).await?)).into_response())
+}
+
+async fn control_flow(node: Arc<Node>, id: RunId, verb: Verb, body: Bytes) -> Answer {
+    let id = node.store.flow_view(id).await?.id;
+    Ok((act(&node, id, verb, &body).await?, Json(node.store.flow_view(id).await?)).into_response())
 }
 
 async fn control_job(node: Arc<Node>, job: String, paused: bool) -> Answer {
@@ -332,6 +329,8 @@ async fn known_query(Query(given): Query<BTreeMap<String, String>>, request: Req
 
 pub fn all() -> Router<Arc<Node>> {
     let on_run = |verb| post(move |State(node): Shared, Path(id): Path<RunId>, body| control_run(node, id, verb, body));
+    let on_flow =
+        |verb| post(move |State(node): Shared, Path(id): Path<RunId>, body| control_flow(node, id, verb, body));
     let on_job = |paused| post(move |State(node): Shared, Path(job): Path<String>| control_job(node, job, paused));
     Router::new()
         .route("/jobs", get(async |State(node): Shared| ok(node.store.job_views().await?)))
@@ -352,9 +351,17 @@ pub fn all() -> Router<Arc<Node>> {
         .route("/runs/{id}/skipped", get(skipped))
         .route("/runs/{id}/pause", on_run(Verb::Pause))
         .route("/runs/{id}/resume", on_run(Verb::Resume))
-        .route("/runs/{id}/cancel", on_run(Verb::Cancel))
+        .route("/runs/{id}/cancel", on_run(Verb::Cancel { abandon: false }))
         .route("/runs/{id}/retry", on_run(Verb::Retry))
         .route("/runs/{id}/undo", post(undo))
+        .route(
+            "/flows/{id}",
+            get(async |State(node): Shared, Path(id): Path<RunId>| ok(node.store.flow_view(id).await?)),
+        )
+        .route("/flows/{id}/pause", on_flow(Verb::Pause))
+        .route("/flows/{id}/resume", on_flow(Verb::Resume))
+        .route("/flows/{id}/cancel", on_flow(Verb::Cancel { abandon: false }))
+        .route("/flows/{id}/retry", on_flow(Verb::Retry))
         .route("/nodes", get(async |State(node): Shared| ok(node.store.node_views().await?)))
         .route("/dump", get(dump))
         .route_layer(axum::middleware::from_fn(known_query))

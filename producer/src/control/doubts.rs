@@ -167,6 +167,21 @@ fn of_unreported(Situation { draft, last, undone, .. }: &Situation, request: &Re
     (is_same_command && is_same_work).then(|| doubt(what, "nothing is left to do; --new or --yes does every row again"))
 }
 
+fn of_needs(draft: &Run, request: &Request) -> Option<Doubt> {
+    let root = draft.spec.root().filter(|_| !request.only && request.restore.is_none())?;
+    let what = format!("{:?} needs {}, which this run would not wait for", draft.name, list_of(draft.spec.needs()));
+    Some(doubt(what, format!("`stride run {root}` runs the whole flow; --only runs this job alone")))
+}
+
+fn of_windows_in_flow(draft: &Run) -> Option<Doubt> {
+    let has_own_values = |spec: &Spec| {
+        draft.given.iter().any(|(name, param)| spec.can_use(name) && spec.params.get(name) != Some(param))
+    };
+    let (name, _) = draft.spec.members().find(|(_, spec)| spec.timing.has_windows && has_own_values(spec))?;
+    let what = format!("{name:?} has other windows for these --param values, and the first of those begins in 1970");
+    Some(doubt(what, format!("`stride run {name} --only --since TIME` begins them later; or pass --yes")))
+}
+
 /// Those of a run that is about to be added.
 pub(super) fn of_start(situation: &Situation, request: &Request, current: &Spec) -> Vec<Option<Doubt>> {
     let Situation { job, draft, now, .. } = situation;
@@ -176,22 +191,23 @@ pub(super) fn of_start(situation: &Situation, request: &Request, current: &Spec)
     });
     let mut doubts = vec![of_store(job, current), of_spelling(draft, current), future];
     doubts.extend([of_new_variant(situation, request), of_unreported(situation, request)]);
-    doubts.extend(of_key(draft));
+    doubts.extend(of_key(draft).into_iter().chain([of_needs(draft, request), of_windows_in_flow(draft)]));
     doubts
 }
 
-pub(super) fn of_timer(job: &StoredJob, draft: &Run, current: &Spec) -> Vec<Doubt> {
+pub(super) fn of_timer(job: &StoredJob, draft: &Run, request: &Request, current: &Spec) -> Vec<Doubt> {
     let edit = shown(&job.spec.differences(current, Keys::Work)).map(|differences| {
         let what = format!("a timer runs the stored job {:?}, from which the file differs:\n{differences}", job.name);
         doubt(what, "`stride apply` stores the file's; or pass --yes")
     });
     let has_list = draft.key_count.is_some() || !draft.only_parts.is_empty();
     let steps = of_key(draft).into_iter().filter(|_| has_list);
-    [edit, of_spelling(draft, current)].into_iter().chain(steps).flatten().collect()
+    [edit, of_spelling(draft, current), of_needs(draft, request)].into_iter().chain(steps).flatten().collect()
 }
 
 pub(crate) fn of_held_timers(job: &StoredJob) -> Option<Doubt> {
-    let what = format!("{} timers of {:?} are waiting, and none would start while it is retired", job.timer_count, job.name);
+    let what =
+        format!("{} timers of {:?} are waiting, and none would start while it is retired", job.timer_count, job.name);
     (job.timer_count > 0).then(|| doubt(what, "keep the job until they have run; or pass --yes"))
 }
 

@@ -2,10 +2,12 @@
 
 mod backfill;
 pub(crate) mod doubts;
+mod flow;
 mod start;
 mod timer;
 mod undo;
 
+pub use flow::Verb;
 pub use start::{Request, Started};
 pub use timer::Timer;
 

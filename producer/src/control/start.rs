@@ -32,6 +32,8 @@ pub struct Request {
     pub restore: Option<(Option<String>, Restoring)>,
     pub new: bool,
     pub amend: bool,
+    /// Whether a job of a flow is run alone.
+    pub only: bool,
     /// Whether its giver stays to report the run's end.
     pub follows: bool,
 }
@@ -56,6 +58,12 @@ impl Request {
             return Err(Error::usage("the job has no table, and so no keys", "leave out --key or --keys"));
         }
         let at = time_in(spec, &self.scheduled_at)?.unwrap_or(now);
+        let is_for_one = self.keys.is_some() || !self.parts.is_empty() || self.undo || self.since.is_some();
+        if spec.flow.is_some() && is_for_one && !self.only && self.restore.is_none() {
+            let message = "--key, --keys, --part, --since and --undo are for one job, and this one leads a flow";
+            return Err(Error::usage(message, "add --only"));
+        }
+        let spec = &if self.only { spec.alone()?.into() } else { spec.clone() };
         let spec = &match self.restore.clone() {
             Some(_) if self.keys.is_some() && matches!(spec.work.archive(), Some(Archive::Files(_))) => {
                 return Err(Error::usage(
@@ -140,6 +148,8 @@ impl Request {
             "--part"
         } else if draft.listing != run.listing {
             if self.restore.is_some() { "--where, --run, --key or --keys" } else { "--key or --keys" }
+        } else if draft.spec.flow.is_some() && run.spec.flow.is_none() {
+            "--only"
         } else if self.undo && !run.spec.has_undo() {
             "--undo"
         } else {
@@ -184,7 +194,8 @@ impl Request {
 fn check_last_was_whole(Situation { draft, last, undone, .. }: &Situation) -> Result<()> {
     let timing = draft.spec.timing;
     let has_same_rows = |last: &&Precedent| {
-        !draft.spec.work.moves_rows() && !timing.has_windows && (!timing.names_date || last.has_date_of(draft))
+        let takes_own_rows = draft.spec.flow.is_none() && (draft.spec.work.moves_rows() || timing.has_windows);
+        !takes_own_rows && (!timing.names_date || last.has_date_of(draft))
     };
     let Some(last) = last
         .iter()
@@ -223,7 +234,7 @@ fn check_would_start(Situation { job, open, .. }: &Situation, is_led: bool) -> R
 
 fn check_window(Situation { draft, owner, mark, now, .. }: &Situation) -> Result<()> {
     let at = rfc3339(draft.scheduled_at);
-    if draft.spec.timing.has_windows && draft.scheduled_at > now + CLOCKS_APART {
+    if draft.spec.timing.is_in_seconds && draft.scheduled_at > now + CLOCKS_APART {
         return Err(Error::usage(
             format!("{at} is in the future, where no window can end"),
             "give a time that has passed",
@@ -281,7 +292,9 @@ impl Control<'_> {
             Ok(Run { uuid: fresh, has_consent: self.has_consent, ..request.draft(name, &self.current(job), now)? })
         };
         let job = store.job(name).await?;
-        if self.current(&job).timing.has_windows && request.scheduled_at.is_none() {
+        // With no leader, a flow whose last run has just ended may still count as open.
+        while job.spec.flow.is_some() && store.advance_flows(None).await? > 0 {}
+        if self.current(&job).timing.is_in_seconds && request.scheduled_at.is_none() {
             // A window ends on a whole second, and should hold all that was written before this command.
             tokio::time::sleep(Duration::from_millis(1_002 - store.now().await?.unsigned_abs() % 1_000)).await;
         }
@@ -368,6 +381,12 @@ impl Control<'_> {
         };
         let run = match request.amend {
             true => self.amend(run.id, request).await?,
+            false if run.leads_flow() && !request.only => {
+                match self.resume_flow(run.id, request.limit.map(Into::into)).await {
+                    Err(error) if error.kind != Kind::Refused => return Err(error),
+                    _ => run,
+                }
+            }
             false => match self.go_on(run.id, request.limit.map(Into::into)).await {
                 // It is at its end, which is there to be followed.
                 Err(error) if error.kind == Kind::Refused => run,

@@ -56,13 +56,20 @@ impl Timer {
 impl Control<'_> {
     fn draft_timer(&self, job: &StoredJob, request: &Request, timer: &Timer, now: Millis) -> Result<Run> {
         let spec = self.current(job);
-        spec.check_takes_timers()?;
         let run = request.draft(&job.name, &spec, timer.due(spec.zone(), now)?)?;
+        run.spec.check_takes_timers()?;
         // A value that is the job's own today must still hold after an edit.
         let given = spec.read_all_params(&request.params)?;
         let is_small = spec.rows.is_none() || !given.is_empty();
         let listing = run.listing.clone().or(is_small.then(|| "timer".into()));
-        Ok(Run { origin: Origin::Timer, timer: timer.name.clone(), given, listing, has_consent: self.has_consent, ..run })
+        Ok(Run {
+            origin: Origin::Timer,
+            timer: timer.name.clone(),
+            given,
+            listing,
+            has_consent: self.has_consent,
+            ..run
+        })
     }
 
     /// Tells whether the timer is new. One of the same name is moved or, if it has started, left as it is.
@@ -74,7 +81,7 @@ impl Control<'_> {
             check_not_retired(job)?;
             let draft = self.draft_timer(job, request, timer, now)?;
             self.node.config.check_complete(name, &draft.spec)?;
-            doubts::raise(doubts::of_timer(job, &draft, &self.current(job)), self.has_consent).map(|()| draft)
+            doubts::raise(doubts::of_timer(job, &draft, request, &self.current(job)), self.has_consent).map(|()| draft)
         };
         store.set_timer(name, &self.actor, request.keys.as_deref().unwrap_or_default(), draft).await
     }

@@ -9,7 +9,7 @@ use stride_effect::recording;
 use stride_model::job::Overlap;
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
-use stride_model::spec::{Keys, Undo};
+use stride_model::spec::{Keys, Spec, Undo};
 use stride_store::StoredJob;
 
 impl Control<'_> {
@@ -37,11 +37,14 @@ impl Control<'_> {
         Ok(gaps)
     }
 
+    /// A flow's later jobs ask nobody, so their doubts are its root's.
     pub(super) async fn doubt_undo(&self, run: &Run) -> Result<()> {
-        if !run.keeps_record() || self.has_consent {
-            return Ok(());
+        let members = run.spec.members().filter(|(_, spec)| spec.has_undo());
+        let members = members.map(|(name, spec)| run.draft_of_member(name, spec)).collect::<Result<Vec<_>>>()?;
+        for run in [run].into_iter().chain(&members).filter(|run| run.keeps_record() && !self.has_consent) {
+            doubts::raise(doubts::of_gaps(&run.name, self.gaps(run).await?), false)?;
         }
-        doubts::raise(doubts::of_gaps(&run.name, self.gaps(run).await?), false)
+        Ok(())
     }
 
     /// The same for a run that is to go on as its job is now.
@@ -60,10 +63,13 @@ impl Control<'_> {
 
     /// A trigger asks nobody, so whoever stores its job is asked, when that is new or has changed.
     pub(crate) async fn doubt_triggered_undos(&self) -> Result<()> {
-        for (name, spec) in self.node.config.jobs.iter().filter(|(_, spec)| spec.has_undo() && spec.is_scheduled()) {
+        let jobs = &self.node.config.jobs;
+        let is_triggered =
+            |spec: &Spec| spec.root().and_then(|root| jobs.get(root)).map_or(spec, |root| root).is_scheduled();
+        for (name, spec) in jobs.iter().filter(|(_, spec)| spec.has_undo() && is_triggered(spec)) {
             let stored = self.node.store.find_job(name).await?;
             if stored.is_none_or(|stored| {
-                !stored.spec.is_scheduled() || !stored.spec.differences(spec, Keys::Work).is_empty()
+                !is_triggered(&stored.spec) || !stored.spec.differences(spec, Keys::Work).is_empty()
             }) {
                 self.doubt_undo(&Run::draft(name, spec.clone(), Origin::Trigger, time::now())).await?;
             }

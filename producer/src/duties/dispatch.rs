@@ -5,8 +5,8 @@ use crate::placement::{self, Deal, Lately};
 use crate::{cut, metrics};
 use serde_json::value::RawValue;
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 use stride_base::{Kind, Result};
 use stride_effect::facts::{self, Lookout};
@@ -105,7 +105,8 @@ async fn fail_for_absent(lead: &Lead, board: &Board) -> Result<()> {
     {
         let mut absent = lead.absent.lock().unwrap_or_else(PoisonError::into_inner);
         absent.retain(|known, _| orphans.iter().any(|(_, _, node)| *node == known));
-        orphans.retain(|(_, _, node)| absent.entry(node.to_string()).or_insert_with(Instant::now).elapsed() > GONE_AFTER);
+        orphans
+            .retain(|(_, _, node)| absent.entry(node.to_string()).or_insert_with(Instant::now).elapsed() > GONE_AFTER);
     }
     for (run, ticket, node) in orphans {
         let gone = Kind::Permanent.error(format!("the consumer {node} is gone, and only it could do this shard"));

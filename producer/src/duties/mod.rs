@@ -6,6 +6,7 @@ pub mod calendars;
 pub mod dispatch;
 pub mod fire;
 pub mod fleet;
+mod flows;
 pub mod notify;
 pub mod open;
 mod outcome;
@@ -40,7 +41,7 @@ pub struct Lead {
     node: Arc<Node>,
     transport: Transport,
     fence: Option<Fence>,
-    /// The one run that a stand-in leads.
+    /// The one run that a stand-in leads, with its flow.
     only: Option<RunId>,
     /// Consumers that left a range unclaimed, and when.
     unheard: Arc<Mutex<HashMap<String, Instant>>>,
@@ -80,6 +81,7 @@ impl Lead {
         loops.spawn(supervise::run(self.clone()));
         loops.spawn(dispatch::run(self.clone()));
         loops.spawn(reap::run(self.clone()));
+        loops.spawn(flows::run(self.clone()));
         if self.fence.is_some() {
             loops.spawn(fire::run(self.clone()));
             loops.spawn(notify::run(self.clone()));

@@ -7,7 +7,7 @@ use stride_base::time::DAY;
 use stride_base::{Kind, Result, back_off};
 use stride_model::job::Notify;
 use stride_model::lifecycle::Fact;
-use stride_model::run::{Run, RunId};
+use stride_model::run::{Run, RunId, State};
 use stride_process::{FailureLog, Node, http};
 use stride_store::Topic;
 
@@ -28,18 +28,34 @@ pub(super) async fn send(
     posted.map_err(|_| Kind::Timeout.error("the URL did not answer in 10 s"))??.body().map(drop)
 }
 
-/// Another state and each day's reminder are other notices.
-async fn post(node: &Node, run: &Run, notify: &Notify) -> Result<()> {
+/// Tells whether there was still anything to say. Another state and each day's reminder are other notices.
+async fn post(node: &Node, run: &Run) -> Result<bool> {
+    let Some(notify) = &run.spec.notify else { return Ok(false) };
     let days = run.notify_at.zip(run.finished_at).map_or(0, |(due, ended)| (due - ended) / DAY);
+    if run.leads_flow() && !run.state.is_open() && run.state != State::Skipped && !run.owes_window() {
+        let flow = node.store.flow_view(run.id).await?;
+        let key = format!("{}/flow/{}", run.uuid, flow.finished_at.as_deref().unwrap_or_default());
+        return if notify.on.contains(&flow.state) {
+            send(node, notify, key, &flow).await.map(|()| true)
+        } else {
+            Ok(false)
+        };
+    }
     let key = format!("{}/{}/{}/{days}", run.uuid, run.epoch, run.state);
-    send(node, notify, key, &node.store.run_view(run.id).await?).await
+    if run.is_reported() {
+        send(node, notify, key, &node.store.run_view(run.id).await?).await.map(|()| true)
+    } else {
+        Ok(false)
+    }
 }
 
 async fn try_once(node: &Node, run: &Run) -> Fact {
-    let Some(notify) = run.spec.notify.as_ref().filter(|_| run.is_reported()) else {
-        return Fact::Notified { failure: Some("the run has moved on".into()), again_in: None };
+    let error = match post(node, run).await {
+        Ok(is_sent) => {
+            return Fact::Notified { failure: (!is_sent).then(|| "the run has moved on".into()), again_in: None };
+        }
+        Err(error) => error,
     };
-    let Err(error) = post(node, run, notify).await else { return Fact::Notified { failure: None, again_in: None } };
     tracing::warn!(job = run.name, run = run.id.0, "cannot notify: {error}");
     let wait = back_off::after(run.notify_tries, Duration::from_secs(1), LONGEST_WAIT);
     let wait = wait.max(error.retry_after.unwrap_or_default().min(LONGEST_WAIT));

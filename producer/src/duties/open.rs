@@ -6,13 +6,13 @@ use crate::metrics;
 use crate::rivals::{self, Verdict};
 use futures_util::future::join_all;
 use std::collections::BTreeMap;
+use stride_base::time::Millis;
 use stride_base::{Kind, Result};
 use stride_db::Memory;
-use stride_model::member;
-use stride_base::time::Millis;
 use stride_effect::{Sources, facts, inspect, recording};
 use stride_ledger::Ledger;
 use stride_model::lifecycle::Fact;
+use stride_model::member;
 use stride_model::part::Part;
 use stride_model::range::BEFORE;
 use stride_model::run::{MadeGate, Run, Stage};
@@ -52,7 +52,8 @@ async fn consumers(node: &Node, run: &Run) -> Result<Vec<String>> {
     let mut members = node.store.members().await?;
     members.retain(|member| !(member.is_self_led && has_exited(&member.node)));
     let consumers: Vec<_> = member::serving(&members, run).into_iter().map(|member| member.node.clone()).collect();
-    let none = || Kind::Unreachable.error(format!("a consumer in the pool {:?}; none is running", run.spec.placement.pool));
+    let none =
+        || Kind::Unreachable.error(format!("a consumer in the pool {:?}; none is running", run.spec.placement.pool));
     if consumers.is_empty() { Err(none()) } else { Ok(consumers) }
 }
 

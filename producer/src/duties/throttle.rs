@@ -140,7 +140,7 @@ pub(super) async fn reason(node: &Node, part: &Part) -> Option<String> {
 }
 
 async fn reason_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Option<String> {
-    let (limits, zone) = (&part.spec.limits, part.spec.zone());
+    let (limits, zone) = (&part.spec.limits, part.spec.window_zone());
     if let Some(window) = limits.window.filter(|window| !window.contains(zone.clock(time::now()).time())) {
         return Some(format!("its window, {} in {}", String::from(window), zone));
     }

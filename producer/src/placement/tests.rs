@@ -208,7 +208,7 @@ proptest! {
 fn each_source_of_a_fleet_gets_its_share_under_its_own_limit() {
     let mut board = board(1);
     add_run(&mut board, "fleet", "{}", 60, 1);
-    let run = &mut board.runs[0];
+    let run = std::sync::Arc::make_mut(&mut board.runs[0]);
     (run.state, run.opened) = (stride_model::run::State::Running, run.epoch);
     for (source, ranges) in ["a", "b", "c", "down"].into_iter().zip(board.pending.chunks_mut(15)) {
         let held = (source == "down").then(|| "it is down".into());

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod database;
+mod long_calls;
 mod parquet;
 mod payments;
 mod process;
@@ -11,6 +12,7 @@ mod site;
 mod slice;
 
 pub use database::{Database, Engine, Session};
+pub use long_calls::LongCalls;
 pub use parquet::{archived_rows, files_under};
 pub use payments::Payments;
 pub use process::{Output, Process, program};

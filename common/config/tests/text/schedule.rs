@@ -167,3 +167,24 @@ proptest! {
         prop_assert_eq!(Some(schedule.last(first, first + length)), walked);
     }
 }
+
+#[test]
+fn a_workday_counts_the_days_that_the_calendar_allows() {
+    let calendar = "weekdays = ['sat', 'sun']\ndates = ['2027-01-01', '2027-02-01..2027-02-05', '2027-03-31']";
+    let of = |workday| firings(&with_calendar(&format!("cron = '0 2 * * *'\nworkday = {workday}"), calendar));
+    assert_eq!(of(3), "01-06 02:00, 02-10 02:00, 03-03 02:00, 04-05 02:00");
+    assert_eq!(of(-1), "01-29 02:00, 02-26 02:00, 03-30 02:00, 04-30 02:00");
+    assert!(
+        job(&with_calendar("cron = '0 2 1 * *'\nworkday = 3", calendar)).unwrap_err().message.contains("would miss")
+    );
+}
+
+#[test]
+fn a_firing_rolls_off_a_day_that_any_of_its_calendars_excludes() {
+    let calendars = "calendar = ['week', 'bank']\n[calendars.week]\nweekdays = ['sat', 'sun']\n[calendars.bank]\ndates = ['2027-02-15']";
+    let of =
+        |cron, roll| firings(&format!("cron = '{cron}'\nroll = '{roll}'\ntimezone = 'Asia/Shanghai'\n{calendars}"));
+    assert_eq!(of("0 9 13 * *", "next"), "01-13 09:00, 02-16 09:00, 03-15 09:00, 04-13 09:00");
+    assert_eq!(of("0 9 15 * *", "previous"), "01-15 09:00, 02-12 09:00, 03-15 09:00, 04-15 09:00");
+    assert_eq!(of("0 9 * * *", "next"), "01-01 09:00, 01-04 09:00, 01-05 09:00, 01-06 09:00");
+}

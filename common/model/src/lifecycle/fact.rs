@@ -16,7 +16,13 @@ pub enum Fact {
     /// It is a timer whose time has come, and starts with this spec.
     Due(Arc<Spec>),
     /// It has passed its checks, and its gates let its epoch through.
-    Opened { gates: Vec<MadeGate>, since: Millis, chunk_limit: Option<i64>, held: Option<String>, consumers: Vec<String> },
+    Opened {
+        gates: Vec<MadeGate>,
+        since: Millis,
+        chunk_limit: Option<i64>,
+        held: Option<String>,
+        consumers: Vec<String>,
+    },
     /// Another store's run has had its time.
     Needless(String),
     /// What its conditions say, as they were at this revision.
@@ -45,6 +51,8 @@ pub enum Fact {
     Late(i64),
     /// A try at `notify`, and how long until the next if there is one.
     Notified { failure: Option<String>, again_in: Option<Millis> },
+    /// The flow that it leads has ended in this state.
+    FlowEnded(State),
     /// It is about to be pruned.
     Sealed,
 }
@@ -58,7 +66,7 @@ impl Fact {
             Self::Moved(_) | Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
             Self::Notified { .. } => true,
             Self::Late(_) => state == State::Stopping || !state.is_open(),
-            Self::Sealed => !state.is_open(),
+            Self::Sealed | Self::FlowEnded(_) => !state.is_open(),
             _ => state == State::Running,
         }
     }
@@ -113,6 +121,13 @@ impl Transition {
                 self.note(if failure.is_some() { "not notified" } else { "notified" }, failure);
             }
             Fact::Sealed => (self.run.is_sealed, self.run.is_forgotten) = (true, true),
+            Fact::FlowEnded(state) => {
+                self.note("flow ended", Some(state.to_string()));
+                let is_asked_for = self.run.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
+                if is_asked_for || self.run.is_reported() && self.run.owes_window() {
+                    (self.run.notify_at, self.run.notify_tries) = (Some(now), 0);
+                }
+            }
             Fact::Missing(keys) => self.run.missing = Some(keys),
         }
         Ok(())
@@ -149,6 +164,7 @@ impl Transition {
         match stage {
             Stage::Before => self.follow(Consequence::BeginStep(BEFORE)),
             Stage::After => self.follow(Consequence::BeginStep(AFTER)),
+            Stage::Rows if self.run.spec.has_no_action() && !self.run.is_planned => self.cut(0, 0, true),
             // With no table, there is nothing to look at first.
             Stage::Rows if self.run.spec.rows.is_none() && !self.run.is_planned => {
                 let shards = self.run.shard_count().unwrap_or(1).into();
@@ -213,10 +229,13 @@ impl Transition {
             self.requeue(now);
             return self.follow(Consequence::Unpark);
         }
-        self.report(now);
+        // A root's `notify` speaks for its flow.
+        if state.is_open() || !self.run.leads_flow() {
+            self.report(now);
+        }
         match state {
             State::Succeeded if self.run.listing.is_none() => self.follow(Consequence::NoteSuccess),
-            _ if self.run.is_timer() => {}
+            _ if self.run.is_timer() || self.run.flow.is_some() => {}
             State::Failed | State::Partial if self.run.spec.firings.on_failure == OnFailure::Pause => {
                 self.follow(Consequence::PauseSchedule)
             }

@@ -2,14 +2,15 @@
 
 use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placement, Read, Reading, Shards, Spec, Sql};
 use super::{Program, Service, Timing, Tolerance, Work, Write};
+use crate::flow::Flow;
 use crate::job::{Action, Feed, Job, Misfire, Mode, ShardCount, Split};
 use crate::param;
 use crate::range::{FIRST_BACK_OFF, LONGEST_WAIT};
 use crate::schedule::Schedule;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use stride_base::time::Period;
+use stride_base::time::{Period, Zone};
 use stride_base::{Error, Result};
 use stride_template::parse_name;
 
@@ -286,6 +287,9 @@ impl Spec {
         let work = match (job.undoing.clone(), super::moving::work(&job)?) {
             (Some(undo), _) => Work::Undo(undo),
             (None, Some(moving)) => moving,
+            (None, None) if !job.has_action() && job.table.is_none() && (job.flow.is_some() || job.under.is_some()) => {
+                Work::Sql(Sql::default())
+            }
             (None, None) => work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?,
         };
         check_safeguards(&job, &work)?;
@@ -296,14 +300,20 @@ impl Spec {
         job.params.keys().try_for_each(|name| param::check_name(name)).at("params")?;
         let (range_size, chunk_size) = sizes(&job)?;
         let schedule = Schedule::of(&job)?;
-        let timing = Timing::of(&job, &schedule);
+        let flow = job.flow.as_ref().map(Flow::of).transpose().at("")?;
+        let timing = Timing::of(&job, &schedule, flow.as_ref());
+        let timezone = match &job.under {
+            Some(under) => under.timezone.as_deref().map(Zone::parse).transpose().at("timezone")?,
+            None => job.timezone,
+        };
         let mut spec = Self {
             definition: to_json(&job).at("")?.into(),
             schedule,
             firings: firings(&job, timing),
             timing,
             overwrites: job.overwrite.unwrap_or(true),
-            timezone: job.timezone,
+            timezone,
+            flow: flow.map(Arc::new),
             fleet: None,
             source: job.source.clone(),
             rows: coverage(&job)?,
@@ -340,7 +350,7 @@ impl Spec {
             let is_short = text.as_ref().is_none_or(|text| text.chars().count() <= MAX_NOTE_CHARS);
             require(is_short, key, format!("`{key}` is over {MAX_NOTE_CHARS} characters"), "shorten it")?;
         }
-        let is_too_frequent = self.timing.has_windows && self.job.every.is_some_and(|every| every.millis() < 1_000);
+        let is_too_frequent = self.timing.is_in_seconds && self.job.every.is_some_and(|every| every.millis() < 1_000);
         require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;
         for (key, work) in self.works() {
             let or_own = |own| if key == "sql" { own } else { key };

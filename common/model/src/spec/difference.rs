@@ -81,7 +81,10 @@ impl Spec {
     /// The keys that it sets, and each parameter as one. A release that knows more keys finds the same.
     fn given_keys(&self) -> BTreeMap<String, Value> {
         let (mut keys, defaults) = (keys_of(&self.job), keys_of(&Job::default()));
-        keys.retain(|key, value| key != "params" && defaults.get(key) != Some(value));
+        keys.retain(|key, value| key != "params" && key != "flow" && defaults.get(key) != Some(value));
+        keys.extend(
+            self.job.flow.iter().flat_map(|flow| &flow.jobs).map(|(name, job)| (format!("jobs.{name}"), job.clone())),
+        );
         keys.iter_mut()
             .filter(|(key, _)| !["env", "headers", "success"].contains(&key.as_str()))
             .for_each(|(_, value)| trim(value));

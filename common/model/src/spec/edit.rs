@@ -20,6 +20,7 @@ impl Spec {
     pub fn known_params(&self) -> Vec<String> {
         let missing = Engine::ALL.into_iter().flat_map(|engine| self.missing_params(engine).unwrap_or_default());
         let names = self.params.keys().cloned().chain(missing.map(|(_, name)| name));
+        let names = names.chain(self.members().flat_map(|(_, spec)| spec.known_params()));
         let usable: std::collections::BTreeSet<_> = names.filter(|name| self.can_use(name)).collect();
         usable.into_iter().collect()
     }
@@ -40,13 +41,30 @@ impl Spec {
                 let help = suggest(name, self.known_params().iter().map(String::as_str));
                 return Err(Error::usage(format!("nothing in the job uses a parameter {name:?}"), help));
             }
-            given.insert(name.clone(), Param::parse(name, text, self.params.get(name))?);
+            let declared = self.params.get(name).or_else(|| self.members().find_map(|(_, spec)| spec.params.get(name)));
+            given.insert(name.clone(), Param::parse(name, text, declared)?);
         }
         Ok(given)
     }
 
     pub fn with_values(&self, params: &Params) -> Result<Self> {
         self.edited(|job| job.params.extend(params.clone()))
+    }
+
+    /// For `--only`: it starts no other job.
+    pub fn alone(&self) -> Result<Self> {
+        if self.has_no_action() {
+            return Err(Error::usage("the job has no action, and only leads to others", "leave out --only"));
+        }
+        self.edited(|job| job.flow = None)
+    }
+
+    /// The same job in the flow that a run of it began in, which no edit changes.
+    pub(crate) fn in_flow_of(&self, run: &Self) -> Result<Self> {
+        if (&self.job.flow, &self.job.under) == (&run.job.flow, &run.job.under) {
+            return Ok(self.clone());
+        }
+        self.edited(|job| (job.flow, job.under) = (run.job.flow.clone(), run.job.under.clone()))
     }
 
     /// Lets NULL stand for each of these parameters, so that the rest can be checked. The result cannot be stored.
@@ -83,7 +101,7 @@ impl Spec {
             job.tables = own.tables;
             job.key = own.key;
             job.filter = own.filter;
-            job.timezone = own.timezone;
+            (job.timezone, job.flow, job.under) = (own.timezone, own.flow, own.under);
             job.split = own.split;
             job.range_size = Some(self.range_size);
             job.chunk_size = Some(self.chunk_size);

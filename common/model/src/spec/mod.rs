@@ -17,6 +17,7 @@ pub use timing::{Timing, WindowCondition};
 pub use work::{Call, Code, Copy, Program, Read, Reading, Service, Sql, Undo, Work, Write};
 
 use crate::fleet::Fleet;
+use crate::flow::Flow;
 use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
 use crate::param::Params;
 use crate::schedule::Schedule;
@@ -130,7 +131,10 @@ pub struct Spec {
     pub timing: Timing,
     /// Whether this definition replaces a stored one.
     pub overwrites: bool,
+    /// In a flow, that of its root.
     pub timezone: Option<Zone>,
+    /// Given if other jobs descend from it, and it from none.
+    pub flow: Option<Arc<Flow>>,
     /// Given where it has many parts. `source` is then the first of them, and the name in `rows` is of no use.
     pub fleet: Option<Arc<Fleet>>,
     pub source: Option<String>,
@@ -183,6 +187,30 @@ impl Spec {
 
     pub fn owner(&self) -> Option<String> {
         self.job.owner.clone()
+    }
+
+    pub fn needs(&self) -> &[String] {
+        &self.job.needs
+    }
+
+    /// That of its flow, if it has needs.
+    pub fn root(&self) -> Option<&str> {
+        self.job.under.as_ref().map(|under| under.root.as_str())
+    }
+
+    /// The other jobs of the flow whose root it is.
+    pub fn members(&self) -> impl Iterator<Item = (&String, &Arc<Spec>)> {
+        self.flow.iter().flat_map(|flow| &flow.members)
+    }
+
+    /// Whether it only leads or joins other jobs.
+    pub fn has_no_action(&self) -> bool {
+        matches!(&self.work, Work::Sql(sql) if sql.statements.is_empty())
+    }
+
+    /// The zone of its `window`, which in a flow may be its own.
+    pub fn window_zone(&self) -> Zone {
+        self.job.timezone.unwrap_or(self.zone())
     }
 
     pub fn fault(&self) -> Option<&Error> {

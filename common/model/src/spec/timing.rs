@@ -2,6 +2,7 @@
 
 use super::Spec;
 use super::compile::{Checked, require};
+use crate::flow::Flow;
 use crate::job::Job;
 use crate::schedule::Schedule;
 use stride_base::Engine;
@@ -14,6 +15,8 @@ const ONE_FORM: &str = "write it as `at >= :run.since AND at < :run.scheduled_at
 pub struct Timing {
     /// Whether it names `:run.since`. Each run then takes the next window, up to its own time.
     pub has_windows: bool,
+    /// Whether it or a job of its flow has windows, which end on whole seconds.
+    pub is_in_seconds: bool,
     /// How long after a window's end its work starts.
     pub lag: Millis,
     pub names_date: bool,
@@ -44,10 +47,13 @@ impl Job {
 }
 
 impl Timing {
-    pub(super) fn of(job: &Job, schedule: &Schedule) -> Self {
-        let names_date = job.names("run.date");
+    pub(super) fn of(job: &Job, schedule: &Schedule, flow: Option<&Flow>) -> Self {
+        let members = || flow.iter().flat_map(|flow| flow.members.values()).map(|spec| spec.timing);
+        let (has_windows, names_date) =
+            (job.names("run.since"), job.names("run.date") || members().any(|own| own.names_date));
         Self {
-            has_windows: job.names("run.since"),
+            has_windows,
+            is_in_seconds: has_windows || members().any(|own| own.has_windows),
             lag: job.lag.map_or(5_000, |lag| lag.millis()),
             names_date,
             owns_dates: names_date && schedule.is_at_most_daily(),
@@ -70,16 +76,25 @@ impl Spec {
 
     /// A timer would do a window or a date that another run does too.
     pub fn check_takes_timers(&self) -> stride_base::Result<()> {
+        if self.flow.is_some() {
+            return Err(stride_base::Error::usage(
+                "a timer starts one run, and not a flow",
+                "give the root an `at`, or add --only",
+            ));
+        }
         if !self.timing.has_windows && !self.timing.owns_dates {
             return Ok(());
         }
         let message = "the job does each window or date once, and so takes no timer";
-        Err(stride_base::Error::usage(message, "run one of its times with --scheduled-at, or give timers a job of their own"))
+        Err(stride_base::Error::usage(
+            message,
+            "run one of its times with --scheduled-at, or give timers a job of their own",
+        ))
     }
 
     /// Whether anything in a run could use the parameter. Its code is given them all.
     pub fn can_use(&self, param: &str) -> bool {
-        self.codes().next().is_some() || self.job.names(param)
+        self.codes().next().is_some() || self.job.names(param) || self.members().any(|(_, spec)| spec.can_use(param))
     }
 
     /// Those that are written plainly. Refuses windows that would overlap, or leave a gap.

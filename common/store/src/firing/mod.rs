@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use stride_base::Result;
 use stride_base::time::Millis;
 use stride_db::{BATCH, Value, args, marks};
+use stride_model::flow::Halt;
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
 
@@ -66,6 +67,11 @@ impl StoreTx<'_> {
                 summary.waiting.get_or_insert((origin, at));
             }
         }
+        for job in jobs {
+            if let Some((flow, _)) = self.open_flows_of(job).await?.first() {
+                open.entry(job.name.clone()).or_default().first = Some(*flow);
+            }
+        }
         Ok(open)
     }
 
@@ -75,7 +81,7 @@ impl StoreTx<'_> {
         for (draft, reason) in firing.runs {
             let input = match reason {
                 Some(reason) => Input::Command(Command::Skip { reason }),
-                None if is_free => self.admission(job, &draft).await?,
+                None if is_free && draft.spec.flow.is_none() => self.admission(job, &draft).await?,
                 None => {
                     drafts.push(draft);
                     continue;
@@ -105,6 +111,9 @@ impl StoreTx<'_> {
         for (job, mut firing) in jobs.iter().zip(firings) {
             firing.yield_to(&near);
             if firing.replaces_open && open.contains_key(&job.name) {
+                for (flow, _) in self.open_flows_of(job).await? {
+                    self.halt_flow(flow, Some(Halt::Cancel)).await?;
+                }
                 let mut replaced = self.lock_open_runs(&job.name).await?;
                 replaced.retain(|run| !run.is_timer());
                 self.command_all(replaced, Command::Cancel { reason: Some("a later firing replaced it".into()) })
@@ -126,7 +135,9 @@ impl Store {
         let (others, names) = other_than(passed_over);
         let until = |column| format!("(SELECT MIN({column}) FROM @jobs WHERE {others}) - {{now}}");
         let sql = format!("SELECT {}, {}", until("next_at"), until("timer_at"));
-        let Some(mut row) = self.query(&sql, [names.clone(), names].concat()).await?.pop() else { return Ok([None; 2]) };
+        let Some(mut row) = self.query(&sql, [names.clone(), names].concat()).await?.pop() else {
+            return Ok([None; 2]);
+        };
         Ok([row.maybe_int()?, row.maybe_int()?])
     }
 

@@ -136,4 +136,12 @@ pub(super) const STEPS: &[Step] = &[
          location {text} NOT NULL, state VARCHAR(16) NOT NULL, began_at BIGINT NOT NULL, due BIGINT NOT NULL, \
          heard_at BIGINT NOT NULL, PRIMARY KEY (run_id, call_key)){options}"),
     Add("ALTER TABLE @ranges ADD polled BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD flow BIGINT"),
+    Add("CREATE TABLE @flows (id BIGINT NOT NULL PRIMARY KEY, job VARCHAR(190) NOT NULL, state VARCHAR(16) NOT NULL, \
+         has_turn BIGINT NOT NULL DEFAULT 0, changed BIGINT NOT NULL DEFAULT 1, sealed BIGINT NOT NULL DEFAULT 0, \
+         halt VARCHAR(16), finished_at BIGINT){options}"),
+    Add("CREATE INDEX @flows_by_state ON @flows (state, job, id)"),
+    Add("CREATE INDEX @flows_by_change ON @flows (changed, id)"),
+    Add("CREATE TABLE @flow_runs (flow BIGINT NOT NULL, job VARCHAR(190) NOT NULL, run_id BIGINT NOT NULL, \
+         PRIMARY KEY (flow, job)){options}"),
 ];

@@ -1,5 +1,6 @@
 //! Jobs, with their triggers and their last runs.
 
+use crate::history::WHOLE_STATE;
 use crate::tx::StoreTx;
 use crate::{MAX_RUNS_LISTED, Store, StoredJob};
 use serde::Serialize;
@@ -34,6 +35,7 @@ pub struct JobView {
     pub pool: String,
     pub timezone: &'static str,
     pub triggers: Vec<TriggerView>,
+    pub needs: Vec<String>,
     pub next: Option<String>,
     pub last_run: Option<LastRun>,
     /// How many of its timers wait.
@@ -72,6 +74,7 @@ impl JobView {
             pool: spec.placement.pool.clone(),
             timezone: spec.zone().name(),
             triggers: triggers.collect(),
+            needs: spec.needs().to_vec(),
             next: stored.next_at.map(rfc3339),
             last_run,
             unfinished: Vec::new(),
@@ -84,7 +87,7 @@ impl StoreTx<'_> {
     async fn job_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<JobView>> {
         let jobs = self.jobs(condition, args.clone()).await?;
         let sql = format!(
-            "SELECT r.job, r.id, r.state, r.scheduled_at FROM @jobs j JOIN @runs r ON r.id = (SELECT id FROM @runs
+            "SELECT r.job, r.id, {WHOLE_STATE}, r.scheduled_at FROM @jobs j JOIN @runs r ON r.id = (SELECT id FROM @runs
              WHERE job = j.name AND shown = 1 AND state <> 'skipped' ORDER BY job DESC, shown DESC, id DESC LIMIT 1) WHERE {condition}"
         );
         let mut last = HashMap::new();

@@ -56,7 +56,11 @@ pub struct RunView {
     pub description: Option<String>,
     pub owner: Option<String>,
     pub state: State,
-    /// A trigger, a person, a backfill or a timer.
+    /// The run of its flow's root.
+    pub flow: Option<RunId>,
+    /// That of the whole flow, if it is the root's run.
+    pub flow_state: Option<State>,
+    /// A trigger, a person, a backfill, a timer or a flow.
     pub started_by: &'static str,
     /// Its name, if it is a timer that has one.
     pub timer: Option<String>,
@@ -109,6 +113,8 @@ impl RunView {
             description: run.spec.description(),
             owner: run.spec.owner(),
             state: run.state,
+            flow: run.flow,
+            flow_state: None,
             started_by: run.origin.word(),
             timer: run.timer.clone(),
             scheduled_at: rfc3339(run.scheduled_at),
@@ -206,13 +212,13 @@ impl StoreTx<'_> {
         views.values_mut().for_each(|view| view.passed_over = cluster.passed_over(&view.run));
         let waiting = views.values_mut().filter(|view| !view.state.is_at_rest());
         // A job's queued runs all wait on the same.
-        let mut queued: HashMap<(String, bool), Option<String>> = HashMap::new();
+        let mut queued: HashMap<(String, bool, bool), Option<String>> = HashMap::new();
         for view in waiting.collect::<Vec<_>>() {
             if view.run.is_waiting_timer() {
                 view.waiting_on = Some(self.timer_waits_on(&view.run, &cluster).await?);
                 continue;
             }
-            let kind = (view.job.clone(), view.run.is_waiting_firing());
+            let kind = (view.job.clone(), view.run.is_waiting_firing(), view.flow.is_some());
             view.waiting_on = match queued.get(&kind).filter(|_| view.state == State::Queued) {
                 Some(known) => known.clone(),
                 None => self.waiting_on(&view.run, &cluster).await?,
@@ -238,12 +244,16 @@ impl StoreTx<'_> {
     }
 
     /// Newest first.
-    async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {
+    pub(super) async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {
         let mut views: Views =
             self.runs(condition, args).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
         self.add_ranges_to(&mut views).await?;
         self.add_waits_to(&mut views).await?;
         self.add_records_to(&mut views).await?;
+        let roots: Vec<_> = views.values().filter(|view| view.run.leads_flow()).map(|view| view.id).collect();
+        for flow in if roots.is_empty() { Vec::new() } else { self.flows(&format!("id IN ({})", list(roots))).await? } {
+            views.entry(flow.id).and_modify(|view| view.flow_state = Some(flow.state));
+        }
         let skipping: Vec<_> = views.values().filter(|view| view.skipped_count > 0).map(|view| view.id).collect();
         for (id, key) in self.skipped(&skipping, 0..MOST_SHOWN).await? {
             views.entry(id).and_modify(|view| view.skipped.push(key));

@@ -22,7 +22,7 @@ impl Cluster {
     /// What carries the run's ranges, if anyone leads it.
     fn carrier(&self, run: &Run) -> Option<Carrier> {
         let leader = self.members.iter().find(|member| Some(&member.node) == self.leader.as_ref());
-        let stand_in = self.members.iter().find(|member| member.stands_in_for == Some(run.id));
+        let stand_in = self.members.iter().find(|member| member.stands_in_for.is_some_and(|only| run.belongs_to(only)));
         leader.or(stand_in).map(|member| member.carrier).or(self.leader.as_ref().map(|_| Carrier::default()))
     }
 
@@ -79,6 +79,13 @@ impl StoreTx<'_> {
         let is_paused = "SELECT paused FROM @jobs WHERE name = ?";
         if run.is_waiting_firing() && self.number(is_paused, args![&run.name]).await? == Some(1) {
             return Ok(Some(format!("its job, which is paused; `stride resume {}` goes on", run.name)));
+        }
+        if let Some(flow) = run.flow.filter(|_| run.state == State::Queued) {
+            let sql = "SELECT MIN(other.id + 0) FROM @flows own JOIN @flows other ON other.job = own.job
+                WHERE own.id = ? AND own.has_turn = 0 AND other.has_turn = 1 AND other.state IN ('running', 'stopping', 'paused')";
+            if let Some(other) = self.number(sql, args![flow]).await? {
+                return Ok(Some(format!("flow {other} of the same root, which has not ended")));
+            }
         }
         if run.state == State::Queued {
             let sql = "SELECT MIN(id + 0) FROM @runs WHERE job = ? AND state IN ('running', 'stopping', 'paused')
