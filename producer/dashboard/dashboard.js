@@ -356,7 +356,9 @@ function graph(flow) {
     needs.map((need) => {
       const [from, to] = [place(need), place(job)];
       const [x, y, endY] = [from.x + BOX.width, from.y + BOX.height / 2, to.y + BOX.height / 2];
-      return shape("path", { d: `M${x} ${y}C${x + BOX.across / 2} ${y} ${to.x - BOX.across / 2} ${endY} ${to.x} ${endY}` });
+      return shape("path", {
+        d: `M${x} ${y}C${x + BOX.across / 2} ${y} ${to.x - BOX.across / 2} ${endY} ${to.x} ${endY}`,
+      });
     }),
   );
   const boxes = flow.jobs.map(({ job, run, state, needs }) => {
@@ -383,7 +385,8 @@ function renderFlow({ flow }) {
   $("flow").hidden = !flow;
   if (!flow) return;
   /** @type {(verb: string) => HTMLElement} */
-  const control = (verb) => button(`${verb[0].toUpperCase()}${verb.slice(1)} flow`, verb, `flows/${flow.id}/${verb}`, flow.id);
+  const control = (verb) =>
+    button(`${verb[0].toUpperCase()}${verb.slice(1)} flow`, verb, `flows/${flow.id}/${verb}`, flow.id);
   const buttons = h("div", { class: "buttons" }, ...(CONTROLS[flow.state] ?? []).map(control));
   patch($("flow-title"), h("h2", {}, `Flow ${flow.id} of ${flow.job}`), badge(flow.state), buttons);
   patch($("flow-graph"), graph(flow));

@@ -1,6 +1,6 @@
 //! Each duty's pass, called directly, on every engine.
 
-use crate::harness::{RUNTIME, block_on, mock};
+use crate::harness::{Engine, RUNTIME, block_on, mock};
 use crate::rig::{JOB, on_each_engine};
 use std::sync::{Arc, Mutex};
 use stride_base::Kind;
@@ -207,5 +207,5 @@ fn notify_posts_a_run_once_and_prune_drops_it_with_its_ledger_rows() {
             assert_eq!(rig.sql(&format!("SELECT COUNT(*) FROM {table}")), [["0"]], "{table}");
         }
     });
-    assert_eq!(posts.lock().unwrap().iter().filter(|body| body.contains("succeeded")).count(), 4);
+    assert_eq!(posts.lock().unwrap().iter().filter(|body| body.contains("succeeded")).count(), Engine::all().count());
 }

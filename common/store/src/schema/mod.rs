@@ -65,8 +65,11 @@ impl Store {
                     self.db.define(&self.spell(sql), Kind::Duplicate).await?;
                 }
             }
-            for (number, step) in STEPS.iter().enumerate().skip(done.unwrap_or(0)) {
-                self.take_step(number, step).await?;
+            // It is read anew each time, so that a slow process does not make again what a later step has removed.
+            let mut next = done.unwrap_or(0);
+            while let Some(step) = STEPS.get(next) {
+                self.take_step(next, step).await?;
+                next = self.steps_done().await?.unwrap_or(0).max(next + 1);
             }
             Ok(())
         });
