@@ -41,10 +41,12 @@ impl Handler for Listen {
     type Output = Counter;
 
     async fn before(&self, context: &Context) -> Result<(), Failure> {
+        context.log("about to count");
         Ok(note(context, "before")?)
     }
 
     async fn handle(&self, context: &Context, rows: Vec<Counter>) -> Result<Vec<Counter>, Failure> {
+        tracing::info!("counting {} rows", rows.len());
         note(context, "handle")?;
         context.blocking(|| counted(rows)).await
     }

@@ -9,8 +9,52 @@ use stride_process::server::Listen;
 pub struct Arguments {
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// Go through a producer's API, with the token in STRIDE_TOKEN and no file
+    #[arg(long, global = true, value_name = "URL", env = "STRIDE_SERVER", hide_env_values = true)]
+    pub server: Option<String>,
+    /// Why, for the audit trail
+    #[arg(long, global = true, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Listing {
+    /// Only those from this time or date on, in UTC unless it has an offset
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<String>,
+    /// Only those up to this time or date
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<String>,
+    /// How many to pass over
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub offset: u32,
+    /// How many [default: 20; with --json, 10000]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct CheckArguments {
+    /// Only this job, and what it uses
+    pub job: Option<String>,
+    /// Only what needs no server and no variable
+    #[arg(long)]
+    pub offline: bool,
+    /// Also send a test message to each `notify`
+    #[arg(long, conflicts_with = "offline")]
+    pub notify: bool,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -18,6 +62,13 @@ pub struct Format {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+impl Format {
+    /// How many items a listing shows.
+    pub fn or_usual(self, limit: Option<u32>) -> u32 {
+        limit.unwrap_or(if self.json { stride_store::MAX_LISTED } else { 20 })
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -194,7 +245,9 @@ pub enum Command {
     /// Write a commented stride.toml
     Init,
     /// Check the file, connections, tables, keys, indexes, rights and SQL; change nothing
-    Check,
+    Check(CheckArguments),
+    /// Print the JSON Schema of stride.toml, for editors
+    Schema,
     /// Show the ranges that a run would have; change nothing
     Plan {
         #[command(flatten)]
@@ -204,7 +257,7 @@ pub enum Command {
     },
     /// Start a run of a job, or continue its unfinished one, and follow it
     Run(RunArguments),
-    /// Run the scheduler, a consumer and the dashboard in one process
+    /// Run the scheduler, a consumer and the console in one process
     Serve {
         #[command(flatten)]
         listen: Listen,
@@ -233,9 +286,39 @@ pub enum Command {
     Runs {
         /// Only this job's
         job: Option<String>,
-        /// How many [default: 20; with --json, 10000]
-        #[arg(long, value_name = "N")]
-        limit: Option<u32>,
+        /// Only those in these states, as in failed,partial
+        #[arg(long)]
+        state: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Show a stored job: its definition and its next times
+    Show {
+        /// The job's name
+        job: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List who has changed what, newest first
+    Audit {
+        /// Only this job's
+        job: Option<String>,
+        /// Only this run's
+        #[arg(long)]
+        run: Option<i64>,
+        /// Only those of this token, or of this user@host
+        #[arg(long)]
+        actor: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Show what a run's handlers have logged
+    Logs {
+        /// The run's number
+        run: i64,
+        /// Go on until the run rests; with --json, print an object on each line
+        #[arg(long, short)]
+        follow: bool,
         #[command(flatten)]
         format: Format,
     },

@@ -3,12 +3,6 @@
 use crate::arguments::Consent;
 use std::io::{IsTerminal, Write};
 use stride_base::{Error, Kind, Result};
-use stride_process::Node;
-use stride_producer::control::Control;
-
-pub fn control(node: &Node) -> Control<'_> {
-    Control { node, actor: stride_process::local_actor(), has_consent: false, has_file: true }
-}
 
 fn ask(doubt: &Error) -> Result<bool> {
     let question = format!("{}\n{}\nGo on? [y/N] ", doubt.message, doubt.help.as_deref().unwrap_or_default());
@@ -20,11 +14,11 @@ fn ask(doubt: &Error) -> Result<bool> {
 
 impl Consent {
     /// Gives a command, and gives it again if a person says to go on.
-    pub async fn give<T>(self, node: &Node, command: impl AsyncFn(Control<'_>) -> Result<T>) -> Result<T> {
+    pub async fn give<T>(self, command: impl AsyncFn(bool) -> Result<T>) -> Result<T> {
         let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        match command(Control { has_consent: self.yes, ..control(node) }).await {
+        match command(self.yes).await {
             Err(doubt) if doubt.kind == Kind::Doubt && can_ask => match ask(&doubt)? {
-                true => command(Control { has_consent: true, ..control(node) }).await,
+                true => command(true).await,
                 false => Err(Kind::Refused.error("nothing was changed")),
             },
             answered => answered,

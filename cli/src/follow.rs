@@ -1,12 +1,11 @@
 //! Following a run, or its whole flow, until it rests.
 
-use crate::consent::control;
+use crate::client::{Client, Local};
 use crate::{output, stand_in};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-use stride_base::{Error, Kind, Result};
+use stride_base::{Error, Kind, Result, count, counted};
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
 use stride_model::flow::Standing;
@@ -14,7 +13,7 @@ use stride_model::member::Member;
 use stride_model::run::{RunId, State};
 use stride_process::say;
 use stride_process::server::Readiness;
-use stride_process::{FailureLog, Node, program};
+use stride_process::{FailureLog, program};
 use stride_producer::control::Verb;
 use stride_store::{FlowView, POLL, RunView, Topic};
 use tokio_util::sync::CancellationToken;
@@ -45,18 +44,18 @@ impl Progress {
     }
 
     fn show(&mut self, view: &RunView) {
-        let done = match view.run.spec.fleet {
-            Some(_) => format!("{}/{} parts", view.parts.done, view.parts.total),
-            None => format!("{}/{} ranges", view.ranges.done, view.ranges.total),
+        let done = match view.fleet {
+            true => format!("{}/{} parts", view.parts.done, view.parts.total),
+            false => format!("{}/{} ranges", view.ranges.done, view.ranges.total),
         };
         let (since, first_rows, first_share) = *self.first.get_or_insert((Instant::now(), view.rows, view.progress));
-        let mut text = format!("run {}: {done}, {} rows", view.id, output::count(view.rows));
+        let mut text = format!("run {}: {done}, {} rows", view.id, count(view.rows));
         if let Some(what) = &view.waiting_on {
             text += &format!("; waiting on: {}", output::plain(what));
         } else if view.progress > first_share {
             let seconds = since.elapsed().as_secs_f64();
             let left = Duration::try_from_secs_f64(seconds * (1.0 - view.progress) / (view.progress - first_share));
-            let rate = output::count(((view.rows - first_rows) as f64 / seconds) as u64);
+            let rate = count(((view.rows - first_rows) as f64 / seconds) as u64);
             text += &format!(", {rate} rows/s, {} left", output::duration(left.unwrap_or_default()));
         }
         self.draw(view.progress, text);
@@ -71,17 +70,12 @@ impl Progress {
             .filter(|job| matches!(job.state, Standing::Has(state) if !state.is_at_rest()))
             .take(MOST_NAMED)
         {
-            text += &format!("; {} {:.0}%, {}", job.job, 100.0 * job.progress, output::counted(job.rows, "row"));
+            text += &format!("; {} {:.0}%, {}", job.job, 100.0 * job.progress, counted(job.rows, "row"));
             text.extend(job.waiting_on.iter().map(|what| format!(", waiting on: {what}")));
         }
         for job in &flow.jobs {
             if matches!(job.state, Standing::Has(state) if state.is_at_rest()) && self.ended.insert(job.job.clone()) {
-                self.bar.println(output::plain(&format!(
-                    "{}: {}; {}",
-                    job.job,
-                    job.state,
-                    output::counted(job.rows, "row")
-                )));
+                self.bar.println(output::plain(&format!("{}: {}; {}", job.job, job.state, counted(job.rows, "row"))));
             }
         }
         self.draw(flow.jobs.iter().map(|job| job.progress).sum::<f64>() / flow.jobs.len() as f64, output::plain(&text));
@@ -111,29 +105,33 @@ struct Followed {
 }
 
 /// Returns the run as it came to rest, unless a flow is followed.
-async fn watch(node: &Node, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
-    let (mut rested, mut log) = (node.store.wake.listen(Topic::Rest), FailureLog::of("reading the run"));
-    let mut progress = Progress::new();
+async fn watch(client: &Client, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
+    let mut rested = client.as_local().map(|local| local.node.store.wake.listen(Topic::Rest));
+    let (mut progress, mut log) = (Progress::new(), FailureLog::of("reading the run"));
     loop {
         let asked = Instant::now();
         let read = match is_flow {
-            true => match node.store.flow_view(id).await {
-                Ok(flow) if flow.state.is_at_rest() && flow.is_settled => return Ok(None),
+            true => match client.get::<FlowView>(&format!("/flows/{id}")).await {
+                Ok(flow) if flow.state.is_at_rest() && flow.settled => return Ok(None),
                 read => read.map(|flow| progress.show_flow(&flow)),
             },
-            false => match node.store.run_view(id).await {
+            false => match client.get::<RunView>(&format!("/runs/{id}")).await {
                 Ok(view) if view.state.is_at_rest() => return Ok(Some(view)),
                 read => read.map(|view| progress.show(&view)),
             },
         };
         match read {
-            Err(error) if error.kind == Kind::Missing => return Err(error),
+            Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => return Err(error),
             read => _ = log.note(read),
         }
         // The view counts every range, which for a long run must not become the store's main work.
         let took = asked.elapsed();
         tokio::time::sleep(if is_flow { 4 * took } else { Duration::ZERO }).await;
-        rested.wait((50 * took).clamp(POLL, 4 * POLL)).await;
+        let pause = (50 * took).clamp(POLL, 4 * POLL);
+        match &mut rested {
+            Some(rested) => _ = rested.wait(pause).await,
+            None => tokio::time::sleep(pause).await,
+        }
     }
 }
 
@@ -143,8 +141,8 @@ fn left_to_cluster(id: RunId) -> Error {
 }
 
 /// Pauses the run, unless a cluster has it in hand.
-async fn on_interrupt(node: &Node, own: &Member, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
-    let store = &node.store;
+async fn on_interrupt(local: &Local, own: &Member, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
+    let (node, store) = (&local.node, &local.node.store);
     if store.is_shared()
         && stand_in::has_leader(node).await?
         && !stand_in::is_needed(node, own, &store.run(id).await?).await?
@@ -152,7 +150,7 @@ async fn on_interrupt(node: &Node, own: &Member, Followed { id, is_flow }: Follo
         return Err(left_to_cluster(id));
     }
     say!("pausing; a second Ctrl-C ends this process at once, which is safe");
-    match control(node).act(id, Verb::Pause, !is_flow).await {
+    match local.control(false).act(id, Verb::Pause, !is_flow).await {
         Err(error) if error.kind != Kind::Refused => Err(error),
         _ if is_flow => Ok(None),
         _ => store.run_view(id).await.map(Some),
@@ -160,21 +158,22 @@ async fn on_interrupt(node: &Node, own: &Member, Followed { id, is_flow }: Follo
 }
 
 async fn standing_by(
-    node: &Arc<Node>,
+    client: &Client,
+    local: &Local,
     what: Followed,
     handlers: Handlers,
     interrupt: CancellationToken,
 ) -> Result<Option<RunView>> {
-    let id = what.id;
+    let (id, node) = (what.id, &local.node);
     let (consumer, done) =
         (Consumer::new(node.clone(), handlers, Topology::StandIn(id), None)?, CancellationToken::new());
     let own = consumer.member.clone();
     let follow = async {
         let _done = done.clone().drop_guard();
         let followed = async {
-            match interrupt.run_until_cancelled(watch(node, what)).await {
+            match interrupt.run_until_cancelled(watch(client, what)).await {
                 Some(view) => view,
-                None => on_interrupt(node, &own, what).await,
+                None => on_interrupt(local, &own, what).await,
             }
         };
         Ok(tokio::select! { view = followed => view, Err(error) = stand_in::lead(node, id) => Err(error) })
@@ -184,20 +183,20 @@ async fn standing_by(
     view
 }
 
-/// The flow that a run is in, unless that has been pruned.
-pub async fn flow_of(node: &Node, run: RunId) -> Result<Option<RunId>> {
-    match node.store.flow_view(run).await {
-        Err(error) if error.kind == Kind::Missing => Ok(None),
-        found => found.map(|flow| Some(flow.id)),
+/// The flow that a run is in, unless that has been pruned or has jobs that the token does not cover.
+pub async fn flow_of(client: &Client, run: RunId) -> Result<Option<FlowView>> {
+    match client.get(&format!("/flows/{run}")).await {
+        Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => Ok(None),
+        found => found.map(Some),
     }
 }
 
 /// Returns the run as it came to rest, unless it is in a flow.
-pub async fn to_rest(node: &Arc<Node>, id: RunId, handlers: Handlers) -> Result<Option<RunView>> {
-    let (interrupt, flow) = (program::stop_signal()?, flow_of(node, id).await?);
+pub async fn to_rest(client: &Client, id: RunId, handlers: Handlers) -> Result<Option<RunView>> {
+    let (interrupt, flow) = (program::stop_signal()?, flow_of(client, id).await?.map(|flow| flow.id));
     let what = Followed { id: flow.unwrap_or(id), is_flow: flow.is_some() };
-    if node.config.kafka.is_none() {
-        return standing_by(node, what, handlers, interrupt).await;
+    if let Some(local) = client.as_local().filter(|local| local.node.config.kafka.is_none()) {
+        return standing_by(client, local, what, handlers, interrupt).await;
     }
-    interrupt.run_until_cancelled(watch(node, what)).await.ok_or_else(|| left_to_cluster(id))?
+    interrupt.run_until_cancelled(watch(client, what)).await.ok_or_else(|| left_to_cluster(id))?
 }

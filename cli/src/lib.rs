@@ -3,11 +3,10 @@
 #![warn(missing_docs)]
 
 mod arguments;
+mod client;
 mod commands;
 mod consent;
 mod follow;
-mod inspection;
-mod key_file;
 mod output;
 mod stand_in;
 
@@ -19,10 +18,10 @@ struct Guide;
 
 /// The whole of `stride`, with your handlers built in. Call it from a plain `fn main`.
 pub fn main(handlers: Handlers) -> std::process::ExitCode {
-    let arguments::Arguments { flags, command } = clap::Parser::parse();
+    let arguments::Arguments { flags, remote, command } = clap::Parser::parse();
     let is_service = matches!(command, arguments::Command::Serve { .. } | arguments::Command::Consume { .. });
     let body = async {
-        let status = commands::dispatch(command, &flags.config, handlers).await?;
+        let status = commands::dispatch(command, &flags.config, &remote, handlers).await?;
         output::check().map(|()| status)
     };
     stride_process::program::main(&flags, if is_service { "info" } else { "warn" }, Box::pin(body))

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::OnceLock;
 use std::time::Duration;
-use stride_base::{Kind, Result, list_of};
-use stride_model::run::{Origin, State};
-use stride_model::spec::Spec;
+use stride_base::{Kind, Result, count, counted, list_of};
+use stride_model::flow;
+use stride_model::run::State;
 use stride_store::{FlowJobView, FlowView, PartCounts, RunView, SkippedView, SourceView};
 
 /// The most failures and skipped keys that are listed outside JSON.
@@ -43,26 +43,20 @@ pub fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let mut out = tabwriter::TabWriter::new(std::io::stdout().lock());
+pub fn aligned<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut out = tabwriter::TabWriter::new(Vec::new());
     for row in [header.map(String::from)].into_iter().chain(rows) {
         note(writeln!(out, "{}", row.map(|cell| plain(&cell)).join("\t")));
     }
-    note(out.flush());
+    String::from_utf8_lossy(&out.into_inner().unwrap_or_default()).trim_end_matches('\n').into()
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    line(aligned(header, rows));
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())
-}
-
-pub fn count(number: impl TryInto<u64>) -> String {
-    indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
-}
-
-/// A count with its noun: `1 row`, `2,000 rows`.
-pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = count(number);
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 pub fn duration(took: Duration) -> String {
@@ -73,9 +67,12 @@ pub fn duration(took: Duration) -> String {
     }
 }
 
+pub fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
 pub fn took(view: &RunView) -> Option<String> {
-    let millis = view.run.finished_at? - view.run.started_at?;
-    Some(duration(Duration::from_millis(millis.try_into().ok()?)))
+    view.finished_at.as_ref().and(view.seconds).map(seconds)
 }
 
 pub fn skipped_key(skipped: &SkippedView) -> String {
@@ -150,22 +147,21 @@ pub fn flow(flow: &FlowView, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-/// The order of the flow whose root this is, if it is one. The jobs on one line may run side by side.
-pub fn order(spec: &Spec) {
-    let Some(flow) = &spec.flow else { return };
-    line(format!("the flow has {}, in this order:", counted(flow.graph.0.len(), "job")));
-    for (step, jobs) in (1..).zip(flow.graph.0.chunk_by(|a, b| a.depth == b.depth)) {
-        let named = |node: &stride_model::flow::Node| match node.needs.is_empty() {
-            true => node.job.clone(),
-            false => format!("{} (after {})", node.job, list_of(&node.needs)),
-        };
-        line(plain(&format!("  {step}. {}", list_of(jobs.iter().map(named)))));
-    }
+/// The order of a flow's jobs, if there are any. Those on one line may run side by side.
+pub fn order(jobs: &[flow::Node]) -> Vec<String> {
+    let named = |node: &flow::Node| match node.needs.is_empty() {
+        true => node.job.clone(),
+        false => format!("{} (after {})", node.job, list_of(&node.needs)),
+    };
+    let steps = (1..).zip(jobs.chunk_by(|a, b| a.depth == b.depth));
+    let steps = steps.map(|(step, jobs)| plain(&format!("  {step}. {}", list_of(jobs.iter().map(named)))));
+    let title = (!jobs.is_empty()).then(|| format!("the flow has {}, in this order:", counted(jobs.len(), "job")));
+    title.into_iter().chain(steps).collect()
 }
 
 /// Those that the run can use.
 pub fn params(view: &RunView) -> String {
-    let used = view.params.iter().filter(|(name, _)| view.run.spec.can_use(name));
+    let used = view.params.iter().filter(|(name, _)| !view.unused_params.contains(name));
     list_of(used.map(|(name, value)| format!("{name} = {}", value.as_str().map_or(value.to_string(), plain))))
 }
 
@@ -173,7 +169,7 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     if as_json {
         return json(view);
     }
-    let RunView { id, job, state, ranges, .. } = view;
+    let (RunView { id, job, state, ranges, .. }, is_timer) = (view, view.started_by == "timer");
     let took = took(view).map(|took| format!(", in {took}")).unwrap_or_default();
     let (mut rows, total) = (counted(view.rows, "row"), counted(ranges.total, "range"));
     if let Some(written) = view.written.filter(|_| state.is_at_rest()) {
@@ -184,21 +180,21 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     }
     let job = view.undoes.map_or(job.clone(), |first| format!("{job}, the undo of run {first}"));
     let job = if view.restores { format!("{job}, a restore") } else { job };
-    match view.run.is_timer() && view.started_at.is_none() {
+    match is_timer && view.started_at.is_none() {
         true => line(format!("run {id} of {job}: {state}")),
         false => line(format!("run {id} of {job}: {state}; {rows}, {} of {total}{took}", count(ranges.done))),
     }
     if let Some(tables) = view.tables.as_ref().filter(|tables| tables.len() > 1 && state.is_at_rest()) {
         line(format!("  {}", by_table(tables.iter())));
     }
-    if view.run.spec.fleet.is_some() && (view.undoes.is_none() || view.parts.total > 1) {
+    if view.fleet && (view.undoes.is_none() || view.parts.total > 1) {
         fleet(view);
     }
     undo(view);
     view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
     match &view.timer {
         Some(name) => line(format!("  started by: the timer {name:?}, for {}", view.scheduled_at)),
-        None if matches!(view.run.origin, Origin::Manual | Origin::Flow) => {}
+        None if ["person", "flow"].contains(&view.started_by.as_str()) => {}
         None => line(format!("  started by: a {}, for {}", view.started_by, view.scheduled_at)),
     }
     if let Some(flow) = view.flow {
@@ -226,19 +222,17 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
     }
     match state {
-        _ if view.run.is_doubted || view.run.is_sealed || view.run.totals.late > 0 => {}
+        _ if view.doubted || view.sealed => {}
         State::Partial if let Some(first) = view.undoes => {
             line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
         }
         State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
-        State::Cancelled if view.run.is_timer() && view.started_at.is_none() => {}
-        State::Paused if view.run.is_timer() => line(format!("  `stride resume {id}` continues it")),
+        State::Cancelled if is_timer && view.started_at.is_none() => {}
+        State::Paused if is_timer => line(format!("  `stride resume {id}` continues it")),
         State::Paused if view.restores => {
             line(format!("  `stride restore {}`, with the same flags, continues it", view.job))
         }
-        State::Paused if view.run.listing.is_some() => {
-            line(format!("  `stride run {job}`, with the same flags, continues it"))
-        }
+        State::Paused if view.listed => line(format!("  `stride run {job}`, with the same flags, continues it")),
         State::Paused => line(format!("  `stride run {job}` continues it")),
         State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
         _ => {}

@@ -1,6 +1,7 @@
 //! A consumer from its start to its leave: what it tells the cluster of itself, and the threads that it works on.
 
 use crate::intake::Intake;
+use crate::journal::Journal;
 use crate::threads::Threads;
 use crate::workshop::Workshop;
 use crate::{Handlers, metrics};
@@ -66,7 +67,8 @@ impl Consumer {
             allow_commands: config.consumer.allow_commands.unwrap_or(is_self_led),
             ..node.member(Role::Consumer, &transport, address)
         };
-        let workshop = Workshop { threads: Threads::new(config.consumer.threads), node, handlers };
+        let (threads, journal) = (Threads::new(config.consumer.threads), Journal::new(node.store_apart()));
+        let workshop = Workshop { threads, journal, node, handlers };
         Ok(Self { workshop, transport, member })
     }
 
@@ -78,7 +80,14 @@ impl Consumer {
         let runtime = pool_runtime(workshop.node.config.consumer.threads)?;
         let (pool, _background) = (runtime.handle().clone(), Background(Some(runtime)));
         tracing::info!(node = member.node, pool = member.pool, threads = member.threads, "consuming");
-        Intake::new(workshop.into(), pool, member, inbox, ready).run(stop).await;
+        let workshop = Arc::new(workshop);
+        let intake = Intake::new(workshop.clone(), pool, member, inbox, ready);
+        tokio::select! { () = intake.run(stop) => {}, never = workshop.journal.keep_sending() => match never {} }
+        if let Ok(Err(error)) =
+            tokio::time::timeout(std::time::Duration::from_secs(2), workshop.journal.send_all()).await
+        {
+            tracing::warn!("the last lines that handlers logged are lost: {error}");
+        }
         tracing::info!("stopped");
         Ok(())
     }

@@ -11,6 +11,7 @@ mod consumer;
 mod health;
 mod intake;
 mod invoke;
+mod journal;
 mod metrics;
 mod pace;
 mod range;

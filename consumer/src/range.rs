@@ -273,6 +273,16 @@ impl HeldRange {
         is_unrepeatable && is_lost && gravity(error) < Gravity::Retried
     }
 
+    /// A run that has ended should have all its lines. Those that are not sent now are tried again.
+    async fn send_log(&self) {
+        if self.run.spec.codes().next().is_some() {
+            let (workshop, run) = (self.workshop.clone(), self.run.id);
+            tokio::time::timeout(Duration::from_secs(1), tokio::spawn(async move { workshop.journal.send(run).await }))
+                .await
+                .ok();
+        }
+    }
+
     /// The leader sees to it too, but may lack the job's variables, or the way to its service.
     async fn stop_polled_calls(&self) -> Result<()> {
         let node = &self.workshop.node;
@@ -356,6 +366,7 @@ impl HeldRange {
 
     pub async fn run(&self) -> Finish {
         let ended = tokio::select! { ended = self.run_chunks() => ended, () = self.aborted() => Err(handed_back()) };
+        self.send_log().await;
         if self.abort.is_cancelled()
             && (self.is_polled.load(Relaxed) || self.has_polled.load(Relaxed))
             && let Err(error) = self.stop_polled_calls().await

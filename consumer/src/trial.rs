@@ -35,6 +35,8 @@ pub struct Trial {
 struct PureCaller<'a> {
     node: &'a Node,
     handlers: &'a Handlers,
+    /// Unless the file says otherwise.
+    runs_commands: bool,
 }
 
 #[async_trait]
@@ -67,7 +69,7 @@ impl PureCaller<'_> {
     fn may_call(&self, part: &Part) -> bool {
         let is_able = match part.spec.work.code() {
             Some(Code::Handler(name)) => self.handlers.0.contains_key(name),
-            Some(Code::Command(_)) => self.node.config.consumer.allow_commands != Some(false),
+            Some(Code::Command(_)) => self.node.config.consumer.allow_commands.unwrap_or(self.runs_commands),
             code => code.is_some(),
         };
         is_able && !part.spec.work.has_outside_effect()
@@ -98,8 +100,15 @@ async fn apply(tx: &mut Tx, piece: &Piece<'_>, pending: &dyn Pending, real: &Par
 }
 
 /// Tries the first chunk of a range.
-pub async fn try_chunk(node: &Node, handlers: &Handlers, real: &Part, extent: &Extent) -> Result<Trial> {
-    let (part, caller) = (&Part { spec: real.spec.for_trial().into(), ..real.clone() }, PureCaller { node, handlers });
+pub async fn try_chunk(
+    node: &Node,
+    handlers: &Handlers,
+    runs_commands: bool,
+    real: &Part,
+    extent: &Extent,
+) -> Result<Trial> {
+    let (part, caller) =
+        (&Part { spec: real.spec.for_trial().into(), ..real.clone() }, PureCaller { node, handlers, runs_commands });
     let task = stride_effect::of(&part.spec.work).prepare(&node.sources, part).await?;
     let (manner, has_called) = (task.manner(), caller.may_call(part));
     let db = manner.db.as_ref().or(manner.source.as_ref().map(|(db, _)| db));

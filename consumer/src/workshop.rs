@@ -2,6 +2,7 @@
 
 use crate::api::handler::Call;
 use crate::invoke::{rust, within};
+use crate::journal::Journal;
 use crate::pace::Pace;
 use crate::threads::{Stage, Threads};
 use crate::{Context, Handlers};
@@ -38,6 +39,7 @@ pub struct Workshop {
     pub node: Arc<Node>,
     pub handlers: Handlers,
     pub threads: Threads,
+    pub journal: Journal,
 }
 
 /// A part, made ready on this consumer.
@@ -131,7 +133,8 @@ impl RunWork {
     async fn call_before(&self, workshop: &Workshop, part: &Part) -> Result<()> {
         let Some(Code::Handler(name)) = part.spec.work.code().filter(|_| !part.is_step()) else { return Ok(()) };
         let before = || async {
-            let context = Context::new(&Part::first(&part.run), &workshop.node.id, None, &Span::Whole);
+            let mut context = Context::new(&Part::first(&part.run), &workshop.node.id, None, &Span::Whole);
+            context.pen = Some(workshop.journal.pen(part.run.id, &workshop.node.id, None));
             let call = context.for_call();
             let called = rust::call(&workshop.handlers, name, &call, Call::Before);
             within(part.spec.tolerance.timeout, "the handler's `before`", called).await?;

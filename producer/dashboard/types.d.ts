@@ -1,4 +1,4 @@
-// What the dashboard reads of the API's answers, and the elements that it needs more of than an HTMLElement has.
+// What the console reads of the API's answers, and the types that its files share.
 
 interface Run {
   id: number;
@@ -16,7 +16,14 @@ interface Run {
   rows: number;
   skipped: { key: string | string[]; error: string; source?: string; table?: string }[];
   skipped_count: number;
-  failures: { range: number; error: string }[];
+  failures: { range: number; keys: string | null; error: string }[];
+  flow_state: string | null;
+  params: Record<string, unknown>;
+  unused_params: string[];
+  seconds: number | null;
+  fleet: boolean;
+  sealed: boolean;
+  undo: { rows: number; until: string | null } | null;
   progress: number;
   undone: { by: number; state: string } | null;
   undoes: number | null;
@@ -36,6 +43,9 @@ interface Job {
   triggers: { trigger: string }[];
   needs: string[];
   timers: number;
+  leads_flow: boolean;
+  unfinished: number[];
+  error: string | null;
   description: string | null;
   owner: string | null;
   next: string | null;
@@ -56,6 +66,9 @@ interface Member {
   pool: string | null;
   ranges: number;
   threads: number;
+  version: string;
+  started_at: string;
+  failing: Record<string, string>;
 }
 
 interface Stretch {
@@ -71,29 +84,64 @@ interface Part {
   error: string | null;
 }
 
-interface Shown {
-  jobs: Job[];
-  runs: Run[];
-  nodes: Member[];
-  run: Run | null;
-  stretches: Stretch[];
-  parts: Part[];
-  flow?: Flow;
-  missing?: string;
+interface JobPage extends Job {
+  definition: string;
+  params: Record<string, string | null>;
+  next_times: string[];
+  retired: boolean;
+}
+
+interface Me {
+  name: string;
+  role: string;
+  now: string;
+}
+
+interface AuditLine {
+  id: number;
+  at: string;
+  actor: string;
+  action: string;
+  job: string | null;
+  run: number | null;
+  reason: string | null;
+  refused: string | null;
+  params: Record<string, unknown>;
+  detail: Record<string, unknown>;
+}
+
+interface LogLine {
+  id: number;
+  at: string;
+  node: string | null;
+  range: number | null;
+  text: string;
+  dropped?: number;
+}
+
+interface RunEvent extends Pick<LogLine, "at" | "node" | "range"> {
+  event: string;
+  actor: string | null;
+  detail: string | null;
+}
+
+interface Preview {
+  tried: boolean;
+  rows: number;
+  chunks: number;
+  estimated_rows: number;
+  estimated_seconds: number;
+  sample: { columns: [string, number][]; lines: string[][] } | null;
+  tables: { table: string; rows: number | null }[];
+  notes: string[];
+  warnings: string[];
+  objections: string[];
 }
 
 /** What is falsy is left out. */
-type Child = Node | string | false | null;
-type Attributes = Record<string, string | number | boolean>;
-
-interface Elements {
-  [id: string]: HTMLElement;
-  anew: HTMLInputElement;
-  cancel: HTMLDialogElement & { firstElementChild: HTMLFormElement };
-  filter: HTMLInputElement;
-  map: HTMLCanvasElement;
-  params: HTMLTextAreaElement;
-  "sign-in": HTMLFormElement;
-  start: Elements["cancel"];
-  token: HTMLInputElement;
-}
+type Child = Node | string | false | null | undefined;
+type Attributes = Record<string, string | number | boolean | ((event: Event) => unknown)>;
+/** A query, or the choices in a URL. What is falsy is left out. */
+type Values = Record<string, string | number | null | undefined>;
+/** Reads what a page shows for the choices in its URL. */
+type PageLoader = (choice: Record<string, string>) => Promise<Child[]>;

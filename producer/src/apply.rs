@@ -7,7 +7,7 @@ use stride_config::Config;
 use stride_model::member::{Member, Role};
 use stride_model::spec::Spec;
 use stride_process::{Node, has_exited};
-use stride_store::{Applier, Change, Defined, StoredJob, limit_fingerprint};
+use stride_store::{Actor, Applied, Applier, Change, Defined, StoredJob, limit_fingerprint};
 
 /// A trigger passes no --param.
 fn check_triggered(config: &Config, name: &str, spec: &Spec) -> Result<()> {
@@ -26,13 +26,13 @@ pub async fn differing_limits(node: &Node) -> Result<Vec<(&String, Option<i64>, 
 }
 
 /// Stores the job that a command is about to run, unless the stored one has a trigger.
-pub async fn for_run(node: &Node, name: &str) -> Result<()> {
+pub async fn for_run(node: &Node, name: &str, actor: &Actor) -> Result<()> {
     let job = node.config.job(name)?;
     check_triggered(&node.config, name, job)?;
     // A root comes last, so that it is never stored without the jobs that it starts.
     let name = name.to_owned();
-    node.store.apply(&job.members().chain([(&name, job)]).collect::<Vec<_>>(), Applier::Run).await?;
-    node.store.limit_sources(&limits(&node.config), Applier::Run).await?;
+    node.store.apply(&job.members().chain([(&name, job)]).collect::<Vec<_>>(), Applier::Run(actor)).await?;
+    node.store.limit_sources(&limits(&node.config), Applier::Run(actor)).await?;
     for (source, stored, _) in differing_limits(node).await?.into_iter().filter(|(source, ..)| job.uses(source)) {
         let stored = limit_fingerprint(stored);
         tracing::warn!("the source {source:?} keeps its stored `max_chunks` = {stored}; `stride apply` lifts it");
@@ -54,26 +54,30 @@ async fn warn_of_past_times(node: &Node) -> Result<()> {
     Ok(())
 }
 
-async fn every_job(node: &Node, by: Applier<'_>) -> Result<Vec<(String, Change)>> {
+async fn every_job(node: &Node, by: Applier<'_>) -> Result<Vec<Applied>> {
     let (config, store) = (&node.config, &node.store);
     let mut jobs: Vec<_> = config.jobs.iter().collect();
     jobs.sort_by_key(|(_, spec)| spec.flow.is_some());
     jobs.iter().try_for_each(|(name, job)| check_triggered(config, name, job))?;
     warn_of_past_times(node).await?;
-    if by == Applier::DryRun && !store.exists().await? {
-        return Ok(config.jobs.keys().map(|name| (name.clone(), Change::Added)).collect());
+    if by.is_dry() && !store.exists().await? {
+        return Ok(config
+            .jobs
+            .iter()
+            .map(|(name, spec)| Applied::of(name, Change::Added, None, spec, time::now()))
+            .collect());
     }
-    let changes = store.apply(&jobs, by).await?;
-    if by != Applier::DryRun {
+    let mut changes = store.apply(&jobs, by).await?;
+    if !by.is_dry() {
         store.limit_sources(&limits(config), by).await?;
     }
-    let changes: BTreeMap<_, _> = jobs.into_iter().map(|(name, _)| name.clone()).zip(changes).collect();
-    Ok(changes.into_iter().collect())
+    changes.sort_by(|a, b| a.job.cmp(&b.job));
+    Ok(changes)
 }
 
 impl Control<'_> {
     /// Stores every job. With `prune`, jobs that are not in the file are retired.
-    pub async fn apply(&self, prune: bool, dry_run: bool) -> Result<Vec<(String, Change)>> {
+    pub async fn apply(&self, prune: bool, dry_run: bool) -> Result<Vec<Applied>> {
         let (config, store) = (&self.node.config, &self.node.store);
         let stored = if prune && store.exists().await? { store.jobs().await? } else { Vec::new() };
         let retired = stored.iter().filter(|job| !config.jobs.contains_key(&job.name));
@@ -84,16 +88,17 @@ impl Control<'_> {
         if !dry_run {
             self.doubt_triggered_undos().await?;
         }
-        let mut changes = every_job(self.node, if dry_run { Applier::DryRun } else { Applier::Person }).await?;
+        let mut changes =
+            every_job(self.node, if dry_run { Applier::DryRun } else { Applier::Person(&self.actor) }).await?;
         for name in lacking {
             if !dry_run {
                 let retire = |job: &mut StoredJob| {
                     job.is_retired = true;
                     Ok(())
                 };
-                store.switch_job(&name, retire).await?;
+                store.switch_job(&name, &self.actor, retire).await?;
             }
-            changes.push((name, Change::Retired));
+            changes.push(Applied { job: name, change: Change::Retired, differences: Vec::new(), fires: None });
         }
         Ok(changes)
     }
@@ -115,7 +120,7 @@ impl OwnFile {
             Err(error) => return node.store.leave(&node.id, Role::Producer).await.and(Err(error)),
             Ok(changes) => changes,
         };
-        let count = |of: &[Change]| changes.iter().filter(|(_, change)| of.contains(change)).count();
+        let count = |of: &[Change]| changes.iter().filter(|applied| of.contains(&applied.change)).count();
         let (changed, kept) = (count(&[Change::Added, Change::Changed]), count(&[Change::Kept]));
         tracing::info!(jobs = changes.len(), changed, kept, "applied the file");
         let mut file = Self { member, revision: None };

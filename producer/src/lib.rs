@@ -1,19 +1,24 @@
 //! Stride's scheduler. Nothing here is a stable API: it is shared with the `stride` program only.
 #![doc(hidden)]
 
-mod api;
+pub mod alerts;
+pub mod api;
 pub mod apply;
 pub mod control;
 pub mod cut;
 pub mod duties;
 mod election;
+pub mod inspection;
+pub mod key_file;
 pub mod listing;
 mod metrics;
 mod placement;
+pub mod preview;
 pub mod rivals;
 
 use std::sync::Arc;
 use stride_base::Result;
+use stride_consumer::Handlers;
 use stride_model::member::Role;
 use stride_process::Node;
 use stride_process::server::{self, Listen, Readiness};
@@ -31,12 +36,12 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// `others` are the other parts of this process that `/readyz` speaks for.
-    pub async fn start(node: Arc<Node>, listen: &Listen, others: &[Readiness]) -> Result<Self> {
+    /// `others` are the other parts of this process that `/readyz` speaks for. Previews may call the `handlers`.
+    pub async fn start(node: Arc<Node>, listen: &Listen, others: &[Readiness], handlers: Handlers) -> Result<Self> {
         let transport = node.transport()?;
         node.check_clock().await?;
         let (listener, address) = listen.bind().await?;
-        let routes = api::routes(&node, address)?;
+        let routes = api::served(&node, address, handlers)?;
         let member = node.member(Role::Producer, &transport, Some(address.to_string()));
         let file = apply::OwnFile::start(&node, member).await?.into();
         let ready = Readiness::default();

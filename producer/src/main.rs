@@ -22,7 +22,7 @@ fn main() -> std::process::ExitCode {
     program::main(&flags, "info", async {
         let stop = program::stop_signal()?;
         let node = Node::join_cluster(Config::load(&flags.config)?).await?;
-        Producer::start(node, &listen, &[]).await?.run(stop).await;
+        Producer::start(node, &listen, &[], stride_consumer::Handlers::new()).await?.run(stop).await;
         Ok(0)
     })
 }

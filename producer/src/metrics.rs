@@ -11,7 +11,7 @@ use stride_model::member::Role;
 use stride_model::run::{Origin, Run, RunId, State};
 use stride_process::Node;
 use stride_process::server::register;
-use stride_store::RunView;
+use stride_store::Viewed;
 
 pub(crate) static LEADER: LazyLock<IntGauge> =
     LazyLock::new(|| register(IntGauge::new("stride_leader", "1 while this producer leads")));
@@ -62,10 +62,8 @@ pub(crate) fn count_end(run: &Run) {
     }
 }
 
-/// A firing whose time another run has had is no loss.
 pub(crate) fn count_firing(run: &Run) {
-    let is_dropped = run.error.as_ref().is_some_and(|why| why.starts_with("misfire") || why.starts_with("overlap"));
-    DROPPED.with_label_values(&[&run.name]).inc_by(is_dropped.into());
+    DROPPED.with_label_values(&[&run.name]).inc_by(run.was_dropped().into());
     count_end(run);
 }
 
@@ -82,7 +80,7 @@ pub(crate) async fn observe_delays(node: &Node, runs: &[Run]) -> Result<()> {
 }
 
 /// Those that have not moved of late, and that no limit holds. A new leader knows only when each began.
-fn stalled(runs: &[RunView], now: Millis) -> Vec<RunId> {
+fn stalled(runs: &[Viewed], now: Millis) -> Vec<RunId> {
     let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
     let known = std::mem::take(&mut *seen);
     for view in runs.iter().filter(|view| !view.state.is_at_rest()) {

@@ -1,10 +1,10 @@
 //! One leader with many jobs, beside Quartz and db-scheduler; with a long history, with many timers, and with flows.
 
-use crate::harness::{Engine, Process, Site, wait_until};
+use crate::harness::{Engine, Process, RUNTIME, Site, wait_until};
 use crate::peers::java;
 use crate::{cpu, machine_cpu, peak_memory, quantile, setting, table};
 use chrono::{DateTime, TimeDelta, Utc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const JOBS: i64 = 10_000;
 const IDLE: Duration = Duration::from_secs(8);
@@ -118,14 +118,21 @@ fn multiply(site: &Site, name: &str, copies: i64, changes: &str) {
 /// Makes `copies` of the store's runs, with all that they have.
 fn multiply_runs(site: &Site, copies: i64) {
     let last = site.db.number(&format!("SELECT MAX(id) FROM {}", table(site, "runs")));
-    let (shift, uuid) = (format!("copy * {last}"), |column| format!("{column} = md5({column} || copy)::uuid"));
+    let (shift, uuid) =
+        (format!("copy * {last}"), |column| format!("{column} = md5({column} || copy || '/{last}')::uuid"));
     for (name, changes) in [
         (
             table(site, "runs"),
             format!("id = id + {shift}; slot = NULL; scheduled_at = scheduled_at + copy; {}", uuid("uuid")),
         ),
         (table(site, "ranges"), format!("run_id = run_id + {shift}; of_run = of_run + {shift}")),
-        (table(site, "events"), format!("id = -id - 100 * {shift}; run_id = run_id + {shift}")),
+        (
+            table(site, "events"),
+            format!(
+                "id = nextval(pg_get_serial_sequence('{}', 'id')); run_id = run_id + {shift}",
+                table(site, "events")
+            ),
+        ),
         (table(site, "timers"), format!("run_id = run_id + {shift}; due_at = due_at + copy; {}", uuid("name_hash"))),
         ("stride_ledger".into(), uuid("run_uuid")),
         ("stride_gates".into(), uuid("run_uuid")),
@@ -137,15 +144,48 @@ fn multiply_runs(site: &Site, copies: i64) {
     site.db.run("CHECKPOINT");
 }
 
-/// The delay at 100 firings a second, with a million runs kept.
+/// What the console's pages ask for.
+const LISTINGS: [&str; 12] = [
+    "jobs?limit=51",
+    "jobs/j7",
+    "runs?limit=51",
+    "runs?limit=51&after=500",
+    "runs?limit=51&job=j7",
+    "runs?limit=51&state=queued,running,stopping,paused",
+    "runs?limit=51&state=failed",
+    "runs?limit=51&to=2020-01-01",
+    "runs/7",
+    "runs/7/events?limit=51",
+    "runs/7/logs",
+    "audit?limit=51",
+];
+
+/// The median time of each, in milliseconds.
+fn time_listings(site: &Site) -> [f64; LISTINGS.len()] {
+    let (producer, client) = (site.producer(), reqwest::Client::builder().no_proxy().build().unwrap());
+    let url = producer.url();
+    let time = |path| {
+        let (request, started) = (client.get(format!("{url}/api/v1/{path}")).bearer_auth("sesame"), Instant::now());
+        RUNTIME.block_on(async { request.send().await?.error_for_status()?.bytes().await }).unwrap();
+        1e3 * started.elapsed().as_secs_f64()
+    };
+    LISTINGS.map(|path| quantile((0..41).map(|_| time(path)).collect(), 0.5))
+}
+
+/// The API's listings, and the delay at 100 firings a second, with a million runs kept.
 pub fn history() {
-    let (site, runs) = (site(), setting("STRIDE_RUNS", 1_000_000));
-    site.jobs(&jobs(2_000, 0, from_now(5)));
+    let (site, runs) = (site().with("[api]\ntoken = 'sesame'"), setting("STRIDE_RUNS", 1_000_000));
+    site.jobs(&jobs(20, 0, from_now(3)));
     let nodes = (site.producer(), site.consumer());
     let succeeded = format!("SELECT COUNT(*) FROM {} WHERE state = 'succeeded'", table(&site, "runs"));
-    wait_until("all have ended", || site.db.number(&succeeded) == 2_000);
+    wait_until("all have ended", || site.db.number(&succeeded) == 20);
     drop(nodes);
-    multiply_runs(&site, runs / 2_000);
+    multiply_runs(&site, 50);
+    let few = time_listings(&site);
+    multiply_runs(&site, runs / 1_000);
+    for ((path, few), many) in LISTINGS.iter().zip(few).zip(time_listings(&site)) {
+        println!("  {path}: {few:.1} ms with 1000 runs, {many:.1} ms with {runs}: {:.2}", many / few);
+    }
     measure_stride(&site, &format!("{runs} runs kept"));
 }
 

@@ -1,81 +1,99 @@
-//! `apply`, `pause`, `resume` and `cancel`.
+//! `pause`, `resume`, `cancel` and `undo`.
 
-use super::show;
 use crate::arguments::{Consent, Format, Scope};
-use crate::consent::control;
+use crate::client::{Client, Received, encoded};
 use crate::output::{self, line};
+use axum::http::{Method, StatusCode};
+use serde_json::json;
 use stride_base::{Error, Result};
-use stride_config::Config;
 use stride_model::run::RunId;
-use stride_process::Node;
-use stride_producer::control::Verb;
+use stride_store::{JobView, RunView};
 
-pub async fn apply(config: Config, prune: bool, dry_run: bool, format: Format, consent: Consent) -> Result<()> {
-    let node = if dry_run { Node::look(config).await? } else { Node::open(config).await? };
-    let changes = consent.give(&node, async |control| control.apply(prune, dry_run).await).await?;
-    if format.json {
-        let changes = changes.iter().map(|(job, change)| serde_json::json!({ "job": job, "change": change }));
-        return output::json(&changes.collect::<Vec<_>>());
-    }
-    output::table(["JOB", "CHANGE"], changes.into_iter().map(|(job, change)| [job, change.to_string()]));
-    if dry_run {
-        line("dry run: nothing was stored");
-    }
-    Ok(())
+const NO_CONSENT: Consent = Consent { yes: false };
+
+/// Gives a run a command, and returns once that has taken effect.
+pub async fn command(
+    client: &Client,
+    id: RunId,
+    verb: &str,
+    body: serde_json::Value,
+    consent: Consent,
+) -> Result<Received> {
+    let give = async |yes: bool| {
+        let mut body = body.clone();
+        body["yes"] = yes.into();
+        loop {
+            let received = client.post(&format!("/runs/{id}/{verb}"), body.clone()).await?;
+            if received.status != StatusCode::ACCEPTED {
+                return Ok(received);
+            }
+        }
+    };
+    consent.give(give).await
 }
 
-async fn act(node: &Node, id: RunId, verb: Verb, scope: Scope, format: Format, consent: Consent) -> Result<()> {
-    match consent.give(node, async |control| control.act(id, verb, scope.only).await).await? {
-        true => output::flow(&node.store.flow_view(id).await?, format.json),
-        false => show::status(node, id, format).await,
+async fn show(client: &Client, id: RunId, done: Received, format: Format) -> Result<()> {
+    match done.outcome() {
+        "flow" => output::flow(&client.get(&format!("/flows/{id}")).await?, format.json),
+        _ => output::run(&done.read()?, format.json),
     }
 }
 
 /// Pauses a run or, given a name, a job's schedule.
-pub async fn pause(node: &Node, target: &str, scope: Scope, format: Format) -> Result<()> {
-    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, true, format).await };
-    act(node, id, Verb::Pause, scope, format, Consent { yes: false }).await
+pub async fn pause(client: &Client, target: &str, scope: Scope, format: Format) -> Result<()> {
+    let Ok(id) = target.parse().map(RunId) else { return switch_job(client, target, true, format).await };
+    show(client, id, command(client, id, "pause", json!({ "only": scope.only }), NO_CONSENT).await?, format).await
 }
 
-pub async fn resume(node: &Node, target: &str, scope: Scope, format: Format, consent: Consent) -> Result<()> {
-    let Ok(id) = target.parse().map(RunId) else { return switch_job(node, target, false, format).await };
-    act(node, id, Verb::Resume, scope, format, consent).await
+pub async fn resume(client: &Client, target: &str, scope: Scope, format: Format, consent: Consent) -> Result<()> {
+    let Ok(id) = target.parse().map(RunId) else { return switch_job(client, target, false, format).await };
+    show(client, id, command(client, id, "resume", json!({ "only": scope.only }), consent).await?, format).await
 }
 
-async fn switch_job(node: &Node, target: &str, paused: bool, format: Format) -> Result<()> {
-    let job = control(node).switch_job(target, paused).await?;
+async fn switch_job(client: &Client, target: &str, paused: bool, format: Format) -> Result<()> {
+    let path = format!("/jobs/{}/{}", encoded(target), if paused { "pause" } else { "resume" });
+    let job: JobView = client.post(&path, json!({})).await?.read()?;
     if format.json {
         return output::json(&job);
     }
-    line(format!(
-        "the schedule of {target} is {}",
-        if paused { "paused, and its queue held; a run under way goes on" } else { "resumed" }
-    ));
+    let state = if paused { "paused, and its queue held; a run under way goes on" } else { "resumed" };
+    line(format!("the schedule of {target} is {state}"));
     Ok(())
 }
 
 /// Cancels a run or, given a `timer`'s name, that of a job.
 pub async fn cancel(
-    node: &Node,
+    client: &Client,
     target: &str,
     timer: Option<String>,
     abandon: bool,
     scope: Scope,
     format: Format,
 ) -> Result<()> {
-    match (timer, target.parse()) {
-        (Some(name), _) => show::status(node, control(node).cancel_timer(target, &name).await?.id, format).await,
-        (None, Ok(id)) => act(node, RunId(id), Verb::Cancel { abandon }, scope, format, Consent { yes: false }).await,
+    match (timer, target.parse().map(RunId)) {
+        (Some(name), _) => {
+            let path = format!("/jobs/{}/timers/{}", encoded(target), encoded(&name));
+            output::run(&client.send(Method::DELETE, &path, json!({})).await?.read()?, format.json)
+        }
+        (None, Ok(id)) => {
+            let body = json!({ "only": scope.only, "abandon": abandon });
+            show(client, id, command(client, id, "cancel", body, NO_CONSENT).await?, format).await
+        }
         (None, Err(_)) => {
             Err(Error::usage(format!("{target:?} is no run's number"), "give one, or name a timer with --name"))
         }
     }
 }
 
-pub async fn forget(node: &Node, id: RunId, format: Format) -> Result<()> {
-    control(node).forget(id).await?;
+/// Returns the run that takes it back.
+pub async fn undo(client: &Client, id: RunId, force: bool, consent: Consent) -> Result<RunId> {
+    Ok(command(client, id, "undo", json!({ "force": force }), consent).await?.read::<RunView>()?.id)
+}
+
+pub async fn forget(client: &Client, id: RunId, format: Format) -> Result<()> {
+    let view: RunView = command(client, id, "undo", json!({ "forget": true }), NO_CONSENT).await?.read()?;
     if format.json {
-        return show::status(node, id, format).await;
+        return output::json(&view);
     }
     line(format!("the undo record of run {id} is dropped"));
     Ok(())

@@ -1,13 +1,13 @@
 //! `demo`: a job on a SQLite table is killed, continued and undone, in a directory that is removed afterwards.
 
-use crate::consent::control;
+use crate::client::{Client, Local};
 use crate::follow;
-use crate::output::{self, count, line};
+use crate::output::{self, line};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
-use stride_base::{Kind, Result};
+use stride_base::{Kind, Result, count};
 use stride_config::Config;
 use stride_consumer::Handlers;
 use stride_db::{Db, Session, args};
@@ -60,7 +60,7 @@ async fn work_until_killed(file: &Path, shop: &Db, id: u32) -> Result<()> {
 }
 
 async fn finish(node: &Arc<Node>, run: RunId) -> Result<()> {
-    follow::to_rest(node, run, Handlers::new()).await?;
+    follow::to_rest(&Client::local(node.clone(), None), run, Handlers::new()).await?;
     let view = node.store.run_view(run).await?;
     if view.state != State::Succeeded {
         let why = view.error.map(|error| format!(": {error}")).unwrap_or_default();
@@ -75,7 +75,7 @@ pub async fn demo(rows: u32) -> Result<u8> {
     let file = directory.path().join("stride.toml");
     std::fs::write(&file, FILE).and(std::fs::write(directory.path().join("shop.db"), "")).map_err(no_room)?;
     let node = Node::open(Config::parse(&file, FILE)?).await?;
-    let shop = node.sources.named("shop")?;
+    let (shop, local) = (node.sources.named("shop")?, Local::new(node.clone(), None));
 
     line(format!("Making {} orders in a temporary SQLite database.", count(rows)));
     let mut tx = shop.begin(SESSION).await?;
@@ -85,8 +85,8 @@ pub async fn demo(rows: u32) -> Result<u8> {
 
     let indented = FILE.trim().replace('\n', "\n    ").replace("    \n", "\n");
     line(format!("Settling them with this stride.toml:\n\n    {indented}\n\n$ stride run {JOB}"));
-    apply::for_run(&node, JOB).await?;
-    let Started::New(run) = control(&node).start(JOB, &Request::default()).await? else {
+    apply::for_run(&node, JOB, &local.actor).await?;
+    let Started::New(run) = local.control(false).start(JOB, &Request::default()).await? else {
         return Err(Kind::Failed.error("the demo's run did not start"));
     };
     let killed = program::stop_signal()?.run_until_cancelled_owned(work_until_killed(&file, &shop, rows / 3)).await;
@@ -101,7 +101,7 @@ pub async fn demo(rows: u32) -> Result<u8> {
     tx.execute(SHIPPING, args![]).await?;
     tx.commit().await?;
     line(format!("\n$ stride undo {}", run.id));
-    finish(&node, control(&node).undo(run.id, false).await?.id).await?;
+    finish(&node, local.control(false).undo(run.id, false).await?.id).await?;
     check_all(&shop, rows, UNSETTLED, "no fee is left, and what was shipped is still shipped").await?;
 
     line("Next, on a table of your own:");

@@ -2,19 +2,17 @@
 
 use super::outline;
 use crate::arguments::{Format, Selection};
-use crate::inspection::{Draft, grouped};
-use crate::output::{self, count, counted, line, or_dash};
+use crate::client::Local;
+use crate::output::{self, line, or_dash};
 use std::sync::Arc;
 use stride_base::keys::{Bounds, ShownBounds};
-use stride_base::{Error, Result, time};
+use stride_base::{Result, count, counted, time};
 use stride_config::Config;
-use stride_model::part::Part;
 use stride_model::range::Extent;
 use stride_model::run::Run;
 use stride_process::Node;
 use stride_producer::control::Request;
-use stride_producer::listing::side_by_side;
-use stride_producer::rivals;
+use stride_producer::inspection::{self, Cut, Draft};
 
 /// How many ranges the table shows at each end of a long plan.
 const SHOWN_AT_EACH_END: usize = 50;
@@ -23,54 +21,9 @@ const SHOWN_AT_EACH_END: usize = 50;
 pub(super) async fn draft(config: Config, selection: &Selection) -> Result<(Arc<Node>, Run, Request)> {
     let (name, spec) = (&selection.job, config.job(&selection.job)?.clone());
     let node = if spec.timing.has_windows { Node::look(config).await? } else { Node::new(config)? };
-    let request = selection.request(&node).await?;
-    // A run's window ends on the next whole second.
-    let mut run = request.draft(name, &spec, time::now() + if spec.timing.has_windows { 999 } else { 0 })?;
-    node.config.check_complete(name, &run.spec)?;
-    if run.spec.timing.has_windows {
-        let mark = rivals::next_since(&node, &run, node.store.exists().await?).await?;
-        run.since = request.first_since(&run, Some(mark).filter(|mark| *mark > 0))?.unwrap_or(mark);
-    }
+    let request = selection.request(&Local::new(node.clone(), None)).await?;
+    let run = inspection::would_start(&node, name, &spec, &request).await?;
     Ok((node, run, request))
-}
-
-pub(super) fn show_window(run: &Run) {
-    if run.spec.timing.has_windows {
-        line(format!("window: {} to {}", time::rfc3339(run.since), time::rfc3339(run.scheduled_at)));
-    }
-}
-
-/// A part, with the plan and the ranges that a run would give it.
-pub(super) struct Cut {
-    pub part: Part,
-    pub extents: Vec<Extent>,
-}
-
-async fn cut(draft: &Draft<'_>, part: &Part) -> Result<Cut> {
-    if part.spec.rows.is_none() {
-        return Ok(Cut { part: part.clone(), extents: Extent::of_shards(part.spec.shard_count()) });
-    }
-    let (mut cutter, mut extents) = (draft.cutter(part).await?, Vec::new());
-    loop {
-        let cuts = cutter.next_cuts().await?;
-        extents.extend(cuts.extents);
-        if cuts.is_last {
-            return Ok(Cut { part: Part { plan: Some(cuts.plan), ..part.clone() }, extents });
-        }
-    }
-}
-
-/// The parts that can be cut, and what is wrong with the others. It fails if there are only others.
-pub(super) async fn cut_all(draft: &Draft<'_>) -> Result<(Vec<Cut>, Vec<Error>)> {
-    let ((parts, unreached), mut cuts, mut faults) = (draft.parts().await?, Vec::new(), Vec::new());
-    for (part, cut) in side_by_side(&parts, |part| cut(draft, part)).await {
-        match cut {
-            Ok(cut) => cuts.push(cut),
-            Err(fault) => faults.push((part, fault)),
-        }
-    }
-    let mut faults = [unreached, grouped(faults, parts.len())].concat();
-    if cuts.is_empty() && !faults.is_empty() { Err(faults.swap_remove(0)) } else { Ok((cuts, faults)) }
 }
 
 fn bounds(extent: &Extent) -> ShownBounds {
@@ -88,32 +41,27 @@ fn show_fleet(run: &Run, cuts: &[Cut], format: Format) -> Result<()> {
         };
         return output::json(&cuts.iter().map(shown).collect::<Vec<_>>());
     }
-    let (ranges, chunks) =
-        (cuts.iter().map(|cut| cut.extents.len()), cuts.iter().map(|cut| count_chunks(&cut.extents)));
+    let (ranges, chunks) = (cuts.iter().map(|cut| cut.extents.len()), cuts.iter().map(|cut| cut.chunks()));
     let (ranges, chunks) = (counted(ranges.sum::<usize>(), "range"), counted(chunks.sum::<i64>(), "chunk"));
     line(format!("{}: {}, {ranges}, {chunks}", run.name, counted(cuts.len(), "part")));
-    let row = |Cut { part, extents }: &Cut| {
+    let row = |cut @ Cut { part, extents }: &Cut| {
         let rows = or_dash(part.plan.as_ref().and_then(|plan| plan.estimated_rows).map(count));
         let [source, table] = [part.spec.source.clone(), part.table_name()].map(or_dash);
-        [source, table, part.key_names().join(", "), count(extents.len()), count(count_chunks(extents)), rows]
+        [source, table, part.key_names().join(", "), count(extents.len()), count(cut.chunks()), rows]
     };
     output::table(["SOURCE", "TABLE", "KEY", "RANGES", "CHUNKS", "ROWS (ABOUT)"], cuts.iter().map(row));
     Ok(())
 }
 
-pub(super) fn count_chunks(extents: &[Extent]) -> i64 {
-    extents.iter().map(|extent| extent.chunks().len() as i64).sum()
-}
-
 pub async fn plan(config: Config, selection: &Selection, format: Format) -> Result<()> {
     let (node, run, request) = draft(config, selection).await?;
-    if !format.json {
-        output::order(&run.spec);
+    if let Some(flow) = run.spec.flow.as_ref().filter(|_| !format.json) {
+        output::order(&flow.graph.0).iter().for_each(line);
     }
     if run.spec.has_no_action() {
         return if format.json { output::json(&[(); 0]) } else { Ok(()) };
     }
-    let (cuts, mut faults) = cut_all(&Draft { node: &node, run: &run, listed: request.keys.as_deref() }).await?;
+    let (cuts, mut faults) = Draft { node: &node, run: &run, listed: request.keys.as_deref() }.cut_all().await?;
     match &*cuts {
         [only] if run.spec.fleet.is_none() => show_ranges(&run, only, format)?,
         _ => show_fleet(&run, &cuts, format)?,
@@ -121,7 +69,7 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
     if let Some(Cut { part, extents }) = cuts.first().filter(|cut| cut.part.spec.work.moves_rows()) {
         if !format.json {
             line("");
-            outline::show(part, &outline::of(&node, part, extents).await?);
+            outline::lines(part.site.as_ref(), &inspection::outline(&node, part, extents).await?).iter().for_each(line);
         }
         let hazards = Draft { node: &node, run: &run, listed: None }.hazards_of(part).await?;
         hazards.iter().for_each(|hazard| tracing::warn!("{hazard}"));
@@ -131,13 +79,15 @@ pub async fn plan(config: Config, selection: &Selection, format: Format) -> Resu
     last.map_or(Ok(()), Err)
 }
 
-fn show_ranges(run: &Run, Cut { part, extents }: &Cut, format: Format) -> Result<()> {
-    let chunks = count_chunks(extents);
+fn show_ranges(run: &Run, cut @ Cut { part, extents }: &Cut, format: Format) -> Result<()> {
+    let chunks = cut.chunks();
     if format.json {
         return output::json(&extents.iter().map(bounds).collect::<Vec<_>>());
     }
     line(format!("{}: {}, {}", run.name, counted(extents.len(), "range"), counted(chunks, "chunk")));
-    show_window(run);
+    if run.spec.timing.has_windows {
+        line(format!("window: {} to {}", time::rfc3339(run.since), time::rfc3339(run.scheduled_at)));
+    }
     if let Some(plan) = &part.plan {
         let key = plan.layout.key_names().join(", ");
         line(format!("split: {} of {key}, as {}", if plan.by_ids { "ids" } else { "rows" }, plan.reason));

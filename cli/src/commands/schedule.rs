@@ -1,6 +1,7 @@
 //! `next` and `backfill`.
 
 use crate::arguments::{BackfillArguments, Format};
+use crate::client::{Client, encoded};
 use crate::output::{self, line, or_dash};
 use stride_base::time::{self, Millis, Zone, parse_time};
 use stride_base::{Error, Result};
@@ -8,9 +9,11 @@ use stride_config::Config;
 use stride_model::schedule::Cron;
 use stride_process::Node;
 use stride_process::say;
+use stride_producer::api::Me;
 use stride_producer::apply;
+use stride_producer::control::BackfillView;
 use stride_producer::duties::calendars;
-use stride_store::Backfilled;
+use stride_store::JobView;
 
 fn print_times(
     next: impl Fn(Millis) -> Option<Millis>,
@@ -58,33 +61,34 @@ pub async fn next_of_job(config: Config, name: &str, after: Option<String>, coun
     print_times(|at| schedule.next(at), spec.zone(), after, count, format)
 }
 
-pub async fn backfill(node: &Node, arguments: &BackfillArguments) -> Result<()> {
+/// Says so if nothing will start `what` the job has waiting.
+pub async fn say_what_holds(client: &Client, job: &str, what: &str) -> Result<()> {
+    if client.get::<JobView>(&format!("/jobs/{}", encoded(job))).await?.state == "paused" {
+        say!("the job is paused, which holds its {what} until `stride resume {job}`");
+    } else if !client.get::<Me>("/me").await?.led {
+        say!("no producer is running; `stride serve` starts its {what}");
+    }
+    Ok(())
+}
+
+pub async fn backfill(client: &Client, arguments: &BackfillArguments) -> Result<()> {
     let BackfillArguments { job, from, to, dry_run, format, consent } = arguments;
-    if node.config.jobs.contains_key(job) && !dry_run {
-        apply::for_run(node, job).await?;
+    if let Some(local) = client.as_local().filter(|local| local.node.config.jobs.contains_key(job) && !dry_run) {
+        apply::for_run(&local.node, job, &local.actor).await?;
     }
-    let results = consent.give(node, async |control| control.backfill(job, from, to, *dry_run).await).await?;
-    let rows = results.into_iter().map(|(at, result)| {
-        let (run, is_queued, words) = match result {
-            Backfilled::Queued(id) => (Some(id), true, "queued"),
-            Backfilled::Free => (None, true, "would be queued"),
-            Backfilled::Had(id) => (Some(id), false, "skipped: it has a run"),
-            Backfilled::InEarlierWindow => (None, false, "skipped: another run's window holds it"),
-        };
-        (time::rfc3339(at), run, is_queued, words)
-    });
+    let path = format!("/jobs/{}/backfill", encoded(job));
+    let post = async |yes: bool| {
+        client.post(&path, serde_json::json!({ "from": from, "to": to, "dry_run": dry_run, "yes": yes })).await
+    };
+    let times: Vec<BackfillView> = consent.give(post).await?.read()?;
     if format.json {
-        let runs =
-            rows.map(|(at, run, queued, _)| serde_json::json!({ "scheduled_at": at, "run": run, "queued": queued }));
-        return output::json(&runs.collect::<Vec<_>>());
+        return output::json(&times);
     }
-    output::table(["SCHEDULED", "RUN", "RESULT"], rows.map(|(at, run, _, words)| [at, or_dash(run), words.into()]));
-    if *dry_run {
-        line("dry run: nothing was queued");
-    } else if node.store.job(job).await?.is_paused {
-        say!("the job is paused, which holds its queue until `stride resume {job}`");
-    } else if node.store.leader().await?.is_none() {
-        say!("no producer is running; `stride serve` does the queued runs");
+    let rows = times.into_iter().map(|time| [time.scheduled_at, or_dash(time.run), time.result]);
+    output::table(["SCHEDULED", "RUN", "RESULT"], rows);
+    if !dry_run {
+        return say_what_holds(client, job, "queued runs").await;
     }
+    line("dry run: nothing was queued");
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 /// The producer stops only once the consumer has handed back its ranges.
 pub async fn serve(config: Config, listen: &Listen, handlers: Handlers) -> Result<()> {
     let (stop, ready, node) = (program::stop_signal()?, Readiness::default(), Node::open(config).await?);
-    let producer = Producer::start(node.clone(), listen, std::slice::from_ref(&ready)).await?;
+    let producer = Producer::start(node.clone(), listen, std::slice::from_ref(&ready), handlers.clone()).await?;
     let consumer = Consumer::new(node, handlers, Topology::WithProducer, Some(producer.address.clone()))?;
     let consumed = CancellationToken::new();
     let consume = async {

@@ -1,15 +1,16 @@
-//! `jobs`, `runs`, `timers`, `status`, `events` and `nodes`.
+//! `jobs`, `show`, `timers`, `status --parts`, `skipped` and `nodes`.
 
 use crate::arguments::Format;
-use crate::output::{self, count, or_dash, table};
-use stride_base::Result;
+use crate::client::{Client, encoded};
+use crate::output::{self, or_dash, table};
+use stride_base::{Result, count, counted};
 use stride_model::run::RunId;
-use stride_process::Node;
 use stride_process::say;
-use stride_store::{MAX_RUNS_LISTED, PartView, RunView};
+use stride_producer::api::JobPage;
+use stride_store::{JobView, NodeView, PartView, RunView, SkippedView};
 
-pub async fn jobs(node: &Node, format: Format) -> Result<()> {
-    let jobs = node.store.job_views().await?;
+pub async fn jobs(client: &Client, format: Format) -> Result<()> {
+    let jobs: Vec<JobView> = client.get("/jobs").await?;
     if format.json {
         return output::json(&jobs);
     }
@@ -26,19 +27,19 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
             say!("{}: these runs have left rows of their windows, which only `stride retry` does: {runs}", job.name);
         }
         let last = or_dash(job.last_run.map(|run| format!("{} {}", run.id, run.state)));
-        let timers = (job.timers > 0).then(|| format!("{} waiting", output::counted(job.timers, "timer")));
+        let timers = (job.timers > 0).then(|| format!("{} waiting", counted(job.timers, "timer")));
         let notes = [job.description, job.owner.map(|owner| format!("owner: {owner}")), timers];
         let mut note = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
         if job.triggers.is_empty() {
             let after =
                 if job.needs.is_empty() { "-".into() } else { format!("after {}", stride_base::list_of(&job.needs)) };
-            rows.push([&job.name, &after, "-", job.state, "-", "-", &last, &note].map(String::from));
+            rows.push([&job.name, &after, "-", &job.state, "-", "-", &last, &note].map(String::from));
         }
         for trigger in job.triggers {
             let (previous, next) = (or_dash(trigger.previous), or_dash(trigger.next));
             let note = std::mem::take(&mut note);
             rows.push(
-                [&job.name, &trigger.trigger, job.timezone, trigger.state, &previous, &next, &last, &note]
+                [&job.name, &trigger.trigger, &job.timezone, &trigger.state, &previous, &next, &last, &note]
                     .map(String::from),
             );
         }
@@ -47,35 +48,31 @@ pub async fn jobs(node: &Node, format: Format) -> Result<()> {
     Ok(())
 }
 
-pub async fn runs(node: &Node, job: Option<String>, limit: Option<u32>, format: Format) -> Result<()> {
-    if let Some(name) = job.as_ref().filter(|name| !node.config.jobs.contains_key(*name)) {
-        node.store.job(name).await?;
-    }
-    let limit = limit.unwrap_or(if format.json { MAX_RUNS_LISTED } else { 20 });
-    let runs = node.store.run_views(job.as_deref(), limit).await?;
+pub async fn job(client: &Client, name: &str, format: Format) -> Result<()> {
+    let page: JobPage = client.get(&format!("/jobs/{}", encoded(name))).await?;
     if format.json {
-        return output::json(&runs);
+        return output::json(&page);
     }
-    let rows = runs.into_iter().map(|run| {
-        let (took, ranges) = (or_dash(output::took(&run)), format!("{}/{}", run.ranges.done, run.ranges.total));
-        let undo = output::undone(&run).or(run.undoes.map(|first| format!("the undo of run {first}")));
-        let undo = undo.or(run.restores.then(|| "a restore".into()));
-        let undo = undo.or(run.flow_state.map(|state| format!("its flow is {state}")));
-        let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
-        let (id, state, by) = (run.id.to_string(), run.state.to_string(), run.started_by.into());
-        [id, run.job, state, run.scheduled_at, by, took, ranges, count(run.rows), note]
-    });
-    table(["RUN", "JOB", "STATE", "SCHEDULED", "BY", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
+    page.definition.lines().for_each(|text| output::line(output::plain(text)));
+    output::line(format!("# state: {}", if page.retired { "retired" } else { &page.job.state }));
+    page.next_times.iter().for_each(|at| output::line(format!("# next: {at}")));
     Ok(())
 }
 
-pub async fn timers(node: &Node, job: &str, past: bool, offset: u32, limit: Option<u32>, format: Format) -> Result<()> {
-    let limit = limit.unwrap_or(if format.json { MAX_RUNS_LISTED } else { 20 });
-    let timers = node.store.timer_views(job, !past, offset, limit).await?;
+pub async fn timers(
+    client: &Client,
+    job: &str,
+    past: bool,
+    offset: u32,
+    limit: Option<u32>,
+    format: Format,
+) -> Result<()> {
+    let (job, query) = (format!("/jobs/{}", encoded(job)), format!("past={past}&offset={offset}"));
+    let timers: Vec<RunView> = client.list(&format!("{job}/timers"), &query, format.or_usual(limit)).await?;
     if format.json {
         return output::json(&timers);
     }
-    let (listed, waiting) = (timers.len() as i64, node.store.job(job).await?.timer_count);
+    let (listed, waiting) = (timers.len() as i64, client.get::<JobView>(&job).await?.timers);
     let row = |run: RunView| {
         let params = output::params(&run);
         [run.id.to_string(), or_dash(run.timer), run.state.to_string(), run.scheduled_at, params]
@@ -87,12 +84,8 @@ pub async fn timers(node: &Node, job: &str, past: bool, offset: u32, limit: Opti
     Ok(())
 }
 
-pub async fn status(node: &Node, id: RunId, format: Format) -> Result<()> {
-    output::run(&node.store.run_view(id).await?, format.json)
-}
-
-pub async fn parts(node: &Node, id: RunId, format: Format) -> Result<()> {
-    let parts = node.store.part_views(id, 0, u32::MAX).await?;
+pub async fn parts(client: &Client, id: RunId, format: Format) -> Result<()> {
+    let parts: Vec<PartView> = client.get(&format!("/runs/{id}/parts")).await?;
     if format.json {
         return output::json(&parts);
     }
@@ -103,28 +96,9 @@ pub async fn parts(node: &Node, id: RunId, format: Format) -> Result<()> {
     Ok(())
 }
 
-pub async fn events(node: &Node, id: RunId, format: Format) -> Result<()> {
-    let events = node.store.events(id).await?;
-    if format.json {
-        return output::json(&events);
-    }
-    let rows = events.into_iter().map(|event| {
-        let detail = event.detail.unwrap_or_default();
-        [
-            event.at,
-            event.event,
-            or_dash(event.range),
-            or_dash(event.attempt),
-            or_dash(event.node.or(event.actor)),
-            detail,
-        ]
-    });
-    table(["TIME", "EVENT", "RANGE", "ATTEMPT", "NODE", "DETAIL"], rows);
-    Ok(())
-}
-
-pub async fn skipped(node: &Node, id: RunId, offset: u32, limit: Option<u32>, format: Format) -> Result<()> {
-    let keys = node.store.skipped_keys(id, offset, limit.unwrap_or(u32::MAX)).await?;
+pub async fn skipped(client: &Client, id: RunId, offset: u32, limit: Option<u32>, format: Format) -> Result<()> {
+    let (path, query) = (format!("/runs/{id}/skipped"), format!("offset={offset}"));
+    let keys: Vec<SkippedView> = client.list(&path, &query, limit.unwrap_or(u32::MAX)).await?;
     if format.json {
         return output::json(&keys);
     }
@@ -132,8 +106,8 @@ pub async fn skipped(node: &Node, id: RunId, offset: u32, limit: Option<u32>, fo
     Ok(())
 }
 
-pub async fn nodes(node: &Node, format: Format) -> Result<()> {
-    let nodes = node.store.node_views().await?;
+pub async fn nodes(client: &Client, format: Format) -> Result<()> {
+    let nodes: Vec<NodeView> = client.get("/nodes").await?;
     if format.json {
         return output::json(&nodes);
     }

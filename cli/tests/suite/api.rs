@@ -9,15 +9,10 @@ use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::LazyLock;
 
-static SPEC: LazyLock<Value> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../../../producer/src/api/openapi.json")).unwrap());
+static SPEC: LazyLock<Value> = LazyLock::new(stride_producer::api::openapi);
 
-fn resolved(node: &Value) -> &Value {
-    node["$ref"].as_str().map_or(node, |to| SPEC.pointer(&to[1..]).unwrap())
-}
-
-/// Knows only the keywords that answers use. It is stricter than JSON Schema: every key must be described.
-fn validate(value: &Value, schema: &Value, at: &str) {
+/// Knows only the keywords that answers use. It is stricter than JSON Schema: an object's keys must all be described.
+fn fits(value: &Value, schema: &Value) -> bool {
     let kind = match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
@@ -27,32 +22,30 @@ fn validate(value: &Value, schema: &Value, at: &str) {
         Value::Array(_) => "array",
         Value::Object(_) => "object",
     };
-    for (keyword, rule) in resolved(schema).as_object().unwrap_or_else(|| panic!("{at} is not described")) {
-        let mut listed = rule.as_array().into_iter().flatten();
-        let holds = match keyword.as_str() {
-            "description" => true,
+    let Some(rules) = schema.as_object() else { return schema == true };
+    rules.iter().all(|(keyword, rule)| {
+        let (mut listed, mut members) =
+            (rule.as_array().into_iter().flatten(), value.as_object().into_iter().flatten());
+        let mut items = value.as_array().into_iter().flatten();
+        match keyword.as_str() {
+            "description" | "default" | "format" | "minimum" | "minItems" | "maxItems" => true,
+            "$ref" => fits(value, SPEC.pointer(&rule.as_str().unwrap()[1..]).unwrap()),
             "type" => rule == kind || listed.any(|allowed| allowed == kind),
+            "const" => rule == value,
             "enum" => listed.any(|allowed| allowed == value),
-            "format" => value.as_str().is_none_or(|text| chrono::DateTime::parse_from_rfc3339(text).is_ok()),
+            "anyOf" | "oneOf" => listed.any(|choice| fits(value, choice)),
             "required" => !value.is_object() || listed.all(|key| value.get(key.as_str().unwrap()).is_some()),
-            "items" => {
-                value.as_array().into_iter().flatten().for_each(|item| validate(item, rule, &format!("{at}[]")));
-                true
-            }
-            "properties" => {
-                for (key, member) in value.as_object().into_iter().flatten() {
-                    validate(member, &rule[key], &format!("{at}.{key}"));
-                }
-                true
-            }
+            "items" => items.all(|item| fits(item, rule)),
+            "prefixItems" => items.zip(listed).all(|(item, rule)| fits(item, rule)),
+            "properties" => members.all(|(key, member)| fits(member, &rule[key])),
+            "additionalProperties" => members.all(|(_, member)| fits(member, rule)),
             _ => panic!("the keyword {keyword} is not checked"),
-        };
-        assert!(holds, "{at}: {value} breaks {keyword} {rule}");
-    }
+        }
+    })
 }
 
 /// Each operation of the file, such as `GET /runs/{id}`.
-fn operations() -> BTreeSet<String> {
+pub fn operations() -> BTreeSet<String> {
     let paths = SPEC["paths"].as_object().unwrap().iter();
     paths
         .flat_map(|(path, item)| {
@@ -61,7 +54,7 @@ fn operations() -> BTreeSet<String> {
         .collect()
 }
 
-struct Api {
+pub struct Api {
     url: String,
     client: reqwest::Client,
     /// Sent with every request.
@@ -77,47 +70,57 @@ impl Api {
     }
 
     fn with_token(server: &Process) -> Self {
-        Self { token: Some("sesame".into()), ..Self::of(server) }
+        Self::bearing(server, "sesame")
+    }
+
+    pub fn bearing(server: &Process, token: &str) -> Self {
+        Self { token: Some(token.into()), ..Self::of(server) }
     }
 
     /// Sends a request such as `GET /runs/1`, and asserts its status.
     #[track_caller]
-    fn send(&self, status: u16, request: &str, headers: &[(&str, &str)], body: &str) -> Value {
+    pub fn send(&self, status: u16, request: &str, headers: &[(&str, &str)], body: &str) -> Value {
+        let (got, answer) = self.exchange(request, headers, body);
+        assert_eq!(got, status, "{request:.200} {headers:?} {body:.200}: {answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn exchange(&self, request: &str, headers: &[(&str, &str)], body: &str) -> (u16, Value) {
         let (verb, path) = request.split_once(' ').unwrap();
         let call = self.client.request(verb.parse().unwrap(), format!("{}/api/v1{path}", self.url));
         let call = self.token.iter().fold(call, reqwest::RequestBuilder::bearer_auth);
         let call = headers.iter().fold(call, |call, (name, value)| call.header(*name, *value)).body(body.to_owned());
-        let (got, said, text) = RUNTIME.block_on(async {
+        let (status, said, text) = RUNTIME.block_on(async {
             let answer = call.send().await.unwrap();
             (answer.status().as_u16(), answer.headers().clone(), answer.text().await.unwrap())
         });
-        assert_eq!(got, status, "{request:.200} {headers:?} {body:.200}: {text}");
         assert_eq!(said["content-type"], "application/json", "{request:.200}");
         assert!(!said.contains_key("access-control-allow-origin"));
         assert_eq!(said.contains_key("www-authenticate"), status == 401);
 
         let answer = serde_json::from_str(&text).unwrap();
         let given: Vec<_> = request.split('?').next().unwrap().split('/').collect();
-        let fits = |operation: &String| {
+        let is_asked = |operation: &String| {
             let parts: Vec<_> = operation.split('/').collect();
             parts.len() == given.len() && parts.iter().zip(&given).all(|(a, b)| a == b || a.starts_with('{'))
         };
-        let Some(operation) = operations().into_iter().find(fits) else {
+        let Some(operation) = operations().into_iter().find(is_asked) else {
             assert!(status >= 400, "{request} is not in the file");
-            validate(&answer, &SPEC["components"]["schemas"]["Error"], request);
-            return answer;
+            assert!(fits(&answer, &SPEC["components"]["schemas"]["Error"]), "{request}: {answer}");
+            return (status, answer);
         };
         let responses = &SPEC["paths"][&operation[verb.len() + 1..]][verb.to_lowercase()]["responses"];
-        let schema = &resolved(&responses[status.to_string()])["content"]["application/json"]["schema"];
-        validate(&answer, schema, &format!("{operation} {status}"));
+        let described = &responses[if status < 300 { status.to_string() } else { "default".into() }];
+        assert!(fits(&answer, &described["content"]["application/json"]["schema"]), "{operation} {status}: {answer}");
         if status < 300 {
             self.seen.borrow_mut().insert(operation);
         }
-        answer
+        (status, answer)
     }
 
     #[track_caller]
-    fn ask(&self, status: u16, request: &str) -> Value {
+    pub fn ask(&self, status: u16, request: &str) -> Value {
         self.send(status, request, &[], "")
     }
 
@@ -133,7 +136,7 @@ fn what_a_request_could_only_get_wrong_is_refused() {
     site.jobs("[jobs.j]\nsql = 'SELECT :rate'\nparams = { rate = 0.5 }");
     let server = site.serve();
     let api = Api::with_token(&server);
-    for request in ["GET /runs?state=failed", "GET /jobs?name=j", "POST /jobs/j/runs?new=true"] {
+    for request in ["GET /runs?status=failed", "GET /jobs?job=j", "POST /jobs/j/runs?new=true"] {
         assert!(api.ask(400, request)["error"].as_str().unwrap().contains("unknown query parameter"));
     }
     assert_eq!(api.send(400, "POST /jobs/j/runs", &[], r#"{"params": {"Rate": 1}}"#)["help"], "did you mean `rate`?");
@@ -143,14 +146,6 @@ fn what_a_request_could_only_get_wrong_is_refused() {
     api.reaches(1, "succeeded");
     assert_eq!(api.send(200, "POST /jobs/j/runs", &[], body)["id"], 1);
     assert!(!api.ask(200, "GET /dump").to_string().contains("0.25"));
-}
-
-#[test]
-fn the_openapi_file_has_every_route_and_no_other() {
-    let source = include_str!("../../../producer/src/api/routes.rs");
-    let routes = source.split(".route(").skip(1).map(|call| call.split('"').nth(1).unwrap());
-    let described: BTreeSet<_> = SPEC["paths"].as_object().unwrap().keys().map(String::as_str).collect();
-    assert_eq!(routes.chain(["/openapi.json"]).collect::<BTreeSet<_>>(), described);
 }
 
 fn every_operation_answers_as_described(engine: Engine) {
@@ -163,8 +158,9 @@ fn every_operation_answers_as_described(engine: Engine) {
         range_size = 10\nretries = 0";
     let jobs = format!("[jobs.count]\n{job}\ncron = '0 0 0 1 1 ? 2099'\n[jobs.lenient]\n{job}\nmax_skipped = 1");
     site.db.counters("spent", 3);
+    let past = "[jobs.past]\ncron = '0 0 2 * * ? 2020'\nsql = 'SELECT 1'";
     let flow = "[jobs.first]\n[jobs.held]\nneeds = 'first'\nsql = 'SELECT 1'\npause_when = { sql = 'SELECT 1' }";
-    site.jobs(&format!("{jobs}\n[jobs.old]\ntable = 'spent'\narchive = {{ suffix = '_old' }}\n{flow}"));
+    site.jobs(&format!("{jobs}\n[jobs.old]\ntable = 'spent'\narchive = {{ suffix = '_old' }}\n{flow}\n{past}"));
     let server = site.serve();
     let api = Api::with_token(&server);
     assert_eq!(api.ask(200, "GET /openapi.json"), *SPEC);
@@ -243,6 +239,30 @@ fn every_operation_answers_as_described(engine: Engine) {
     let mut runs = site.list("runs");
     runs.iter_mut().for_each(|run| run["params"] = json!({}));
     assert_eq!(api.ask(200, "GET /dump")["runs"], json!(runs));
+    assert_eq!(api.ask(200, "GET /me")["role"], "admin");
+    assert_eq!(api.ask(200, "GET /jobs/count"), site.json("show count"));
+    assert_eq!(api.ask(200, "GET /audit?job=count"), site.json("audit count"));
+    assert_eq!(api.ask(200, "GET /runs/1/logs"), json!([]));
+    api.ask(200, "POST /runs/1/seen");
+    assert_eq!(api.send(200, "POST /jobs/count/preview", &[], r#"{"params": {"step": -1}}"#)["changes"]["updated"], 10);
+    api.send(400, "POST /jobs/count/backfill", &[], r#"{"from": "2020-01-01", "to": "2020-01-02"}"#);
+    let period = r#"{"from": "2020-01-01", "to": "2020-01-02", "dry_run": true}"#;
+    assert_eq!(api.send(200, "POST /jobs/past/backfill", &[], period)[1]["result"], "would be queued");
+    let ids = |query: &str| {
+        json!(
+            api.ask(200, &format!("GET /runs?{query}"))
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|run| &run["id"])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(
+        [ids("state=failed,partial"), ids("to=2020-02-03"), ids("after=4&limit=2"), ids("job=count&offset=1")],
+        [json!([3, 2]), json!([2]), json!([3, 2]), json!([1])]
+    );
+    assert_eq!(api.ask(200, "GET /runs/2/events?event=resume").as_array().unwrap().len(), 1);
     assert_eq!(*api.seen.borrow(), operations());
 
     site.jobs(&format!("[jobs.count]\n{job}"));

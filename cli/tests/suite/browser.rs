@@ -12,6 +12,7 @@ pub struct Browser {
     messages: Receiver<Value>,
     sent: u64,
     session: Option<Value>,
+    pointer: Value,
     /// The page's uncaught exceptions, and what its security policy blocked.
     pub complaints: Vec<Value>,
     _profile: tempfile::TempDir,
@@ -33,7 +34,15 @@ impl Browser {
             let mut parsed = pipe.split(0).map_while(|message| serde_json::from_slice(&message.ok()?).ok());
             parsed.try_for_each(|message| sender.send(message))
         });
-        let mut browser = Self { child, messages, sent: 0, session: None, complaints: Vec::new(), _profile: profile };
+        let mut browser = Self {
+            child,
+            messages,
+            sent: 0,
+            session: None,
+            pointer: Value::Null,
+            complaints: Vec::new(),
+            _profile: profile,
+        };
         let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
         let mut attached = browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
         browser.session = Some(attached["sessionId"].take());
@@ -44,7 +53,7 @@ impl Browser {
     }
 
     /// The method's result, or null if it failed, as it may while a page is loading.
-    fn call(&mut self, method: &str, params: Value) -> Value {
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;
         let mut request = json!({ "id": self.sent, "method": method, "params": params });
         if let Some(session) = &self.session {
@@ -88,23 +97,42 @@ impl Browser {
         let middle = "(e.scrollIntoView({ block: 'nearest' }), e = e.getBoundingClientRect(),
             [e.x + e.width / 2, e.y + e.height / 2])";
         let at = wait_for(&format!("{selector} can be clicked"), || {
-            Some(self.with(&format!("{selector}:not(:disabled)"), middle)).filter(Value::is_array)
+            Some(self.with(&format!("{selector}:not(:disabled, [aria-disabled])"), middle)).filter(Value::is_array)
         });
+        self.pointer = at;
+        self.click_again();
+    }
+
+    /// Clicks whatever is now where the last click was.
+    pub fn click_again(&mut self) {
         for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1 });
+            let event =
+                json!({ "type": kind, "x": self.pointer[0], "y": self.pointer[1], "button": "left", "clickCount": 1 });
             self.call("Input.dispatchMouseEvent", event);
         }
     }
 
-    /// Once the page has taken its token.
-    pub fn open_run(&mut self, run: i64) {
+    /// Presses Tab until the element has the focus, and then Enter.
+    pub fn press(&mut self, selector: &str) {
+        let key =
+            |key, code, text| json!({ "type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": text });
+        wait_for(&format!("{selector} has the focus"), || {
+            self.call("Input.dispatchKeyEvent", key("Tab", 9, ""));
+            (self.with(selector, "e === document.activeElement") == true).then_some(())
+        });
+        self.call("Input.dispatchKeyEvent", key("Enter", 13, "\r"));
+    }
+
+    /// Goes to a view, once the page has taken its token.
+    pub fn go(&mut self, view: &str) {
         self.sees("#cluster", "producer");
-        self.evaluate(&format!("location.hash = 'run={run}'"));
+        self.evaluate(&format!("location.hash = {}", json!(view)));
     }
 
     #[track_caller]
     pub fn fill(&mut self, selector: &str, text: &str) {
         self.click(selector);
+        self.with(selector, "e.select()");
         self.call("Input.insertText", json!({ "text": text }));
     }
 }

@@ -130,7 +130,7 @@ fn an_emptied_ledger_lets_nothing_commit_and_chunks_that_went_back_with_their_ma
         assert_eq!(granted.len(), 3);
         rig.sql("DELETE FROM stride_ledger");
         assert!(RUNTIME.block_on(rig.commit(&granted[0], 0, &[])).unwrap_err().message.contains("emptied"));
-        block_on(rig.node.store.command(id, &Actor("tester".into()), |_, _| Ok(Command::Pause)));
+        block_on(rig.node.store.command(id, &Actor::named("tester"), |_, _| Ok(Command::Pause)));
         rig.take_all();
         assert!(rig.run(id).state == State::Failed && rig.run(id).error.unwrap().contains("emptied"));
     });

@@ -194,7 +194,7 @@ fn the_dashboard_draws_fifty_jobs_apart_each_linked_to_its_run() {
     site.stride("run top").exits(1);
     let server = site.serve();
     let mut page = Browser::open(&format!("{}/#token={}", server.url(), site.token().unwrap()));
-    page.open_run(1);
+    page.go("run=1");
     page.sees("#flow-title", "failed");
     let drawn = page.evaluate(
         "const boxes = [...document.querySelectorAll('.graph rect')].map((box) => box.getBoundingClientRect());

@@ -77,5 +77,6 @@ pages!(
     flows,
     when_it_fails,
     many_tables,
-    cluster
+    cluster,
+    team
 );

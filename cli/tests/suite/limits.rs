@@ -299,6 +299,8 @@ fn a_run_holds_while_postgresqls_replica_is_behind_frozen_or_gone() {
     goes_on(&site);
     replica.run("SELECT pg_wal_replay_pause()");
     holds(&site, "above `max_replica_lag` = 1s");
+    let server = site.serve();
+    crate::browser::Browser::open(&crate::dashboard::link(&site, &server)).sees("#open", "max_replica_lag");
     replica.run("SELECT pg_wal_replay_resume()");
     goes_on(&site);
     let receiver = replica.run("SELECT pid FROM pg_stat_wal_receiver")[0][0].parse().unwrap();

@@ -37,7 +37,7 @@ pub fn on_each_engine(jobs: &str, test: impl Fn(&Rig) + Sync) {
 }
 
 fn control(node: &Node) -> Control<'_> {
-    Control { node, actor: Actor("tester".into()), has_consent: false, has_file: false }
+    Control { node, actor: Actor::named("tester"), has_consent: false, has_file: false }
 }
 
 impl Rig {
@@ -190,7 +190,7 @@ impl Rig {
     }
 
     pub fn events(&self, id: RunId) -> Vec<String> {
-        block_on(self.node.store.events(id))
+        block_on(self.node.store.events(id, stride_store::Page::first(u32::MAX)))
             .into_iter()
             .filter(|event| event.range.is_none())
             .map(|event| event.event)

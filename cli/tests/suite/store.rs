@@ -39,11 +39,13 @@ fn only_the_latest_attempt_can_be_claimed_renewed_and_acknowledged() {
 fn a_fact_about_a_run_that_has_moved_on_is_dropped() {
     on_each_engine(JOB, |rig| {
         let (store, read) = (&rig.node.store, rig.run(rig.start("j")));
-        block_on(store.command(read.id, &Actor("tester".into()), |_, _| Ok(Command::Pause)));
+        block_on(store.command(read.id, &Actor::named("tester"), |_, _| Ok(Command::Pause)));
         assert_eq!(block_on(store.record(&[(&read, Fact::Entered(Stage::After))])), []);
         assert_eq!((rig.run(read.id).stage, rig.run(read.id).outcome), (Stage::Before, Some(State::Paused)));
-        let signed: Vec<_> =
-            block_on(store.events(read.id)).into_iter().filter_map(|event| Some((event.actor?, event.event))).collect();
+        let signed: Vec<_> = block_on(store.events(read.id, stride_store::Page::first(100)))
+            .into_iter()
+            .filter_map(|event| Some((event.actor?, event.event)))
+            .collect();
         assert_eq!(signed, [("tester".into(), "queued".into()), ("tester".into(), "pause".into())]);
     });
 }
@@ -102,8 +104,8 @@ fn an_edit_changes_an_open_runs_limits_and_nothing_else_of_it() {
         let file = format!("{}{}max_chunks = 1", rig.site.head, JOB.replace("n + 1", "n + 2"));
         let config = stride_config::Config::parse("stride.toml".as_ref(), &file).unwrap();
         let jobs: Vec<_> = config.jobs.iter().collect();
-        let changes =
-            [Applier::DryRun, Applier::Person, Applier::Person].map(|by| block_on(rig.node.store.apply(&jobs, by))[0]);
+        let person = Applier::Person(&Actor::named("tester"));
+        let changes = [Applier::DryRun, person, person].map(|by| block_on(rig.node.store.apply(&jobs, by))[0].change);
         assert_eq!(changes, [Change::Changed, Change::Changed, Change::Unchanged]);
         let spec = rig.run(id).spec;
         assert!(spec.limits.max_chunks == Some(1) && spec.work.statements()[0].contains("n + 1"));

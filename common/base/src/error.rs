@@ -106,11 +106,6 @@ impl Error {
         matches!(self.kind, Kind::Data | Kind::Duplicate)
     }
 
-    /// The line of its `location`.
-    pub fn line(&self) -> Option<usize> {
-        self.location.as_ref()?.rsplit(':').next()?.parse().ok()
-    }
-
     pub fn exit_status(&self) -> u8 {
         if matches!(self.kind, Kind::Usage | Kind::Missing | Kind::Refused | Kind::Doubt) { 2 } else { 1 }
     }

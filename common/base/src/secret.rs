@@ -83,6 +83,10 @@ pub fn mask(text: &str) -> String {
 
 fn register_as(secret: &str, label: &str) {
     let secret = secret.trim();
+    // A log is masked line by line.
+    if secret.contains('\n') {
+        secret.lines().filter(|line| line.len() >= SHORTEST_PART).for_each(|line| register_as(line, label));
+    }
     if secret.len() < SHORTEST {
         return;
     }

@@ -25,6 +25,12 @@ impl Setting {
         self.0.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0))
     }
 
+    /// Whether it is a URL with a host of its own, and takes nothing from a variable.
+    pub fn is_literal_url_on(&self, hosts: &[&str]) -> bool {
+        let url = parse_url(&self.0).ok().filter(|_| !self.0.contains("${"));
+        url.is_some_and(|url| url.host_str().is_some_and(|host| hosts.contains(&host)))
+    }
+
     /// Whether it is one variable and nothing else.
     pub fn is_variable(&self) -> bool {
         self.variables().next().is_some_and(|name| self.0.trim() == format!("${{{name}}}"))

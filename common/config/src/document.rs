@@ -1,5 +1,7 @@
 //! The file as a TOML tree that remembers its lines: prepared for typed reading, and asked where a key stands.
 
+use crate::files::{File, Files};
+use crate::merging::{self, SqlFile};
 use serde::de::DeserializeOwned;
 use std::cell::Cell;
 use stride_base::error::suggest;
@@ -8,12 +10,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 /// Keys whose values are words from a fixed list, and so are read in any letter case.
-const WORD_KEYS: [&str; 9] =
-    ["roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
+const WORD_KEYS: [&str; 10] =
+    ["format", "roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
 
 pub(super) struct Document<'a> {
-    name: &'a str,
-    text: &'a str,
+    files: &'a Files,
+    pub sql_files: Vec<SqlFile>,
     root: Spanned<DeTable<'a>>,
     /// Where the last error was pointed.
     blamed: Cell<usize>,
@@ -110,6 +112,7 @@ fn prepare_job(job: &mut DeTable<'_>) {
             ("params", DeValue::Table(params)) => params.iter_mut().for_each(|(_, param)| keep_digits(param)),
             ("env" | "headers", DeValue::Table(settings)) => scalars_to_text(settings),
             ("write" | "before" | "after" | "notify", DeValue::Table(inner)) => prepare_job(inner),
+            ("notify", DeValue::Array(all)) => all.iter_mut().filter_map(table).for_each(prepare_job),
             _ => {}
         }
     }
@@ -134,15 +137,40 @@ fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(name: &'a str, text: &'a str) -> Result<Self> {
-        let (document, unknown_calendars) = Self::parse_leniently(name, text)?;
+    pub fn parse(files: &'a Files) -> Result<Self> {
+        let (document, unknown_calendars) = Self::parse_leniently(files)?;
         unknown_calendars.into_iter().next().map_or(Ok(document), Err)
     }
 
+    fn gather(&mut self) -> Result<()> {
+        let files = self.files;
+        for file in &files.0 {
+            let tree = DeTable::parse(&file.text).map_err(|error| self.explain_syntax(file, &error))?;
+            match file.start {
+                0 => self.root = tree,
+                start => merging::merge(self.root.get_mut(), tree.into_inner(), start, files)
+                    .map_err(|wrong| self.at_offset(wrong.0, wrong.1))?,
+            }
+        }
+        let (mut read, mut sql_files) = (Ok(()), Vec::new());
+        for (section, value) in self.root.get_mut().iter_mut() {
+            let jobs: Vec<_> = match (section.get_ref().as_ref(), table(value)) {
+                ("defaults", Some(defaults)) => vec![defaults],
+                ("jobs", Some(jobs)) => jobs.iter_mut().filter_map(|(_, job)| table(job)).collect(),
+                _ => Vec::new(),
+            };
+            read = read.and_then(|()| {
+                jobs.into_iter().try_for_each(|job| merging::read_sql_files(job, files, &mut sql_files))
+            });
+        }
+        read.map_err(|wrong| self.at_offset(wrong.0, wrong.1)).map(|()| self.sql_files = sql_files)
+    }
+
     /// A job loses a `calendar` that the file lacks, and there is an error for each.
-    pub fn parse_leniently(name: &'a str, text: &'a str) -> Result<(Self, Vec<Error>)> {
-        let mut document = Self { name, text, root: Spanned::new(0..0, DeTable::new()), blamed: Cell::new(0) };
-        document.root = DeTable::parse(text).map_err(|error| document.explain_syntax(&error))?;
+    pub fn parse_leniently(files: &'a Files) -> Result<(Self, Vec<Error>)> {
+        let mut document =
+            Self { files, sql_files: Vec::new(), root: Spanned::new(0..0, DeTable::new()), blamed: Cell::new(0) };
+        document.gather()?;
         let unknown_calendars = document.prepare();
         Ok((document, unknown_calendars))
     }
@@ -196,11 +224,8 @@ impl<'a> Document<'a> {
     pub fn remove_blamed(&mut self, error: &Error) -> Vec<Vec<String>> {
         let mut offset = self.blamed.get();
         // The error may be of another reading of the same text, which knows only its line.
-        if error.location.as_deref() != Some(&self.location(offset)) {
-            let lines = self.text.split_inclusive('\n').take(error.line().unwrap_or(0));
-            offset = lines.map(str::len).sum::<usize>().saturating_sub(1);
-            offset = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
-            offset += self.text[offset..].find(|c: char| c.is_alphanumeric()).unwrap_or(0);
+        if let Some(location) = error.location.as_deref().filter(|at| !at.ends_with(&self.files.location(offset))) {
+            offset = self.files.offset_of(location).unwrap_or(offset);
         }
         let mut removed = Vec::new();
         remove_at(self.root.get_mut(), offset, &[], &mut removed);
@@ -208,13 +233,13 @@ impl<'a> Document<'a> {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(toml::de::Deserializer::from(self.root.clone())).map_err(|error| self.explain(&error))
+        T::deserialize(toml::de::Deserializer::from(self.root.clone())).map_err(|error| self.explain(&error, 0))
     }
 
     /// Names what text pasted from a web page brings along, and an editor does not show.
-    fn explain_syntax(&self, error: &toml::de::Error) -> Error {
-        let before = self.text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        let line = self.text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+    fn explain_syntax(&self, file: &File, error: &toml::de::Error) -> Error {
+        let before = file.text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let line = file.text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
         let help = if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
             "the line has a no-break or wide space: type a plain one"
         } else if line.contains(['“', '”', '‘', '’']) {
@@ -222,13 +247,13 @@ impl<'a> Document<'a> {
         } else if line.starts_with("```") {
             "remove the Markdown fence"
         } else {
-            return self.explain(error);
+            return self.explain(error, file.start);
         };
-        self.explain(error).help(help)
+        self.explain(error, file.start).help(help)
     }
 
     /// Words a TOML error without quoting the file, whose line may hold a password.
-    fn explain(&self, error: &toml::de::Error) -> Error {
+    fn explain(&self, error: &toml::de::Error, start: usize) -> Error {
         let message = error.message();
         let mut quoted = message.split('`').skip(1).step_by(2);
         let explained = if let Some(kind) = message.strip_prefix("unknown ").filter(|rest| rest.contains("expected")) {
@@ -253,17 +278,18 @@ impl<'a> Document<'a> {
                 None => Kind::Usage.error(message),
             }
         };
-        self.at_offset(explained, error.span().map_or(0, |span| span.start))
+        self.at_offset(explained, start + error.span().map_or(0, |span| span.start))
     }
 
     fn at_offset(&self, mut error: Error, offset: usize) -> Error {
-        error.location = Some(self.location(offset).into());
+        let named: Vec<_> = self.sql_files.iter().filter(|file| file.offset == offset).collect();
+        let about = named.iter().find_map(|file| Some((file, file.line_about(&error.message)?)));
+        let in_sql = about
+            .or(named.first().map(|file| (file, 1)))
+            .map(|(file, line)| format!("{}:{line}, named at ", file.path.display()));
+        error.location = Some((in_sql.unwrap_or_default() + &self.files.location(offset)).into());
         self.blamed.set(offset);
         error
-    }
-
-    fn location(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
     }
 
     /// Points `error` at the deepest key of `path` that the file has.

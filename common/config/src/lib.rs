@@ -1,14 +1,22 @@
 //! `stride.toml`: its sections, and the checks that need no connection.
 
+mod access;
 mod document;
+mod files;
+mod merging;
 mod mistakes;
+mod showing;
 mod variables;
 
+pub use access::{ApiConfig, Role, TokenConfig};
+pub use showing::{schema, to_toml};
+
 use document::Document;
+use files::Files;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use stride_base::error::suggest;
@@ -21,39 +29,56 @@ use stride_model::job::Job;
 use stride_model::schedule::Calendar;
 use stride_model::spec::{AtKey, Mistake, Spec, check_name};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_THREADS: usize = 1_000;
 const MAX_NAME_CHARS: usize = 128;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Further files of jobs and calendars, as in `jobs/*.toml`.
+    #[serde(rename = "include")]
+    _include: List,
+    /// Goes into the names of store tables, Redis keys and topics.
     pub namespace: String,
+    /// How far a service's clock may be from the store's, or `off`.
     #[serde(deserialize_with = "period_or_off")]
+    #[schemars(with = "Option<String>")]
     pub max_clock_skew: Option<Period>,
+    /// Stride's own database.
     pub store: StoreConfig,
+    /// Makes elections and wake-ups prompter.
     pub redis: Option<RedisConfig>,
+    /// Carries ranges to consumers.
     pub kafka: Option<KafkaConfig>,
+    /// What this process does as a consumer.
     pub consumer: ConsumerConfig,
+    /// Who may use the API and the console.
     pub api: ApiConfig,
+    /// Your databases, by name.
     pub sources: BTreeMap<String, SourceConfig>,
+    /// The jobs, by name.
     #[serde(rename = "jobs")]
     given_jobs: BTreeMap<String, Job>,
     #[serde(skip)]
     pub jobs: BTreeMap<String, Arc<Spec>>,
-    // These two are read so that their mistakes are found. Jobs hold what they use of them.
+    /// Fills in the keys that a job leaves out.
     defaults: Job,
+    /// Days and hours off, by name.
     #[serde(rename = "calendars")]
     _calendars: BTreeMap<String, Calendar>,
     #[serde(skip)]
     path: PathBuf,
     #[serde(skip)]
-    text: String,
+    files: Files,
+    /// Of all that was read.
+    #[serde(skip)]
+    hash: String,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
+            _include: List::default(),
             namespace: "stride".into(),
             max_clock_skew: Some(Period::from_millis(5_000)),
             store: StoreConfig::default(),
@@ -67,7 +92,8 @@ impl Default for Config {
             defaults: Job::default(),
             _calendars: BTreeMap::new(),
             path: PathBuf::new(),
-            text: String::new(),
+            files: Files::default(),
+            hash: String::new(),
         }
     }
 }
@@ -77,26 +103,37 @@ fn period_or_off<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Per
     text.map(Period::try_from).transpose().map_err(serde::de::Error::custom)
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
+    /// By default a SQLite file beside this one.
     pub url: Option<Setting>,
+    /// How long an ended run is kept. By default 30d.
     pub keep: Period,
+    /// How long a line of the audit trail is kept. By default ten years.
+    pub keep_audit: Period,
 }
 
 impl Default for StoreConfig {
     fn default() -> Self {
-        Self { url: None, keep: Period::from_millis(30 * 86_400_000) }
+        Self {
+            url: None,
+            keep: Period::from_millis(30 * 86_400_000),
+            keep_audit: Period::from_millis(3_660 * 86_400_000),
+        }
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedisConfig {
     /// With `sentinels`, the host in this URL is the master's name.
     pub url: Option<Setting>,
+    /// The sentinels' addresses.
     pub sentinels: Vec<Setting>,
+    /// The limit on each call.
     pub timeout: Period,
+    /// The leader's lease.
     pub lock_ttl: Period,
 }
 
@@ -111,22 +148,30 @@ impl Default for RedisConfig {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KafkaConfig {
+    /// Their addresses.
     pub brokers: List,
+    /// The default pool's topic.
     pub topic: Option<String>,
+    /// The default pool's group.
     pub group: Option<String>,
+    /// For each topic, and so the most consumers of a pool. By default 32.
     pub partitions: Option<u32>,
+    /// Settings of librdkafka.
     #[serde(default)]
     pub properties: BTreeMap<String, Setting>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConsumerConfig {
+    /// Chunks that it works on at once.
     pub threads: usize,
+    /// Whose jobs it takes.
     pub pool: Option<String>,
+    /// Whether it runs jobs that have a `command`.
     pub allow_commands: Option<bool>,
     /// Patterns of the variables that stored jobs may name, besides those that this file names.
     variables: List,
@@ -152,50 +197,31 @@ impl ConsumerConfig {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ApiConfig {
-    pub token: Option<Setting>,
-}
-
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceConfig {
+    /// postgres://, mysql:// or sqlite://.
     url: Setting,
+    /// Chunks at once on it, over all jobs and consumers.
     pub max_chunks: Option<u32>,
+    /// The zone of its sessions. By default the server's.
     pub timezone: Option<SessionZone>,
     /// Where `max_replica_lag` asks, on MySQL and MariaDB.
     #[serde(default)]
     replicas: Vec<Setting>,
 }
 
-fn plain_text(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-}
-
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(path, &Self::read_text(path)?)
-    }
-
-    fn read_text(path: &Path) -> Result<String> {
-        let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        let unreadable =
-            |why: &dyn std::fmt::Display, help| Error::usage(format!("cannot read {}: {why}", path.display()), help);
-        match read {
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-                Err(unreadable(&error, "save it as UTF-8"))
-            }
-            Err(error) => Err(unreadable(&error, "name the file with --config, or write one with `stride init`")),
-            Ok(length) if length as u64 > MAX_FILE_BYTES => Err(unreadable(&"it is over 16 MiB", "apply it in parts")),
-            Ok(_) => Ok(text),
-        }
+        Self::of_files(&Files::load(path)?)
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let text = plain_text(text);
-        let mut config = Self::of(&Document::parse(&path.display().to_string(), &text)?, path, &text)?;
+        Self::of_files(&Files::of(path, text)?)
+    }
+
+    fn of_files(files: &Files) -> Result<Self> {
+        let mut config = Self::of(&Document::parse(files)?, files)?;
         if let Some((name, mistake)) = config.compile_jobs().into_iter().next() {
             return Err(config.blame(&name, mistake));
         }
@@ -203,8 +229,10 @@ impl Config {
     }
 
     /// All but its jobs.
-    fn of(document: &Document<'_>, path: &Path, text: &str) -> Result<Self> {
-        let config = Self { path: path.into(), text: text.into(), ..document.read()? };
+    fn of(document: &Document<'_>, files: &Files) -> Result<Self> {
+        let texts = files.0.iter().map(|file| &file.text).chain(document.sql_files.iter().map(|file| &file.text));
+        let hash = hex::encode(texts.fold(Sha256::new(), Sha256::chain_update).finalize());
+        let config = Self { path: files.at(0).path.clone(), files: files.clone(), hash, ..document.read()? };
         config.check_sections().map(|()| config)
     }
 
@@ -232,7 +260,7 @@ impl Config {
 
     /// Points `error` at a key of the file.
     pub fn locate(&self, error: Error, path: &[&str]) -> Error {
-        match Document::parse(&self.path.display().to_string(), &self.text) {
+        match Document::parse(&self.files) {
             Ok(document) => document.locate(error, path),
             Err(_) => error,
         }
@@ -266,6 +294,7 @@ impl Config {
         if self.lock_ttl().millis() < 1_000 {
             return wrong(&["redis", "lock_ttl"], "`lock_ttl` is too short to be renewed", "give at least \"1s\"");
         }
+        self.check_api()?;
         match self.sources.iter().find(|(_, source)| source.max_chunks == Some(0)) {
             Some((name, _)) => wrong(&["sources", name, "max_chunks"], "`max_chunks` is 0", "give at least 1"),
             None => Ok(()),
@@ -339,6 +368,15 @@ impl Config {
         spec.members().try_for_each(|(name, member)| self.check_complete(name, &member.with_nulls(&given)))
     }
 
+    /// The parameters that only `--param` can give. A trigger passes none.
+    pub fn left_to_command_line(&self, spec: &Spec) -> Vec<String> {
+        let engine = self.engine_of(spec.source.as_deref()).unwrap_or(Engine::Postgres);
+        let missing = spec.missing_params(engine).unwrap_or_default();
+        let own = missing.into_iter().map(|(_, name)| name).filter(|name| !name.contains('.'));
+        let all = own.chain(spec.members().flat_map(|(_, member)| self.left_to_command_line(member)));
+        all.filter(|_| !spec.is_scheduled()).collect()
+    }
+
     pub fn job(&self, name: &str) -> Result<&Arc<Spec>> {
         self.jobs.get(name).ok_or_else(|| {
             let help = suggest(name, self.jobs.keys().map(String::as_str));
@@ -396,6 +434,6 @@ impl Config {
     }
 
     pub fn hash(&self) -> String {
-        hex::encode(Sha256::digest(&self.text))
+        self.hash.clone()
     }
 }

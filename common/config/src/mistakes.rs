@@ -1,7 +1,8 @@
 //! Every mistake in a file at once. Each is taken out of the file's tree, which is then read again.
 
+use crate::Config;
 use crate::document::Document;
-use crate::{Config, plain_text};
+use crate::files::Files;
 use std::collections::BTreeSet;
 use std::path::Path;
 use stride_base::{Error, Result};
@@ -9,7 +10,7 @@ use stride_model::spec::Mistake;
 
 const MOST_ROUNDS: usize = 200;
 /// The keys of a job that no other key needs. It can be checked further without one.
-const SELF_CONTAINED: [&str; 27] = [
+const SELF_CONTAINED: [&str; 31] = [
     "cron",
     "every",
     "repeat",
@@ -27,6 +28,10 @@ const SELF_CONTAINED: [&str; 27] = [
     "pool",
     "notify",
     "retries",
+    "retry_delay",
+    "deadline",
+    "description",
+    "owner",
     "timeout",
     "lock_timeout",
     "max_skipped",
@@ -62,6 +67,7 @@ impl Search {
         let removed = document.remove_blamed(&error);
         for path in &removed {
             match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["jobs", job, "notify"] => _ = document.remove(&["jobs", job, "deadline"]),
                 ["jobs", _, key] if SELF_CONTAINED.contains(&key) => {}
                 ["jobs", job, ..] => _ = self.maimed.insert(job.into()),
                 ["defaults" | "calendars", ..] => {}
@@ -90,12 +96,12 @@ impl Search {
 impl Config {
     /// The file's mistakes, in the order of their lines, and the jobs that can be checked further in spite of them.
     pub fn load_with_mistakes(path: &Path) -> Result<(Option<Self>, Vec<Error>)> {
-        let (text, name) = (plain_text(&Self::read_text(path)?), path.display().to_string());
-        let (mut document, unknown_calendars) = Document::parse_leniently(&name, &text)?;
+        let files = Files::load(path)?;
+        let (mut document, unknown_calendars) = Document::parse_leniently(&files)?;
         let (mut search, mut sound) = (Search::default(), None);
         unknown_calendars.into_iter().for_each(|error| search.note(error));
         for _ in 0..MOST_ROUNDS {
-            let mut config = match Self::of(&document, path, &text) {
+            let mut config = match Self::of(&document, &files) {
                 Ok(config) => config,
                 Err(error) => match search.take_out(&mut document, error) {
                     true => continue,
@@ -114,7 +120,7 @@ impl Config {
                 .for_each(|(job, mistake)| search.take_out_of_job(&mut document, &config, &job, mistake));
             search.has_lost_job |= loses_job;
         }
-        search.found.sort_by_key(Error::line);
+        search.found.sort_by_key(|error| files.offset_of(error.location.as_deref()?));
         Ok((sound, search.found))
     }
 }

@@ -16,7 +16,7 @@ impl Config {
     fn tokens(&self) -> impl Iterator<Item = &Setting> {
         let is_secret = |name: &str| secret::is_secret_name(name) || name.ends_with("key.pem");
         let properties = self.kafka.iter().flat_map(|kafka| &kafka.properties);
-        properties.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value).chain(&self.api.token)
+        properties.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value).chain(self.api.secrets())
     }
 
     /// The variables with which Stride itself logs in. One that gives a URL only its host or its folder is not among them.
@@ -51,7 +51,7 @@ impl Config {
         let is_in = |setting: &Setting| setting.variables().any(|own| own == name);
         let properties = self.kafka.iter().flat_map(|kafka| kafka.properties.values());
         self.consumer.variables.iter().any(|pattern| WildMatch::new(pattern).matches(name))
-            || self.urls().chain(properties).chain(&self.api.token).any(is_in)
+            || self.urls().chain(properties).chain(self.api.secrets()).any(is_in)
             || self.jobs.values().any(|job| job.settings().any(is_in))
     }
 

@@ -9,7 +9,7 @@ use stride_base::time::Millis;
 /// How long a member counts as alive after its last heartbeat.
 pub const MEMBER_LEASE: Millis = 5_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {

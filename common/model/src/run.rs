@@ -1,6 +1,7 @@
 //! A run: one firing of a job, with its own copy of the job's definition.
 
 use crate::fleet::{PartFilter, SourceState};
+use crate::notify::Notify;
 use crate::param::Params;
 use crate::spec::Spec;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,8 @@ use stride_base::keys::{Bounds, Key};
 use stride_base::time::Millis;
 use uuid::Uuid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(inline)]
 pub struct RunId(pub i64);
 
 impl From<RunId> for stride_db::Value {
@@ -26,7 +28,9 @@ impl std::fmt::Display for RunId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum State {
@@ -246,9 +250,11 @@ pub struct Run {
     /// What keeps the leader from moving the run on.
     pub problem: Option<String>,
     pub error: Option<String>,
-    /// When `notify` is next tried, and how often it has been.
+    /// When its alerts are next to be written.
     pub notify_at: Option<Millis>,
-    pub notify_tries: i64,
+    /// The time that it had spent at work when it last came to rest, and when it last went on.
+    pub worked: Millis,
+    pub resumed_at: Option<Millis>,
     /// Set once it is abandoned or undone, or pruning has begun, after which it cannot be retried.
     pub is_sealed: bool,
 }
@@ -313,7 +319,8 @@ impl Run {
             problem: None,
             error: None,
             notify_at: None,
-            notify_tries: 0,
+            worked: 0,
+            resumed_at: None,
             is_sealed: false,
         }
     }
@@ -476,15 +483,26 @@ impl Run {
         }
     }
 
-    /// Whether `notify` asks for its present state. A doubt, or a window that is left, needs a person as a failure does.
-    pub fn is_reported(&self) -> bool {
-        let is_asked_for = |state| self.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
+    /// Those that ask for its present state. A doubt, or a window that is left, needs a person as a failure does.
+    pub fn listeners(&self) -> impl Iterator<Item = &Notify> {
         let is_as_failed = match self.state {
             State::Paused => self.is_doubted,
             State::Cancelled => self.owes_window(),
             _ => false,
         };
-        is_asked_for(self.state) || (is_as_failed && is_asked_for(State::Failed))
+        let asks =
+            move |notify: &&Notify| notify.asks_for(self.state) || (is_as_failed && notify.asks_for(State::Failed));
+        self.spec.notify.iter().filter(asks)
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.listeners().next().is_some()
+    }
+
+    /// Whether it is a firing that `misfire` or `overlap` has dropped. One whose time another run has had is no loss.
+    pub fn was_dropped(&self) -> bool {
+        let is_by_policy = |why: &String| why.starts_with("misfire") || why.starts_with("overlap");
+        self.state == State::Skipped && self.error.as_ref().is_some_and(is_by_policy)
     }
 
     /// Whether it is to pause before all its chunks are done.

@@ -19,10 +19,14 @@ static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
     client.redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(10)).build()
 });
 
-fn failed(error: reqwest::Error) -> Error {
+pub fn cause_of(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Kind::Failed.error(format!("the request failed: {}", causes.last().map(ToString::to_string).unwrap_or_default()))
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn failed(error: reqwest::Error) -> Error {
+    Kind::Failed.error(format!("the request failed: {}", cause_of(error)))
 }
 
 fn retry_after(text: &str) -> Option<Duration> {
@@ -63,6 +67,10 @@ impl Endpoint {
         let expanded = |(name, value): (&String, _)| Ok((name.clone(), config.expand_stored(value)?));
         let headers = headers.iter().map(expanded).collect::<Result<_>>()?;
         Ok(Self { url: parse_url(&config.expand_stored(url)?)?, headers })
+    }
+
+    pub fn add_to_query(&mut self, name: &str, value: &str) {
+        self.url.query_pairs_mut().append_pair(name, value);
     }
 
     async fn send(&self, method: Method, url: Url, own: &[(&str, String)], json: Option<Vec<u8>>) -> Result<Reply> {

@@ -1,5 +1,6 @@
 //! What every one of Stride's programs has: its connections, its logs and signals, and its HTTP side.
 
+pub mod capture;
 mod clock;
 mod failure_log;
 pub mod http;

@@ -40,7 +40,7 @@ pub fn has_exited(node: &str) -> bool {
 /// Whoever runs this program.
 pub fn local_actor() -> Actor {
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
-    Actor(format!("{}@{}", user.chars().take(64).collect::<String>(), host()))
+    Actor::named(format!("{}@{}", user.chars().take(64).collect::<String>(), host()))
 }
 
 impl Node {
@@ -140,6 +140,11 @@ impl Node {
     /// The ledger in a source or, with none, in the store.
     pub fn ledger(&self, source: Option<&str>) -> Result<Ledger> {
         Ok(Ledger { db: source.map_or_else(|| Ok(self.store_ledger.clone()), |name| self.sources.named(name))? })
+    }
+
+    /// The store, through connections that keep no lease.
+    pub fn store_apart(&self) -> Store {
+        self.store.through(self.store_ledger.clone())
     }
 
     pub fn transport(&self) -> Result<Transport> {

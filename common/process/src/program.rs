@@ -7,7 +7,9 @@ use std::time::Duration;
 use stride_base::{Kind, Result, secret};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -56,15 +58,16 @@ pub fn main(flags: &Flags, level: &str, body: impl Future<Output = Result<u8>>) 
     let filter = EnvFilter::new(format!(
         "{wanted},tokio_postgres=off,mysql_async=off,rdkafka=off,librdkafka=off,reqwest=off,hyper_util=off"
     ));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| MaskedLog).with_target(false);
+    let logs = tracing_subscriber::fmt::layer().with_writer(|| MaskedLog).with_target(false);
     // What a handler's panic says may hold a row. It reaches the run's error, with that taken out.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(at = panic.location().map(ToString::to_string), "a thread panicked")
     }));
-    match flags.log_format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).try_init().ok(),
-        LogFormat::Json => logs.json().flatten_event(true).try_init().ok(),
+    let logs = match flags.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => logs.json().flatten_event(true).boxed(),
     };
+    tracing_subscriber::registry().with(crate::capture::layer()).with(logs.with_filter(filter)).try_init().ok();
     let ended = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map(|runtime| {
         let ended = runtime.block_on(body);
         runtime.shutdown_timeout(Duration::from_millis(100));

@@ -2,14 +2,15 @@
 
 use crate::definitions::History;
 use crate::tx::StoreTx;
-use crate::{Defined, Store, StoredJob, Topic, jobs, limit_fingerprint};
+use crate::{Actor, Deed, Defined, Store, StoredJob, Topic, jobs, limit_fingerprint};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
+use stride_base::time::rfc3339;
 use stride_db::{BATCH, args};
 use stride_model::lifecycle::Command;
-use stride_model::spec::Spec;
+use stride_model::spec::{Difference, Keys, Spec};
 
 const SOURCE_LIMIT: &str = "max_chunks:";
 
@@ -25,27 +26,65 @@ pub enum Change {
     Retired,
 }
 
+/// What storing a definition does.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Applied {
+    pub job: String,
+    pub change: Change,
+    /// From the stored one.
+    pub differences: Vec<Difference>,
+    /// The time for which it fires at once, if it does.
+    pub fires: Option<String>,
+}
+
+impl Applied {
+    pub fn of(name: &str, change: Change, stored: Option<&StoredJob>, spec: &Arc<Spec>, now: i64) -> Self {
+        let fires = match (stored, change) {
+            (None, _) => StoredJob::new(name, spec.clone(), now).next_at.filter(|at| *at <= now),
+            (Some(stored), Change::Added | Change::Changed) => stored.due_under(spec, now),
+            (Some(_), _) => None,
+        };
+        let differences =
+            stored.filter(|_| change != Change::Unchanged).map(|stored| stored.spec.differences(spec, Keys::All));
+        Self { job: name.into(), change, differences: differences.unwrap_or_default(), fires: fires.map(rfc3339) }
+    }
+
+    fn deed(&self) -> Option<Deed> {
+        let deed = || Deed::on_job("apply", &self.job).with("change", self.change.to_string());
+        let differences = || (!self.differences.is_empty()).then(|| serde_json::json!(self.differences));
+        matches!(self.change, Change::Added | Change::Changed).then(|| deed().with("differences", differences()))
+    }
+}
+
 /// Who stores a file's definitions, which decides what they may replace.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Applier<'a> {
     /// `stride apply`.
-    Person,
+    Person(&'a Actor),
     /// It only tells what a person would change.
     DryRun,
     /// A command that runs a job. It changes none that has a trigger, and lifts no limit.
-    Run,
+    Run(&'a Actor),
     /// A producer that starts. It stores only what the store has never held; with `is_known`, that is nothing.
     Producer { is_known: bool },
     /// A producer, in place of the definitions with these fingerprints, which no live producer has.
     Rollback(&'a BTreeMap<String, String>),
 }
 
-impl Applier<'_> {
+impl<'a> Applier<'a> {
+    pub fn is_dry(self) -> bool {
+        matches!(self, Self::DryRun)
+    }
+
+    fn actor(self) -> Option<&'a Actor> {
+        if let Self::Person(actor) | Self::Run(actor) = self { Some(actor) } else { None }
+    }
+
     /// Whether it may put a definition in place of the `stored` one, which may be `is_guarded` against a run.
     fn may_store(self, history: &History, name: &str, fingerprint: &str, is_guarded: bool) -> bool {
         match self {
-            Self::Person | Self::DryRun => true,
-            Self::Run => !is_guarded,
+            Self::Person(_) | Self::DryRun => true,
+            Self::Run(_) => !is_guarded,
             Self::Producer { is_known } => !is_known && !history.has_held(name, fingerprint),
             Self::Rollback(disowned) => disowned.get(name).is_some_and(|hash| history.of_producer(name) == Some(hash)),
         }
@@ -56,7 +95,7 @@ impl Applier<'_> {
         old.iter().for_each(|old| history.hold(name, old));
         let is_from_file = matches!(self, Self::Producer { .. } | Self::Rollback(_));
         match (change, self) {
-            (Change::Added | Change::Changed, _) | (Change::Unchanged, Self::Person) => {
+            (Change::Added | Change::Changed, _) | (Change::Unchanged, Self::Person(_)) => {
                 history.set_origin(name, fingerprint, is_from_file);
             }
             (Change::Unchanged, _) | (_, Self::Producer { is_known: true }) => history.hold(name, fingerprint),
@@ -102,7 +141,7 @@ impl StoreTx<'_> {
 }
 
 impl Store {
-    pub async fn apply(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Change>> {
+    pub async fn apply(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Applied>> {
         let mut changes = Vec::new();
         for jobs in jobs.chunks(BATCH) {
             changes.extend(despite_contention(|| self.apply_batch(jobs, by)).await?);
@@ -110,7 +149,7 @@ impl Store {
         Ok(changes)
     }
 
-    async fn apply_batch(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Change>> {
+    async fn apply_batch(&self, jobs: &[(&String, &Arc<Spec>)], by: Applier<'_>) -> Result<Vec<Applied>> {
         let mut tx = self.write().await?;
         let mut history = tx.lock_history(jobs.iter().map(|(name, _)| Defined::Job(name).name())).await?;
         let mut known = tx.lock_jobs(&jobs.iter().map(|(name, _)| name.as_str()).collect()).await?;
@@ -127,19 +166,22 @@ impl Store {
                 change => change,
             };
             let old = stored.as_ref().filter(|_| change == Change::Changed).map(|stored| stored.spec.fingerprint());
+            changes.push(Applied::of(name, change, stored.as_deref(), spec, tx.now().await?));
             match (stored, change) {
-                _ if by == Applier::DryRun => {}
+                _ if by.is_dry() => {}
                 (None, _) => added.push(StoredJob::new(name, Arc::clone(spec), tx.now().await?).values()?),
                 (Some(stored), Change::Added | Change::Changed) => tx.redefine(stored, spec).await?,
                 (Some(_), _) => {}
             }
             by.note(&mut history, &defined, &fingerprint, change, old);
-            changes.push(change);
         }
-        if by == Applier::DryRun {
+        if by.is_dry() {
             return Ok(changes);
         }
         tx.insert(&format!("@jobs ({})", jobs::COLUMNS), &added).await?;
+        if let Some(actor) = by.actor() {
+            tx.audit(actor, changes.iter().filter_map(Applied::deed).collect::<Vec<_>>()).await?;
+        }
         tx.save_history(history).await?;
         tx.wake(&[Topic::Schedule]);
         tx.commit().await.map(|()| changes)
@@ -175,6 +217,10 @@ impl Store {
                 tx.defer("DELETE FROM @settings WHERE name = ?", args![&name]).await?;
                 tx.insert("@settings", limit.map(|limit| args![&name, limit]).as_slice()).await?;
                 has_changed = true;
+                if let Some(actor) = by.actor() {
+                    let deed = Deed { action: "apply".into(), ..Deed::default() }.with("source", source.as_str());
+                    tx.audit(actor, [deed.with("max_chunks", serde_json::json!({ "was": old, "is": limit }))]).await?;
+                }
             }
             by.note(&mut history, &defined, &fingerprint, change, old.map(|_| limit_fingerprint(old)));
         }

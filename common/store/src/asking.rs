@@ -1,6 +1,6 @@
 //! How the runs that people ask for are added.
 
-use crate::{Actor, Precedent, Store, StoredJob};
+use crate::{Actor, Deed, Precedent, Store, StoredJob};
 use std::collections::BTreeMap;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
@@ -91,7 +91,10 @@ impl Store {
                 tx.move_mark(&situation.draft, since).await?;
             }
             let added = tx.add_runs(vec![situation.draft]).await?.pop();
-            let id = added.ok_or_else(|| Kind::Failed.error("the store did not take the run"))?.id;
+            let added = added.ok_or_else(|| Kind::Failed.error("the store did not take the run"))?;
+            let (id, is_restore) = (added.id, added.spec.work.restore().is_some());
+            let deed = Deed::of_asking(if is_restore { "restore" } else { "run" }, &added);
+            tx.audit(actor, [deed.with("where", added.spec.filter().filter(|_| is_restore).cloned())]).await?;
             tx.defer("UPDATE @runs SET awaited = ? WHERE id = ?", args![i64::from(is_awaited), id]).await?;
             tx.sign(actor);
             tx.put_listed(id, listed).await?;
@@ -133,6 +136,7 @@ impl Store {
         tx.defer(&sql, args![job]).await?;
         let added = tx.add_runs(free).await?;
         tx.sign(actor);
+        tx.audit(actor, added.iter().map(|run| Deed::of_asking("backfill", run))).await?;
         tx.admit(&stored).await?;
         tx.commit().await?;
         let queued =

@@ -1,20 +1,18 @@
 //! A run's trace: what was asked of it, and what became of it. Each event is written in the transaction that makes it true.
 
-use crate::Store;
 use crate::tx::StoreTx;
-use serde::Serialize;
+use crate::{Actor, Page, Store};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use stride_base::{Result, time};
 use stride_db::{Row, args};
 use stride_model::lifecycle::Command;
 use stride_model::range::{Range, Ticket};
 use stride_model::run::RunId;
 
-/// Who gives a command: `user@host`, or the name of an API token.
-#[derive(Clone, Debug)]
-pub struct Actor(pub String);
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
+    pub id: i64,
     pub at: String,
     pub event: String,
     pub range: Option<i64>,
@@ -68,7 +66,7 @@ impl StoreTx<'_> {
         let (now, events) = (self.now().await?, std::mem::take(&mut self.events));
         let row = |NewEvent { run, event, ticket, node, actor, detail }| {
             let (range, attempt) = ticket.map(|ticket| (ticket.range, ticket.attempt)).unzip();
-            args![run, now, event, range, attempt, node, actor.map(|actor| actor.0), self.tx.storable(detail)]
+            args![run, now, event, range, attempt, node, actor.map(|actor| actor.name), self.tx.storable(detail)]
         };
         let rows: Vec<_> = events.into_iter().map(row).collect();
         self.insert("@events (run_id, happened_at, kind, range_no, attempt, node, actor, detail)", &rows).await
@@ -76,11 +74,14 @@ impl StoreTx<'_> {
 }
 
 impl Store {
-    pub async fn events(&self, run: RunId) -> Result<Vec<Event>> {
-        self.run(run).await?;
-        let sql = "SELECT happened_at, kind, range_no, attempt, node, actor, detail FROM @events WHERE run_id = ? ORDER BY id";
+    pub async fn events(&self, run: RunId, page: Page) -> Result<Vec<Event>> {
+        let end = page.sql(&["run_id"], "id", false);
+        let sql = &format!(
+            "SELECT id, happened_at, kind, range_no, attempt, node, actor, detail FROM @events WHERE run_id = ?{end}"
+        );
         let read = |mut row: Row| {
             Ok(Event {
+                id: row.int()?,
                 at: time::rfc3339(row.int()?),
                 event: row.text()?,
                 range: row.maybe_int()?,

@@ -1,7 +1,7 @@
 //! Jobs as rows: their definitions, and the state of their schedules.
 
-use crate::Store;
 use crate::tx::StoreTx;
+use crate::{Actor, Deed, Store};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use stride_base::back_off::despite_contention;
@@ -195,8 +195,18 @@ impl Store {
         self.read_one().await?.jobs("retired = 0", args![]).await
     }
 
+    /// Retired ones too.
+    pub async fn job_names(&self) -> Result<Vec<String>> {
+        self.query("SELECT name FROM @jobs", args![]).await?.iter_mut().map(Row::text).collect()
+    }
+
     /// Pauses, resumes or retires a job.
-    pub async fn switch_job(&self, name: &str, switch: impl Fn(&mut StoredJob) -> Result<()> + Sync) -> Result<()> {
+    pub async fn switch_job(
+        &self,
+        name: &str,
+        actor: &Actor,
+        switch: impl Fn(&mut StoredJob) -> Result<()> + Sync,
+    ) -> Result<()> {
         despite_contention(|| async {
             let mut tx = self.write().await?;
             let mut job = tx.lock_job(name).await?;
@@ -204,6 +214,14 @@ impl Store {
             switch(&mut job)?;
             if (job.is_paused, job.is_retired) != before {
                 tx.switch_schedule(&mut job).await?;
+                let action = if job.is_retired {
+                    "retire"
+                } else if job.is_paused {
+                    "pause"
+                } else {
+                    "resume"
+                };
+                tx.audit(actor, [Deed::on_job(action, name)]).await?;
             }
             tx.commit().await
         })

@@ -2,7 +2,8 @@
 
 use crate::Store;
 use crate::tx::StoreTx;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_base::keys::Key;
@@ -15,14 +16,14 @@ const KEYS_IN_A_PAGE: usize = 2_000;
 pub(crate) const MANY_KEYS: Session = Session { idle_timeout: std::time::Duration::from_secs(30), ..Session::OWN_BULK };
 const INTO: &str = "@keys (run_id, kind, key_no, key_text, error, range_no)";
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SkippedView {
     pub key: Key,
     pub error: String,
     /// Given in a fleet.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
 }
 

@@ -4,8 +4,10 @@
 //! that its caller acts under. Times are the store's own.
 
 mod admission;
+mod alerts;
 mod apply;
 mod asking;
+mod audit;
 mod definitions;
 mod deliveries;
 mod dispatch;
@@ -17,8 +19,10 @@ mod history;
 mod jobs;
 mod keys;
 mod leases;
+mod logs;
 mod members;
 mod pace;
+mod paging;
 mod parts;
 mod polls;
 mod prune;
@@ -35,24 +39,28 @@ mod views;
 mod wake;
 mod windows;
 
-pub use apply::{Applier, Change};
+pub use alerts::{Alert, Deadline, Queued};
+pub use apply::{Applied, Applier, Change};
 pub use asking::{Backfilled, Choice, Found, Situation};
+pub use audit::{Actor, AuditLine, Deed, Particulars};
 pub use definitions::{Defined, limit_fingerprint};
 pub use dispatch::{Assignment, Board, Reaped};
-pub use events::{Actor, Event};
+pub use events::Event;
 pub use fleet::{Backlog, Which};
 pub use history::Precedent;
 pub use jobs::StoredJob;
 pub use keys::SkippedView;
 pub use leases::{Ack, Claim, Granted, Headway, Renewal, Reply, Report};
+pub use logs::{LogLine, MAX_LOG_LINES};
 pub use members::Fence;
+pub use paging::{Filter, MAX_LISTED, Page};
 pub use parts::Cuts;
 pub use polls::{Poll, PollState};
 pub use prune::PruneCursor;
 pub use timers::MOST_WAITING_TIMERS;
 pub use under_way::Progress;
 pub use views::{
-    FlowJobView, FlowView, JobView, MAX_RUNS_LISTED, NodeView, PartCounts, PartState, PartView, RunView, SourceView,
+    FlowJobView, FlowView, JobView, NodeView, PartCounts, PartState, PartView, RunView, SourceView, Viewed,
 };
 pub use wake::{Listener, POLL, Topic, Wake};
 

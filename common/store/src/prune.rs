@@ -36,7 +36,7 @@ impl Store {
     pub async fn delete_sealed(&self, runs: &[RunId]) -> Result<()> {
         let (mut tx, runs) = (self.begin(Session::OWN_BULK).await?, list(runs));
         tx.record_pruned(&runs).await?;
-        for table in ["@events", "@keys", "@ranges", "@parts", "@polls", "@timers"] {
+        for table in ["@events", "@keys", "@ranges", "@parts", "@polls", "@timers", "@logs", "@log_sizes"] {
             tx.defer(&format!("DELETE FROM {table} WHERE run_id IN ({runs})"), args![]).await?;
         }
         tx.defer(&format!("DELETE FROM @flow_runs WHERE flow IN ({runs})"), args![]).await?;

@@ -17,7 +17,7 @@ const WAITING: &str = "waiting";
 
 const COLUMNS: &str = "id, uuid, job, origin, one_key, scheduled_at, definition, state, outcome, resumes, stage, epoch, \
     opened, gates, round_no, revision, since_at, started_at, finished_at, planned, range_count, chunk_count, allowance, \
-    chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, notify_tries, sealed, \
+    chunk_limit, row_count, chunks_done, skipped_count, held, problem, error, notify_at, worked, resumed_at, sealed, \
     doubted, consent, conflict_count, written_count, late_count, given, variant, anew, sources, only_parts, \
     key_count, missing, undoes, undone_by, forgotten, record_rows, record_bytes, moved, consumers, timer, flow";
 
@@ -82,7 +82,8 @@ fn read(store: &Store, row: &mut Row) -> Result<Run> {
         problem: row.column("problem")?.maybe_text()?,
         error: row.column("error")?.maybe_text()?,
         notify_at: row.column("notify_at")?.maybe_int()?,
-        notify_tries: row.column("notify_tries")?.int()?,
+        worked: row.column("worked")?.int()?,
+        resumed_at: row.column("resumed_at")?.maybe_int()?,
         is_sealed: row.column("sealed")?.flag()?,
     })
 }
@@ -151,7 +152,8 @@ fn changing(run: &Run, tx: &Tx) -> Result<Vec<(&'static str, Value)>> {
         ("problem", tx.storable(run.problem.clone())),
         ("error", tx.storable(run.error.clone())),
         ("notify_at", run.notify_at.into()),
-        ("notify_tries", run.notify_tries.into()),
+        ("worked", run.worked.into()),
+        ("resumed_at", run.resumed_at.into()),
         ("sealed", i64::from(run.is_sealed).into()),
     ])
 }
@@ -291,6 +293,7 @@ impl StoreTx<'_> {
             self.note_run(run.id, run.state, run.error.clone());
         }
         self.enter_in_flows(&mut drafts).await?;
+        self.watch_deadlines(&drafts).await?;
         if drafts.iter().any(|run| !run.is_waiting_timer()) {
             self.wake(&[Topic::Runs]);
         }

@@ -52,7 +52,10 @@ impl StoreTx<'_> {
             let reason = "the job was retired before this run started".into();
             self.command_all(waiting, Command::Skip { reason }).await?;
         } else if job.is_paused {
-            job.missed_from = job.missed_from.or(job.next_at.take());
+            if job.missed_from.is_none() && job.next_at.is_some() {
+                job.missed_from = job.next_at.take();
+                self.watch_missed_firing(job).await?;
+            }
         } else {
             self.resume_schedule(job).await?;
         }
@@ -83,14 +86,30 @@ impl StoreTx<'_> {
     /// Puts a locked job on its `new` schedule. That loses no firing that was due, and repeats none.
     pub(crate) async fn reschedule(&mut self, job: &mut StoredJob, new: &Arc<Spec>) -> Result<()> {
         self.fire_overdue(job, new).await?;
-        let (now, old) = (self.now().await?, std::mem::replace(&mut job.spec, new.clone()));
-        if std::mem::take(&mut job.is_retired) || !old.has_anchor_of(new) {
-            job.anchor = now;
+        job.take_schedule(new, self.now().await?);
+        Ok(())
+    }
+}
+
+impl StoredJob {
+    fn take_schedule(&mut self, new: &Arc<Spec>, now: Millis) {
+        let old = std::mem::replace(&mut self.spec, new.clone());
+        if std::mem::take(&mut self.is_retired) || !old.has_anchor_of(new) {
+            self.anchor = now;
         }
         // A daily job that has yet to fire today does so, though its new hour has passed.
-        let owed = job.next_at.filter(|_| old.timing.owns_dates).map(|next| new.times_owned(next).0);
-        job.schedule_from(owed.unwrap_or(now).min(now));
-        Ok(())
+        let owed = self.next_at.filter(|_| old.timing.owns_dates).map(|next| new.times_owned(next).0);
+        self.schedule_from(owed.unwrap_or(now).min(now));
+    }
+
+    /// The time for which it would fire at once if it were edited now.
+    pub(crate) fn due_under(&self, new: &Arc<Spec>, now: Millis) -> Option<Millis> {
+        let mut edited = self.clone();
+        if self.is_retired || !self.spec.has_schedule_of(new) {
+            edited.take_schedule(new, now);
+        }
+        let overdue = self.next_at.filter(|at| new.is_scheduled() && !new.schedule(self.anchor).excludes(*at));
+        overdue.into_iter().chain(edited.next_at).find(|at| *at <= now)
     }
 }
 
@@ -116,15 +135,5 @@ impl Store {
     pub async fn jobs_with_dates_to_notify(&self) -> Result<Vec<StoredJob>> {
         let has_both = "retired = 0 AND definition LIKE ? AND definition LIKE ?";
         self.read_one().await?.jobs(has_both, args![r#"%"dates":["%"#, r#"%"notify":%"#]).await
-    }
-
-    /// Whether a notice of this name has been given.
-    pub async fn has_noticed(&self, name: &str) -> Result<bool> {
-        Ok(!self.query("SELECT 1 FROM @settings WHERE name = ?", args![format!("notice:{name}")]).await?.is_empty())
-    }
-
-    pub async fn note_notice(&self, name: &str) -> Result<()> {
-        let sql = "{insert_new} INTO @settings VALUES (?, {now}){if_new}";
-        self.execute(sql, args![format!("notice:{name}")]).await.map(drop)
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::firing::other_than;
 use crate::tx::StoreTx;
-use crate::{Actor, Fence, Store, StoredJob, Topic};
+use crate::{Actor, Deed, Fence, Store, StoredJob, Topic};
 use std::collections::BTreeMap;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
@@ -67,7 +67,7 @@ impl StoreTx<'_> {
         Ok(())
     }
 
-    async fn add_timer(&mut self, job: &StoredJob, draft: Run, listed: &[String]) -> Result<RunId> {
+    async fn add_timer(&mut self, job: &StoredJob, draft: Run, listed: &[String], actor: &Actor) -> Result<RunId> {
         if job.timer_count >= MOST_WAITING_TIMERS {
             let message = format!("{MOST_WAITING_TIMERS} timers of {:?} are waiting, which is the limit", job.name);
             return Err(Kind::Refused
@@ -79,6 +79,7 @@ impl StoreTx<'_> {
         let hash = run.timer.as_ref().map(|name| name_hash(&job.name, name));
         self.insert("@timers", &[args![run.id, &job.name, hash, run.scheduled_at]]).await?;
         self.put_listed(run.id, listed).await?;
+        self.audit(actor, [Deed::of_asking("run", &run)]).await?;
         self.look_by(&job.name, run.scheduled_at, 1).await.map(|()| run.id)
     }
 
@@ -91,6 +92,8 @@ impl StoreTx<'_> {
         self.note_command(id, &command, actor);
         let moved = self.transition(&[(timer, Input::Command(command))]).await?.swap_remove(0).run;
         self.save_moved(&moved).await?;
+        self.audit(actor, [Deed::of_asking("move", &moved)]).await?;
+        self.watch_deadlines(&[moved]).await?;
         self.defer("DELETE FROM @keys WHERE run_id = ?", args![id]).await?;
         self.put_listed(id, listed).await
     }
@@ -159,7 +162,7 @@ impl Store {
                     if let Some(timer) = cancelled {
                         tx.defer("UPDATE @timers SET name_hash = NULL WHERE run_id = ?", args![timer.id]).await?;
                     }
-                    (tx.add_timer(&job, draft, listed).await?, true)
+                    (tx.add_timer(&job, draft, listed, actor).await?, true)
                 }
             };
             tx.sign(actor);

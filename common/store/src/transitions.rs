@@ -3,7 +3,7 @@
 use crate::ranges::NewRange;
 use crate::runs::is_unmoved;
 use crate::tx::StoreTx;
-use crate::{Actor, Store, StoredJob};
+use crate::{Actor, Deed, Store, StoredJob};
 use std::collections::BTreeSet;
 use stride_base::Result;
 use stride_base::back_off::despite_contention;
@@ -148,9 +148,18 @@ impl Store {
             let old = tx.lock_run(id).await?;
             let command = command(&old, &job)?;
             tx.note_command(id, &command, actor);
-            if tx.transition(&[(old.clone(), Input::Command(command))]).await?[0].run == old {
+            let new = tx.transition(&[(old.clone(), Input::Command(command.clone()))]).await?.swap_remove(0).run;
+            if new == old {
                 return Ok(old);
             }
+            let deed = match command {
+                Command::Amend { .. } => Deed::of_asking("amend", &new),
+                Command::Resume { has_consent, .. } | Command::Retry { has_consent, .. } => {
+                    Deed::on_run(&command, &new).with("yes", has_consent)
+                }
+                _ => Deed::on_run(&command, &new),
+            };
+            tx.audit(actor, [deed]).await?;
             tx.admit(&[job]).await?;
             let run = tx.lock_run(id).await?;
             tx.commit().await.map(|()| run)

@@ -1,7 +1,7 @@
 //! Adds the run that takes another back.
 
 use crate::tx::StoreTx;
-use crate::{Actor, Store, StoredJob};
+use crate::{Actor, Deed, Store, StoredJob};
 use std::collections::BTreeMap;
 use stride_base::back_off::despite_contention;
 use stride_base::{Kind, Result};
@@ -75,6 +75,8 @@ impl Store {
             }
             let command = Command::Undo { by: undo.id };
             tx.note_command(id, &command, actor);
+            let is_forced = undo.spec.work.undo().is_some_and(|undo| undo.is_forced);
+            tx.audit(actor, [Deed::on_run("undo", &first).with("by", undo.id.0).with("force", is_forced)]).await?;
             let earlier =
                 tx.lock_runs(first.undone_by.as_slice()).await?.into_iter().map(|run| (run, Input::Fact(Fact::Sealed)));
             tx.transition(&earlier.chain([(first, Input::Command(command))]).collect::<Vec<_>>()).await?;

@@ -1,6 +1,7 @@
 //! What a command, a URL or a Rust handler is told about its chunk.
 
 use crate::Failure;
+use crate::journal::Pen;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use stride_base::keys::{Key, ShownBounds, Span};
 use stride_base::time;
 use stride_model::part::Part;
+use stride_process::capture::{Listener, capturing};
 use tokio_util::sync::CancellationToken;
 
 /// The chunk that a handler is called for. It serializes to the JSON that commands and URLs get.
@@ -36,6 +38,8 @@ pub struct Context {
     table: Option<String>,
     #[serde(skip)]
     pub(crate) cancelled: CancellationToken,
+    #[serde(skip)]
+    pub(crate) pen: Option<Pen>,
     #[serde(skip)]
     requests: Arc<Mutex<Requests>>,
 }
@@ -86,6 +90,7 @@ impl Context {
             source: None,
             table: None,
             cancelled: CancellationToken::new(),
+            pen: None,
             requests: Arc::default(),
         }
     }
@@ -199,7 +204,17 @@ impl Context {
 
     /// Runs blocking code on a thread of its own, so that the handler can await other things meanwhile.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
-        Ok(tokio::task::spawn_blocking(work).await?)
+        let listener = self.listener();
+        Ok(tokio::task::spawn_blocking(|| capturing(listener, work)).await?)
+    }
+
+    /// Adds a line to the run's log. So does all that the handler's own thread logs through `tracing` or `log`.
+    pub fn log(&self, line: impl std::fmt::Display) {
+        self.pen.iter().for_each(|pen| pen.write(line.to_string().as_bytes()));
+    }
+
+    pub(crate) fn listener(&self) -> Option<Listener> {
+        self.pen.clone().map(|pen| Arc::new(move |line: &[u8]| pen.write(line.trim_ascii_start())) as Listener)
     }
 
     /// Skips the rows with this key, within the job's `max_skipped`. Give one part for each column of the key.

@@ -2,6 +2,7 @@
 
 use super::group::{GRACE, Group};
 use crate::api::context::Context;
+use crate::journal::{LineWriter, Pen};
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -21,8 +22,11 @@ const LINGER: Duration = Duration::from_secs(2);
 pub const WIND_DOWN: Duration = GRACE.saturating_add(Duration::from_millis(500));
 
 /// Reads a stream to its end, and keeps its start and its end.
-async fn read_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>) -> std::io::Result<()> {
-    while stream.read_buf(kept).await? > 0 {
+async fn read_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>, pen: Option<&Pen>) -> std::io::Result<()> {
+    let (mut log, mut part) = (LineWriter::new(pen), Vec::with_capacity(64 << 10));
+    while stream.read_buf(&mut part).await? > 0 {
+        log.write(&part);
+        kept.append(&mut part);
         if kept.len() > 3 * KEPT_AT_EACH_END {
             kept.drain(KEPT_AT_EACH_END..kept.len() - KEPT_AT_EACH_END);
         }
@@ -93,7 +97,7 @@ pub async fn call(
         if wanted {
             stdout.take(MAX_CHUNK_BYTES as u64 + 1).read_to_end(&mut output).await.map_err(failed)?;
         } else {
-            read_ends(stdout, &mut output).await.map_err(failed)?;
+            read_ends(stdout, &mut output, None).await.map_err(failed)?;
         }
         if output.len() > MAX_CHUNK_BYTES {
             return Err(Kind::Failed
@@ -104,7 +108,7 @@ pub async fn call(
     };
     {
         let mut reading = std::pin::pin!(async {
-            tokio::try_join!(read, async { read_ends(stderr, &mut said).await.map_err(failed) })
+            tokio::try_join!(read, async { read_ends(stderr, &mut said, context.pen.as_ref()).await.map_err(failed) })
         });
         let mut run = std::pin::pin!(run);
         tokio::select! {

@@ -15,7 +15,7 @@ pub async fn call(handlers: &Handlers, name: &str, context: &Context, call: Call
     // Signals the handler if this future is dropped.
     let signal = context.cancelled.clone().drop_guard();
     let thread = tokio::task::spawn_blocking(move || {
-        runtime.block_on(async {
+        let handled = async {
             let overdue = async {
                 context.cancelled().await;
                 tokio::time::sleep(WIND_DOWN).await;
@@ -26,7 +26,8 @@ pub async fn call(handlers: &Handlers, name: &str, context: &Context, call: Call
             done.filter(|_| !context.is_cancelled())
                 .ok_or_else(|| Kind::Stopped.error("the handler was cancelled"))?
                 .map_err(|failure| failure.0)
-        })
+        };
+        stride_process::capture::capturing(context.listener(), || runtime.block_on(handled))
     });
     let ended = thread.await;
     signal.disarm();

@@ -1,20 +1,23 @@
-//! Who may use the API: the bearer of its token.
+//! Who may use the API: the bearers of its tokens.
 
+use super::call::Caller;
 use axum::http::{HeaderMap, StatusCode, header};
 use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
-use stride_base::secret;
-use stride_base::{Error, Result};
+use std::sync::Arc;
+use stride_base::{Error, Result, Setting, secret};
+use stride_config::Role;
 use stride_process::Node;
 use stride_process::say;
 
 const TOKEN_FILE: &str = ".stride/token";
 
-/// The token's hash, which can be compared without its time telling anything. With none, the API is closed.
-pub struct Guard(Option<[u8; 32]>);
+/// By each token's hash, which can be compared without its time telling anything. With none, the API is closed.
+pub struct Guard(HashMap<[u8; 32], Arc<Caller>>);
 
 /// Reads the token, having made it if there is none. Of processes that start together, one makes it for all.
 fn own_token(path: &Path) -> std::io::Result<String> {
@@ -44,42 +47,55 @@ fn announce_own_token(node: &Node, address: SocketAddr) -> Result<String> {
     secret::register(&token);
     tracing::info!("the API's token is in {}", path.display());
     if std::io::stderr().is_terminal() {
-        say!("the dashboard: http://{address}/#token={}", token.trim());
+        say!("the console: http://{address}/#token={}", token.trim());
     }
     Ok(token)
 }
 
 impl Guard {
-    pub fn new(node: &Node, address: SocketAddr) -> Result<Self> {
-        let wrong = |error| node.config.locate(error, &["api", "token"]);
-        let token = match &node.config.api.token {
-            Some(token) => token.expand().map_err(wrong)?,
-            None if !node.store.is_shared() => announce_own_token(node, address)?,
-            // Each producer would make another.
-            None => {
-                tracing::warn!("the API and the dashboard are closed: on a shared store they need [api] token");
-                return Ok(Self(None));
-            }
-        };
+    fn add(&mut self, token: &str, caller: Caller) -> Result<()> {
         if token.trim().is_empty() {
-            return Err(wrong(Error::usage("the API's token is empty", "give a long random one")));
+            return Err(Error::usage("the API's token is empty", "give a long random one"));
         }
-        Ok(Self(Some(Sha256::digest(token.trim()).into())))
+        match self.0.insert(Sha256::digest(token.trim()).into(), caller.into()) {
+            Some(other) => Err(Error::usage(format!("{:?} has the same token", other.actor.name), "give each its own")),
+            None => Ok(()),
+        }
     }
 
-    pub fn admit(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
-        let Some(hash) = self.0 else {
-            return Err((StatusCode::FORBIDDEN, "the API and the dashboard need [api] token in the producer's file"));
+    pub fn new(node: &Node, address: SocketAddr) -> Result<Self> {
+        let (api, mut guard, admin) =
+            (&node.config.api, Self(HashMap::new()), || Caller::bearer("api", Role::Admin, None));
+        let mut add = |token: &Setting, caller, path: &[&str]| {
+            token.expand().and_then(|token| guard.add(&token, caller)).map_err(|error| node.config.locate(error, path))
         };
+        api.token.iter().try_for_each(|token| add(token, admin(), &["api", "token"]))?;
+        for (name, given) in &api.tokens {
+            add(
+                &given.token,
+                Caller::bearer(name, given.role, given.jobs.as_deref()),
+                &["api", "tokens", name, "token"],
+            )?;
+        }
+        match guard.0.is_empty() {
+            // Each producer would make another.
+            true if node.store.is_shared() => {
+                tracing::warn!("the API and the console are closed: on a shared store they need [api] token");
+            }
+            true => guard.add(&announce_own_token(node, address)?, admin())?,
+            false => {}
+        }
+        Ok(guard)
+    }
+
+    pub fn admit(&self, headers: &HeaderMap) -> Result<Arc<Caller>, (StatusCode, &'static str)> {
+        if self.0.is_empty() {
+            return Err((StatusCode::FORBIDDEN, "the API and the console need [api] token in the producer's file"));
+        }
         let given =
             headers.get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '));
-        match given {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer") && Sha256::digest(token.trim())[..] == hash =>
-            {
-                Ok(())
-            }
-            _ => Err((StatusCode::UNAUTHORIZED, "send the header Authorization: Bearer TOKEN")),
-        }
+        let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let caller = token.and_then(|token| self.0.get(&Sha256::digest(token)[..]).cloned());
+        caller.ok_or((StatusCode::UNAUTHORIZED, "send the header Authorization: Bearer TOKEN"))
     }
 }

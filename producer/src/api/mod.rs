@@ -1,41 +1,61 @@
-//! The producer's HTTP side: the JSON API, the dashboard's files and the metrics.
+//! The producer's HTTP side: the JSON API, the console's files and the metrics.
 
+mod answer;
+mod call;
 mod guard;
+mod openapi;
+mod query;
+mod route;
 mod routes;
 
+pub use answer::{OUTCOME, Refusal};
+pub use openapi::openapi;
+pub use routes::{JobPage, Me};
+
 use crate::metrics;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use answer::refusal;
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Router};
+use call::{Api, Caller};
 use guard::Guard;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::{Kind, Result};
+use stride_consumer::Handlers;
 use stride_process::Node;
 use stride_process::server;
+use stride_store::Actor;
 use tokio::sync::Semaphore;
 
 const READERS: usize = 2;
-const MAX_BODY: usize = 64 << 10;
 const POLICY: &str =
     "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
-fn refusal(status: StatusCode, message: &str, help: Option<&str>) -> Response {
-    let mut response = (status, Json(serde_json::json!({ "error": message, "help": help }))).into_response();
-    if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    response
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../dashboard/", $name)))),*] };
 }
 
-async fn guarded(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    if let Err((status, why)) = guard.admit(request.headers()) {
-        return refusal(status, why, None);
-    }
+const FILES: &[(&str, &str)] = files!(
+    "dashboard.css" "dashboard.js" "api.js" "chart.js" "commands.js" "dom.js" "graph.js" "listings.js" "map.js" "words.js"
+    "audit-page.js" "job-page.js" "jobs-page.js" "nodes-page.js" "run-page.js" "runs-page.js"
+);
+
+async fn file(Path(wanted): Path<String>) -> Response {
+    let kind = if wanted.ends_with(".css") { "text/css; charset=utf-8" } else { "text/javascript; charset=utf-8" };
+    let found = FILES.iter().find(|(name, _)| *name == wanted);
+    found.map(|(_, text)| ([(header::CONTENT_TYPE, kind)], *text)).ok_or(StatusCode::NOT_FOUND).into_response()
+}
+
+async fn guarded(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
+    match guard.admit(request.headers()) {
+        Ok(caller) => request.extensions_mut().insert(caller),
+        Err((status, why)) => return refusal(status, why),
+    };
     let response = next.run(request).await;
     let (status, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
     if status.is_success() || kind.is_some_and(|kind| kind == "application/json") {
@@ -50,7 +70,6 @@ async fn guarded(State(guard): State<Arc<Guard>>, request: Request, next: Next) 
             .filter(|said| !said.is_empty())
             .or(status.canonical_reason())
             .unwrap_or_default(),
-        None,
     )
 }
 
@@ -58,7 +77,7 @@ async fn guarded(State(guard): State<Arc<Guard>>, request: Request, next: Next) 
 async fn page(guard: Arc<Guard>, headers: HeaderMap) -> Response {
     let page = Html(include_str!("../../dashboard/index.html"));
     match guard.admit(&headers) {
-        Ok(()) => page.into_response(),
+        Ok(_) => page.into_response(),
         Err((StatusCode::UNAUTHORIZED, _)) => {
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
         }
@@ -94,20 +113,22 @@ async fn in_turn(State(turns): State<Arc<Semaphore>>, request: Request, next: Ne
     next.run(request).await
 }
 
-pub fn routes(node: &Node, address: SocketAddr) -> Result<Router> {
+/// The routes for a person who has the store's password and a file, with no HTTP between.
+pub fn in_process(node: Arc<Node>, actor: Actor) -> Router {
+    route::router(Api { node, handlers: Handlers::new() }).layer(Extension(Arc::new(Caller::at_terminal(actor))))
+}
+
+pub(crate) fn served(node: &Node, address: SocketAddr, handlers: Handlers) -> Result<Router> {
     let node = node.apart(READERS + 2)?;
     let guard = Arc::new(Guard::new(&node, address)?);
-    let file =
-        |kind: &'static str, text: &'static str| get(move || async move { ([(header::CONTENT_TYPE, kind)], text) });
-    let api = routes::all().route("/openapi.json", file("application/json", include_str!("openapi.json")));
-    let api = api.fallback(|| async { StatusCode::NOT_FOUND }).layer(DefaultBodyLimit::max(MAX_BODY));
+    let api = route::router(Api { node: node.clone(), handlers }).fallback(|| async { StatusCode::NOT_FOUND });
     let api = api.layer(middleware::from_fn_with_state(Arc::new(Semaphore::new(READERS)), in_turn));
+    let api = api.layer(middleware::from_fn_with_state(guard.clone(), guarded));
     Ok(Router::new()
-        .nest("/api/v1", api.layer(middleware::from_fn_with_state(guard.clone(), guarded)))
         .route("/", get(move |headers| page(guard, headers)))
-        .route("/dashboard.js", file("text/javascript; charset=utf-8", include_str!("../../dashboard/dashboard.js")))
-        .route("/dashboard.css", file("text/css; charset=utf-8", include_str!("../../dashboard/dashboard.css")))
+        .route("/{file}", get(file))
         .route("/metrics", get(scrape))
-        .layer(middleware::map_response(harden))
-        .with_state(node))
+        .with_state(node)
+        .nest("/api/v1", api)
+        .layer(middleware::map_response(harden)))
 }

@@ -1,12 +1,33 @@
 //! Queueing runs for a job's past times.
 
 use super::{Control, check_not_retired, doubts};
-use stride_base::time::{Millis, parse_date, parse_time, rfc3339_in};
+use stride_base::time::{Millis, parse_date, parse_time, rfc3339, rfc3339_in};
 use stride_base::{Error, Result};
-use stride_model::run::{Origin, Run};
+use stride_model::run::{Origin, Run, RunId};
 use stride_store::{Backfilled, StoredJob};
 
 const MAX_BACKFILL: usize = 10_000;
+
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct BackfillView {
+    pub scheduled_at: String,
+    pub run: Option<RunId>,
+    pub queued: bool,
+    /// The same in words.
+    pub result: String,
+}
+
+impl BackfillView {
+    fn of((at, result): (Millis, Backfilled)) -> Self {
+        let (run, queued, words) = match result {
+            Backfilled::Queued(id) => (Some(id), true, "queued"),
+            Backfilled::Free => (None, true, "would be queued"),
+            Backfilled::Had(id) => (Some(id), false, "skipped: it has a run"),
+            Backfilled::InEarlierWindow => (None, false, "skipped: another run's window holds it"),
+        };
+        Self { scheduled_at: rfc3339(at), run, queued, result: words.into() }
+    }
+}
 
 /// The job's times in a period. A date stands for its whole day.
 fn times(job: &StoredJob, from: &str, to: &str, now: Millis) -> Result<Vec<Millis>> {
@@ -31,10 +52,10 @@ fn times(job: &StoredJob, from: &str, to: &str, now: Millis) -> Result<Vec<Milli
 
 impl Control<'_> {
     /// Tells what became of each time.
-    pub async fn backfill(&self, name: &str, from: &str, to: &str, dry_run: bool) -> Result<Vec<(Millis, Backfilled)>> {
+    pub async fn backfill(&self, name: &str, from: &str, to: &str, dry_run: bool) -> Result<Vec<BackfillView>> {
         let (store, config, now) = (&self.node.store, &self.node.config, self.node.store.now().await?);
         let stored = match (store.find_job(name).await?, config.jobs.get(name)) {
-            (None, Some(spec)) if dry_run => StoredJob::new(name, spec.clone(), now),
+            (None, Some(spec)) if dry_run && self.has_file => StoredJob::new(name, spec.clone(), now),
             _ => store.job(name).await?,
         };
         check_not_retired(&stored)?;
@@ -47,6 +68,6 @@ impl Control<'_> {
             self.doubt_undo(&drafts[0]).await?;
         }
         let results = store.backfill(name, &self.actor, &drafts, dry_run).await?;
-        Ok(drafts.iter().map(|draft| draft.scheduled_at).zip(results).collect())
+        Ok(drafts.iter().map(|draft| draft.scheduled_at).zip(results).map(BackfillView::of).collect())
     }
 }

@@ -7,6 +7,7 @@ mod start;
 mod timer;
 mod undo;
 
+pub use backfill::BackfillView;
 pub use flow::Verb;
 pub use start::{Request, Started};
 pub use timer::Timer;
@@ -19,7 +20,7 @@ use stride_model::run::{Run, RunId, State};
 use stride_model::spec::{Keys, Restoring, Spec};
 use stride_process::Node;
 use stride_process::polling::CALL_GOES_ON;
-use stride_store::{Actor, JobView, POLL, StoredJob, Topic};
+use stride_store::{Actor, POLL, StoredJob, Topic};
 
 /// One person's hold on the store.
 pub struct Control<'a> {
@@ -145,8 +146,10 @@ impl Control<'_> {
     }
 
     /// Pauses or resumes a job's schedule.
-    pub async fn switch_job(&self, name: &str, is_paused: bool) -> Result<Option<JobView>> {
-        self.node.store.switch_job(name, |job| check_not_retired(job).map(|()| job.is_paused = is_paused)).await?;
-        self.node.store.job_view(name).await
+    pub async fn switch_job(&self, name: &str, is_paused: bool) -> Result<()> {
+        self.node
+            .store
+            .switch_job(name, &self.actor, |job| check_not_retired(job).map(|()| job.is_paused = is_paused))
+            .await
     }
 }

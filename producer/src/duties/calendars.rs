@@ -1,6 +1,7 @@
-//! Tells a job's `notify` URL, once, that its calendar's dates are running out.
+//! Tells a job's listeners, once, that its calendar's dates are running out.
 
-use super::{Lead, notify};
+use super::Lead;
+use crate::alerts;
 use std::time::Duration;
 use stride_base::Result;
 use stride_model::spec::Spec;
@@ -18,15 +19,11 @@ pub fn running_out(spec: &Spec, now: i64) -> Option<(String, String)> {
 }
 
 async fn tell(node: &Node, StoredJob { name, spec, .. }: &StoredJob, now: i64) -> Result<()> {
-    let Some(((last, warning), to)) = running_out(spec, now).zip(spec.notify.as_ref()) else { return Ok(()) };
+    let Some((last, warning)) = running_out(spec, now).filter(|_| spec.is_scheduled()) else { return Ok(()) };
     let notice = format!("calendar/{last}/{name}");
-    if !spec.is_scheduled() || node.store.has_noticed(&notice).await? {
-        return Ok(());
-    }
-    let key = uuid::Uuid::new_v5(&uuid::Uuid::nil(), format!("{}/{notice}", node.config.namespace).as_bytes());
     let body = serde_json::json!({ "job": name, "state": "calendar", "error": warning });
-    notify::send(node, to, key.to_string(), &body).await?;
-    node.store.note_notice(&notice).await
+    let alerts = alerts::for_each(node, spec.notify.clone(), alerts::key_of(node, &notice), None, body).await?;
+    if alerts.is_empty() { Ok(()) } else { node.store.alert_once(&notice, &alerts).await }
 }
 
 pub async fn pass(node: &Node) -> Result<()> {

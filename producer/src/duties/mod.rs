@@ -3,6 +3,7 @@
 
 pub mod advance;
 pub mod calendars;
+mod deadlines;
 pub mod dispatch;
 pub mod fire;
 pub mod fleet;
@@ -89,6 +90,8 @@ impl Lead {
             loops.spawn(window::run(self.clone()));
             loops.spawn(calendars::run(self.clone()));
             loops.spawn(topics::run(self));
+        } else {
+            loops.spawn(notify::stand_in(self));
         }
         // A loop ends only by a panic. Giving up the lead starts them all afresh.
         loops.join_next().await;

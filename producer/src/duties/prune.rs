@@ -86,6 +86,7 @@ impl Pruner {
             }
             dropped += forgotten.len();
         }
+        while node.store.prune_audit(node.config.store.keep_audit.millis()).await? {}
         self.failed.pop_first().map_or(Ok(dropped), |(_, error)| Err(error))
     }
 }

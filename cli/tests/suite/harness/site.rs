@@ -166,7 +166,11 @@ impl Site {
     /// `arguments` are split at spaces.
     pub fn command(&self, name: &str, arguments: &str) -> Command {
         let mut command = Command::new(program(name));
-        command.args(arguments.split_whitespace()).current_dir(self.path()).env_remove("STRIDE_CONFIG");
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.path())
+            .env_remove("STRIDE_CONFIG")
+            .env_remove("STRIDE_SERVER");
         command.envs(self.services.s3());
         // Reading the system's authorities is most of what a short command costs. Benchmarks still pay for it.
         if cfg!(debug_assertions) {

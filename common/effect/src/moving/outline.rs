@@ -14,7 +14,7 @@ use stride_table::{Family, Keyed, Link, Roots, Scope};
 /// How long all the counting may take. The tables that are left then have no count.
 const COUNTING: Duration = Duration::from_secs(15);
 
-#[derive(Serialize)]
+#[derive(Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Outlined {
     pub table: String,
     /// Each as `parent (its own columns)`.

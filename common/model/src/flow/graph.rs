@@ -1,7 +1,8 @@
 //! Which of a flow's jobs start next, and how the flow stands. Pure functions of its runs' states.
 
 use crate::run::State;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 
 /// Those of the flow's jobs that have a run.
@@ -15,7 +16,7 @@ pub enum Halt {
     Cancel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Standing {
@@ -27,7 +28,8 @@ pub enum Standing {
     Has(State),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "FlowNode")]
 pub struct Node {
     pub job: String,
     pub needs: Vec<String>,

@@ -49,8 +49,8 @@ pub enum Fact {
     Uncounted { state: State, rows: i64, error: String },
     /// So many more rows have been committed into its window, too late for it.
     Late(i64),
-    /// A try at `notify`, and how long until the next if there is one.
-    Notified { failure: Option<String>, again_in: Option<Millis> },
+    /// Its alerts have been written, and are on their way.
+    Reported,
     /// The flow that it leads has ended in this state.
     FlowEnded(State),
     /// It is about to be pruned.
@@ -64,7 +64,7 @@ impl Fact {
             Self::Admitted { .. } | Self::Due(_) => state == State::Queued,
             Self::Blocked(_) => matches!(state, State::Running | State::Stopping),
             Self::Moved(_) | Self::Settled(_) | Self::Uncounted { .. } => state == State::Stopping,
-            Self::Notified { .. } => true,
+            Self::Reported => true,
             Self::Late(_) => state == State::Stopping || !state.is_open(),
             Self::Sealed | Self::FlowEnded(_) => !state.is_open(),
             _ => state == State::Running,
@@ -114,18 +114,15 @@ impl Transition {
                 (self.run.error, self.run.resumes) = (Some(error), false);
                 self.rest(state, Totals { rows, ..self.run.totals }, now);
             }
-            Fact::Notified { failure, again_in } => {
-                let is_reminded = again_in.is_none() && self.run.owes_window() && self.run.is_reported();
-                self.run.notify_at = again_in.or(is_reminded.then_some(DAY)).map(|wait| now + wait);
-                self.run.notify_tries = if is_reminded { 0 } else { self.run.notify_tries + 1 };
-                self.note(if failure.is_some() { "not notified" } else { "notified" }, failure);
+            Fact::Reported => {
+                self.run.notify_at = (self.run.owes_window() && self.run.is_reported()).then_some(now + DAY)
             }
             Fact::Sealed => (self.run.is_sealed, self.run.is_forgotten) = (true, true),
             Fact::FlowEnded(state) => {
                 self.note("flow ended", Some(state.to_string()));
-                let is_asked_for = self.run.spec.notify.as_ref().is_some_and(|notify| notify.on.contains(&state));
+                let is_asked_for = self.run.spec.notify.iter().any(|notify| notify.asks_for(state));
                 if is_asked_for || self.run.is_reported() && self.run.owes_window() {
-                    (self.run.notify_at, self.run.notify_tries) = (Some(now), 0);
+                    self.run.notify_at = Some(now);
                 }
             }
             Fact::Missing(keys) => self.run.missing = Some(keys),

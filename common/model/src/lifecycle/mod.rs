@@ -70,6 +70,8 @@ impl Transition {
 
     fn enter(&mut self, state: State, now: Millis) {
         (self.run.state, self.run.outcome) = (state, None);
+        self.run.worked += self.run.resumed_at.map_or(0, |since| (now - since).max(0));
+        self.run.resumed_at = (state == State::Running).then_some(now);
         self.run.finished_at = (!state.is_open()).then_some(now);
         self.note(state, self.run.error.clone());
     }
@@ -82,7 +84,7 @@ impl Transition {
     }
 
     fn report(&mut self, now: Millis) {
-        (self.run.notify_at, self.run.notify_tries) = (self.run.is_reported().then_some(now), 0);
+        self.run.notify_at = self.run.is_reported().then_some(now);
     }
 
     /// Sets out for `outcome`, which is reported only once the gates have been raised.

@@ -10,21 +10,29 @@ use stride_base::{Error, Result};
 /// The most days in one range of dates.
 const LONGEST_RANGE: usize = 3_660;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// When not to fire.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Calendar {
+    /// Days off, such as `2027-01-01`, or ranges such as `2027-02-06..2027-02-12`.
     #[serde(deserialize_with = "dates")]
+    #[schemars(with = "List")]
     dates: BTreeSet<Date>,
-    /// `Sat`.
+    /// Days off in every week, such as `Sat`.
     #[serde(deserialize_with = "weekdays")]
+    #[schemars(with = "List")]
     weekdays: Vec<String>,
-    /// `MM-DD`.
+    /// Days off in every year, as `MM-DD`.
     #[serde(deserialize_with = "annual")]
+    #[schemars(with = "List")]
     annual: BTreeSet<String>,
+    /// Hours off on every day, such as `09:00-17:00`.
     #[serde(deserialize_with = "hours")]
+    #[schemars(with = "List")]
     hours: Vec<Window>,
     /// Working days, whatever the three lists of days say.
     #[serde(deserialize_with = "dates")]
+    #[schemars(with = "List")]
     include: BTreeSet<Date>,
 }
 
@@ -91,41 +99,5 @@ impl Calendar {
         let window = self.hours.iter().find(|window| window.contains(clock))?;
         // Clocks change on a quarter of an hour, so that a step to the next one never crosses a change.
         Some(at + window.left(clock).clamp(1, 900_000 - at.rem_euclid(900_000)))
-    }
-}
-
-/// A job's calendars. One alone is stored as itself, and not as a list.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Calendars(pub(super) Vec<Calendar>);
-
-impl Serialize for Calendars {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match &self.0[..] {
-            [only] => only.serialize(to),
-            several => several.serialize(to),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Calendars {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-        struct OneOrMore;
-        impl<'de> serde::de::Visitor<'de> for OneOrMore {
-            type Value = Vec<Calendar>;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_map<A: serde::de::MapAccess<'de>>(self, keys: A) -> Result<Self::Value, A::Error> {
-                Ok(vec![Calendar::deserialize(MapAccessDeserializer::new(keys))?])
-            }
-
-            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items))
-            }
-        }
-        from.deserialize_any(OneOrMore).map(Self)
     }
 }

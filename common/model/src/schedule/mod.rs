@@ -5,7 +5,7 @@ mod cron;
 mod days;
 mod rolling;
 
-pub use calendar::{Calendar, Calendars};
+pub use calendar::Calendar;
 pub use cron::Cron;
 
 use crate::job::Job;

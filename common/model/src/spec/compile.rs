@@ -4,6 +4,7 @@ use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placeme
 use super::{Program, Service, Timing, Tolerance, Work, Write};
 use crate::flow::Flow;
 use crate::job::{Action, Feed, Job, Misfire, Mode, ShardCount, Split};
+use crate::notify::Notify;
 use crate::param;
 use crate::range::{FIRST_BACK_OFF, LONGEST_WAIT};
 use crate::schedule::Schedule;
@@ -17,6 +18,7 @@ use stride_template::parse_name;
 const MAX_SHARDS: u32 = 10_000;
 const MAX_CHUNKS_IN_RANGE: u64 = 100_000;
 const MAX_SIZE: u64 = 1 << 40;
+const MAX_NOTIFIED: usize = 20;
 const MAX_NOTE_CHARS: usize = 1_000;
 const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url`, `handler`, `purge` and `archive`";
 
@@ -329,7 +331,8 @@ impl Spec {
             ledger_source: None,
             placement: placement(&job)?,
             limits: limits(&job)?,
-            notify: job.notify.clone(),
+            notify: job.notify.clone().map(|notify| notify.0).unwrap_or_default(),
+            deadline: job.deadline,
             is_trial: false,
             job: job.into(),
         };
@@ -363,12 +366,14 @@ impl Spec {
             };
             settings.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at(or_own(their_key))?;
         }
-        let Some(notify) = &self.notify else { return Ok(()) };
-        for state in &notify.on {
-            let help = "choose among succeeded, partial, failed, cancelled, paused and skipped";
-            require(state.is_at_rest(), "notify", format!("a {state} run notifies nobody"), help)?;
-        }
-        notify.headers.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at("notify")?;
-        notify.url.check_http_url().at("notify")
+        let has_listener = self.deadline.is_none() || !self.notify.is_empty();
+        require(has_listener, "deadline", "nobody would hear of a run that is late", "add `notify`")?;
+        require(
+            self.notify.len() <= MAX_NOTIFIED,
+            "notify",
+            format!("it has over {MAX_NOTIFIED} entries"),
+            "remove some",
+        )?;
+        self.notify.iter().try_for_each(Notify::check).at("notify")
     }
 }

@@ -39,7 +39,7 @@ pub enum Keys {
     Table,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Difference {
     pub key: String,
     was: String,
@@ -89,6 +89,20 @@ impl Spec {
             .filter(|(key, _)| !["env", "headers", "success"].contains(&key.as_str()))
             .for_each(|(_, value)| trim(value));
         keys.extend(self.job.params.iter().map(|(name, param)| (format!("params.{name}"), param.to_json())));
+        keys
+    }
+
+    /// The same as a file would give them: without the keys that no file has, and the marks that only a store needs.
+    pub fn written_keys(&self) -> BTreeMap<String, Value> {
+        let mut keys = self.given_keys();
+        keys.retain(|key, _| !["under", "undoing", "restoring"].contains(&key.as_str()) && !key.starts_with("jobs."));
+        for (key, value) in &mut keys {
+            match (key.as_str(), value) {
+                ("overlap" | "misfire", Value::String(word)) => *word = word.trim_end_matches('!').into(),
+                ("timezone", Value::String(name)) if name == "utc" => *name = "UTC".into(),
+                _ => {}
+            }
+        }
         keys
     }
 

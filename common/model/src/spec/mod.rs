@@ -18,7 +18,8 @@ pub use work::{Call, Code, Copy, Program, Read, Reading, Service, Sql, Undo, Wor
 
 use crate::fleet::Fleet;
 use crate::flow::Flow;
-use crate::job::{Job, Misfire, Notify, OnFailure, Overlap, PauseWhen, Split, Strategy};
+use crate::job::{Job, Misfire, OnFailure, Overlap, PauseWhen, Split, Strategy};
+use crate::notify::Notify;
 use crate::param::Params;
 use crate::schedule::Schedule;
 use std::collections::BTreeMap;
@@ -153,7 +154,8 @@ pub struct Spec {
     pub placement: Placement,
     pub tolerance: Tolerance,
     pub limits: Limits,
-    pub notify: Option<Notify>,
+    pub notify: Vec<Notify>,
+    pub deadline: Option<Period>,
     /// Whether all that it does is rolled back.
     pub is_trial: bool,
 }
@@ -272,7 +274,7 @@ impl Spec {
 
     /// All its settings that may name variables.
     pub fn settings(&self) -> impl Iterator<Item = &Setting> {
-        let notifying = self.notify.iter().flat_map(|notify| notify.headers.values().chain([&notify.url]));
+        let notifying = self.notify.iter().flat_map(Notify::settings);
         self.codes().flat_map(Code::settings).chain(notifying)
     }
 

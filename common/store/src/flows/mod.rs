@@ -7,7 +7,7 @@ mod advancing;
 
 use crate::runs::no_run;
 use crate::tx::StoreTx;
-use crate::{Actor, Store, StoredJob, Topic};
+use crate::{Actor, Deed, Store, StoredJob, Topic};
 use std::collections::{BTreeSet, HashMap};
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
@@ -185,6 +185,7 @@ impl Store {
                 tx.halt_flow(id, halt).await?;
                 tx.note_run(id, format!("{verb} flow"), None);
                 tx.sign(actor);
+                tx.audit(actor, [Deed::on_run(verb, &root).with("flow", true)]).await?;
             }
             tx.commit().await
         })

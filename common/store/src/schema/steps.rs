@@ -144,4 +144,24 @@ pub(super) const STEPS: &[Step] = &[
     Add("CREATE INDEX @flows_by_change ON @flows (changed, id)"),
     Add("CREATE TABLE @flow_runs (flow BIGINT NOT NULL, job VARCHAR(190) NOT NULL, run_id BIGINT NOT NULL, \
          PRIMARY KEY (flow, job)){options}"),
+    Add("ALTER TABLE @runs ADD worked BIGINT NOT NULL DEFAULT 0"),
+    Add("ALTER TABLE @runs ADD resumed_at BIGINT"),
+    Add("CREATE INDEX @runs_shown_by_time ON @runs (shown, scheduled_at)"),
+    Add("CREATE TABLE @audit (id {serial}, happened_at BIGINT NOT NULL, actor VARCHAR(190) NOT NULL, \
+         action VARCHAR(16) NOT NULL, job VARCHAR(190), run_id BIGINT, detail {text} NOT NULL){options}"),
+    Add("CREATE INDEX @audit_by_job ON @audit (job, id)"),
+    Add("CREATE INDEX @audit_by_run ON @audit (run_id, id)"),
+    Add("CREATE INDEX @audit_by_time ON @audit (happened_at)"),
+    Add("CREATE TABLE @logs (run_id BIGINT NOT NULL, line_no BIGINT NOT NULL, line {text} NOT NULL, \
+         PRIMARY KEY (run_id, line_no)){options}"),
+    Add("CREATE TABLE @log_sizes (run_id BIGINT NOT NULL PRIMARY KEY, line_count BIGINT NOT NULL DEFAULT 0, \
+         byte_count BIGINT NOT NULL DEFAULT 0, dropped BIGINT NOT NULL DEFAULT 0, dropped_at BIGINT NOT NULL DEFAULT 0){options}"),
+    Add(
+        "CREATE TABLE @alerts (id {serial}, due BIGINT NOT NULL, made_at BIGINT NOT NULL, tries BIGINT NOT NULL DEFAULT 0, \
+         of_run BIGINT, alert {text} NOT NULL){options}",
+    ),
+    Add("CREATE INDEX @alerts_by_due ON @alerts (due)"),
+    Add("CREATE TABLE @deadlines (id {serial}, due BIGINT NOT NULL, job VARCHAR(190) NOT NULL, run_id BIGINT, \
+         scheduled_at BIGINT NOT NULL){options}"),
+    Add("CREATE INDEX @deadlines_by_due ON @deadlines (due)"),
 ];

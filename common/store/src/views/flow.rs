@@ -2,15 +2,16 @@
 
 use crate::flows::{no_flow, states_of};
 use crate::{RunView, Store};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use stride_base::Result;
 use stride_base::time::rfc3339;
 use stride_db::{args, list};
 use stride_model::flow::Standing;
-use stride_model::run::{Run, RunId, State};
+use stride_model::run::{RunId, State};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FlowJobView {
     pub job: String,
     pub run: Option<RunId>,
@@ -24,7 +25,7 @@ pub struct FlowJobView {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FlowView {
     pub id: RunId,
     /// The same, under the name that a run has for it.
@@ -34,7 +35,7 @@ pub struct FlowView {
     pub description: Option<String>,
     pub owner: Option<String>,
     pub state: State,
-    pub started_by: &'static str,
+    pub started_by: String,
     pub scheduled_at: String,
     pub params: BTreeMap<String, serde_json::Value>,
     pub started_at: Option<String>,
@@ -44,23 +45,20 @@ pub struct FlowView {
     /// Each after all that it needs.
     pub jobs: Vec<FlowJobView>,
     /// Whether all that follows from its state has been done.
-    #[serde(skip)]
-    pub is_settled: bool,
-    #[serde(skip)]
-    pub root: Run,
+    pub settled: bool,
 }
 
 impl Store {
     /// The flow that a run is in.
     pub async fn flow_view(&self, run: RunId) -> Result<FlowView> {
         let id = self.run(run).await?.flow.ok_or_else(|| no_flow(run))?;
-        let mut tx = self.read().await?;
+        let (spec, mut tx) = (self.run(id).await?.spec, self.read().await?);
         let stored = tx.flows(&format!("id = {id} AND sealed = 0")).await?.pop().ok_or_else(|| no_flow(run))?;
         let runs = tx.runs_of_flows([id].into_iter()).await?.remove(&id).unwrap_or_default();
         let views = tx.run_views(&format!("id IN ({})", list(runs.values().map(|(id, _)| id))), args![]).await?;
         let views: BTreeMap<_, _> = views.into_iter().map(|view| (view.job.clone(), view)).collect();
         let root = views.get(&stored.job).ok_or_else(|| no_flow(run))?.clone();
-        let (graph, states) = (&root.run.spec.flow.as_ref().ok_or_else(|| no_flow(run))?.graph, states_of(&runs));
+        let (graph, states) = (&spec.flow.as_ref().ok_or_else(|| no_flow(run))?.graph, states_of(&runs));
         let jobs = graph.0.iter().zip(graph.standings(&states, stored.halt)).map(|(node, state)| {
             let view = views.get(&node.job);
             let undone = |view: &RunView| view.undone.as_ref().map(|undo| format!("it was undone by run {}", undo.by));
@@ -98,8 +96,7 @@ impl Store {
             finished_at: stored.finished_at.filter(|_| !state.is_open()).map(rfc3339),
             error: jobs.iter().find_map(|job| Some(format!("{}: {}", job.job, job.error.as_ref()?))),
             jobs,
-            is_settled: !stored.has_changed && stored.state == state,
-            root: root.run.clone(),
+            settled: !stored.has_changed && stored.state == state,
         })
     }
 }

@@ -2,40 +2,43 @@
 
 use crate::history::WHOLE_STATE;
 use crate::tx::StoreTx;
-use crate::{MAX_RUNS_LISTED, Store, StoredJob};
-use serde::Serialize;
+use crate::{MAX_LISTED, Page, Store, StoredJob};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use stride_base::Result;
 use stride_base::time::{Millis, rfc3339};
-use stride_db::{Value, args};
+use stride_db::{Value, args, marks};
 use stride_model::run::{Run, RunId, State};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TriggerView {
     pub trigger: String,
-    pub state: &'static str,
+    pub state: String,
     pub previous: Option<String>,
     pub next: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LastRun {
     pub id: RunId,
     pub state: State,
     pub scheduled_at: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
     pub name: String,
     pub description: Option<String>,
     pub owner: Option<String>,
-    pub state: &'static str,
+    pub state: String,
     pub table: Option<String>,
     pub pool: String,
-    pub timezone: &'static str,
+    pub timezone: String,
     pub triggers: Vec<TriggerView>,
     pub needs: Vec<String>,
+    /// Whether other jobs descend from it, and it from none.
+    pub leads_flow: bool,
     pub next: Option<String>,
     pub last_run: Option<LastRun>,
     /// How many of its timers wait.
@@ -59,7 +62,7 @@ impl JobView {
             let next = next.filter(|next| stored.last_fired.get(&trigger.label) < Some(next));
             TriggerView {
                 trigger: trigger.label.clone(),
-                state: halted.unwrap_or(if next.is_some() { "active" } else { "complete" }),
+                state: halted.unwrap_or(if next.is_some() { "active" } else { "complete" }).into(),
                 previous: stored.last_fired.get(&trigger.label).copied().map(rfc3339),
                 next: next.map(rfc3339),
             }
@@ -69,12 +72,13 @@ impl JobView {
             description: spec.description(),
             owner: spec.owner(),
             timers: stored.timer_count,
-            state: halted.unwrap_or("active"),
+            state: halted.unwrap_or("active").into(),
             table: spec.shown_tables(),
             pool: spec.placement.pool.clone(),
-            timezone: spec.zone().name(),
+            timezone: spec.zone().name().into(),
             triggers: triggers.collect(),
             needs: spec.needs().to_vec(),
+            leads_flow: spec.flow.is_some(),
             next: stored.next_at.map(rfc3339),
             last_run,
             unfinished: Vec::new(),
@@ -99,7 +103,7 @@ impl StoreTx<'_> {
         let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, last.remove(&job.name), now)).collect();
         let short = format!(
             "state IN ('partial', 'failed', 'cancelled') AND sealed = 0 AND job IN (SELECT job FROM @windows)
-             ORDER BY id + 0 LIMIT {MAX_RUNS_LISTED}"
+             ORDER BY id + 0 LIMIT {MAX_LISTED}"
         );
         for run in self.runs(&short, args![]).await?.into_iter().filter(Run::owes_window) {
             views.iter_mut().filter(|view| view.name == run.name).for_each(|view| view.unfinished.push(run.id));
@@ -109,8 +113,16 @@ impl StoreTx<'_> {
 }
 
 impl Store {
-    pub async fn job_views(&self) -> Result<Vec<JobView>> {
-        self.read().await?.job_views("retired = 0", args![]).await
+    /// By name, among those that `is_wanted`.
+    pub async fn job_views(&self, is_wanted: impl Fn(&str, bool) -> bool + Send, page: Page) -> Result<Vec<JobView>> {
+        let (mut tx, mut names) = (self.read().await?, Vec::new());
+        for mut row in tx.query("SELECT name, paused FROM @jobs WHERE retired = 0", args![]).await? {
+            let (name, is_paused) = (row.text()?, row.flag()?);
+            names.extend(is_wanted(&name, is_paused).then_some(name));
+        }
+        names.sort();
+        let names = page.of(names);
+        tx.job_views(&format!("name IN ({})", marks(names.len())), names.iter().map(Value::from).collect()).await
     }
 
     pub async fn job_view(&self, name: &str) -> Result<Option<JobView>> {

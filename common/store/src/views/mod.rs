@@ -11,6 +11,6 @@ pub use flow::{FlowJobView, FlowView};
 pub use job::JobView;
 pub use node::NodeView;
 pub use part::{PartCounts, PartState, PartView, SourceView};
-pub use run::{MAX_RUNS_LISTED, RunView};
+pub use run::{RunView, Viewed};
 
 const LONG_READ: stride_db::Session = stride_db::Session { writes: false, ..stride_db::Session::OWN_BULK };

@@ -2,14 +2,15 @@
 
 use crate::Store;
 use crate::members::Known;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use stride_base::Result;
 use stride_base::time::rfc3339;
 use stride_db::args;
 use stride_model::member::Role;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NodeView {
     pub node: String,
     pub role: Role,

@@ -2,14 +2,15 @@
 
 use crate::Store;
 use crate::tx::StoreTx;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
 use stride_db::{Row, args, list};
 use stride_model::fleet::Site;
 use stride_model::run::{Run, RunId, State};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum PartState {
@@ -21,7 +22,7 @@ pub enum PartState {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PartView {
     pub source: String,
     pub table: String,
@@ -30,14 +31,14 @@ pub struct PartView {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PartCounts {
     pub total: i64,
     pub done: i64,
     pub failed: i64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SourceView {
     pub source: String,
     pub parts: PartCounts,

@@ -3,39 +3,42 @@
 use super::part::{PartCounts, SourceView};
 use crate::runs::no_run;
 use crate::tx::StoreTx;
-use crate::{SkippedView, Store};
-use serde::Serialize;
+use crate::{Filter, Page, SkippedView, Store};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::Result;
 use stride_base::time::rfc3339;
 use stride_db::{Row, Value, args, list};
-use stride_model::range::{AFTER, BEFORE, RangeState};
+use stride_model::range::{AFTER, BEFORE, Extent, RangeState};
 use stride_model::run::{Run, RunId, State, Totals};
 
-pub const MAX_RUNS_LISTED: u32 = 10_000;
 /// How many of its skipped keys, and of its failed ranges, a run's view has.
 const MOST_SHOWN: i64 = 1_000;
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RangeCounts {
     pub total: i64,
     pub done: i64,
     pub failed: i64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
+    /// From 0; -1 is the `before` step, and -2 `after`.
     pub range: i64,
+    /// Its bounds, as in `[1, 100]`.
+    pub keys: Option<String>,
     pub error: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PassedOver {
     pub node: String,
     pub error: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RecordView {
     pub rows: i64,
     pub bytes: i64,
@@ -43,13 +46,13 @@ pub struct RecordView {
     pub until: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UndoneView {
     pub by: RunId,
     pub state: State,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunView {
     pub id: RunId,
     pub job: String,
@@ -61,7 +64,7 @@ pub struct RunView {
     /// That of the whole flow, if it is the root's run.
     pub flow_state: Option<State>,
     /// A trigger, a person, a backfill, a timer or a flow.
-    pub started_by: &'static str,
+    pub started_by: String,
     /// Its name, if it is a timer that has one.
     pub timer: Option<String>,
     pub scheduled_at: String,
@@ -96,18 +99,56 @@ pub struct RunView {
     /// The consumers that are failing at its job, while others are not.
     pub passed_over: Vec<PassedOver>,
     pub error: Option<String>,
-    #[serde(skip)]
+    /// The time that it has spent at work, without its pauses.
+    pub seconds: Option<f64>,
+    /// Those of `params` that nothing in the job can use.
+    pub unused_params: Vec<String>,
+    /// Whether its job has `sources` or `tables`.
+    pub fleet: bool,
+    /// Whether it is for listed keys or parts alone, or is a timer for less than a whole table.
+    pub listed: bool,
+    /// Whether its gate has ever been opened.
+    pub opened: bool,
+    /// Whether it has paused for the doubt that its `error` words.
+    pub doubted: bool,
+    /// Whether it has paused because it has done the chunks that it was asked to.
+    pub at_limit: bool,
+    /// Whether no retry can mend it.
+    pub sealed: bool,
+}
+
+/// A view, with the run that it is of.
+pub struct Viewed {
+    pub view: RunView,
     pub run: Run,
+}
+
+impl std::ops::Deref for Viewed {
+    type Target = RunView;
+    fn deref(&self) -> &RunView {
+        &self.view
+    }
+}
+
+impl std::ops::DerefMut for Viewed {
+    fn deref_mut(&mut self) -> &mut RunView {
+        &mut self.view
+    }
 }
 
 fn shown(param: serde_json::Value) -> serde_json::Value {
     param.as_str().map(|text| stride_base::secret::mask(text).into()).unwrap_or(param)
 }
 
-impl RunView {
+impl Viewed {
     /// All that its own row says.
-    fn of(run: Run) -> Self {
-        Self {
+    fn of(run: Run, now: i64) -> Self {
+        // A run of the first format did not count its time.
+        let whole = run.finished_at.zip(run.started_at).map_or(0, |(end, start)| end - start);
+        let worked = Some(run.worked + run.resumed_at.map_or(0, |since| now - since))
+            .filter(|worked| *worked > 0)
+            .unwrap_or(whole);
+        let view = RunView {
             id: run.id,
             job: run.name.clone(),
             description: run.spec.description(),
@@ -115,7 +156,7 @@ impl RunView {
             state: run.state,
             flow: run.flow,
             flow_state: None,
-            started_by: run.origin.word(),
+            started_by: run.origin.word().into(),
             timer: run.timer.clone(),
             scheduled_at: rfc3339(run.scheduled_at),
             since: run.started_at.filter(|_| run.spec.timing.has_windows).map(|_| rfc3339(run.since)),
@@ -140,8 +181,17 @@ impl RunView {
             waiting_on: None,
             passed_over: Vec::new(),
             error: run.error.clone(),
-            run,
-        }
+            seconds: run.started_at.map(|_| worked as f64 / 1e3),
+            unused_params: run.spec.params.keys().filter(|name| !run.spec.can_use(name)).cloned().collect(),
+            fleet: run.spec.fleet.is_some(),
+            listed: run.listing.is_some(),
+            opened: run.opened > 0,
+            doubted: run.is_doubted,
+            at_limit: run.state == State::Paused
+                && run.chunk_limit.is_some_and(|limit| run.totals.chunks_done >= limit),
+            sealed: run.is_sealed || run.totals.late > 0,
+        };
+        Self { view, run }
     }
 
     /// A part that is yet to be cut counts as much as the average of the others.
@@ -166,7 +216,7 @@ impl RunView {
     }
 }
 
-type Views = BTreeMap<RunId, RunView>;
+type Views = BTreeMap<RunId, Viewed>;
 
 impl StoreTx<'_> {
     async fn add_ranges_to(&mut self, views: &mut Views) -> Result<()> {
@@ -180,28 +230,42 @@ impl StoreTx<'_> {
             views.get_mut(&RunId(row.int()?)).map(|view| view.count_ranges(&mut row)).transpose()?;
         }
         for (id, at) in self.late_beginnings(&ids).await? {
-            views.entry(id).and_modify(|view| (view.started_at, view.run.started_at) = (Some(rfc3339(at)), Some(at)));
+            views
+                .entry(id)
+                .and_modify(|view| (view.view.started_at, view.run.started_at) = (Some(rfc3339(at)), Some(at)));
         }
         let failing = views.values().filter(|view| view.ranges.failed > 0 || view.state == State::Failed);
         for id in failing.map(|view| view.id).collect::<Vec<_>>() {
             self.add_failures_to(views, id).await?;
         }
         for view in views.values_mut().filter(|view| view.run.spec.fleet.is_some()) {
-            view.count_parts(self.source_views(&view.run).await?);
+            let sources = self.source_views(&view.run).await?;
+            view.count_parts(sources);
         }
         Ok(())
     }
 
     async fn add_failures_to(&mut self, views: &mut Views, id: RunId) -> Result<()> {
         let failed = format!("state = 'failed' AND of_run = ? ORDER BY state, of_run, range_no LIMIT {MOST_SHOWN}");
+        let mut extents = HashMap::new();
+        for mut row in self.query(&format!("SELECT range_no, extent FROM @ranges WHERE {failed}"), args![id]).await? {
+            extents.insert(row.int()?, row.json::<Extent>()?);
+        }
         for range in self.ranges(&failed, args![id]).await? {
+            let bounds = extents.remove(&range.ticket.range).and_then(|extent| extent.bounds);
+            let keys = bounds.map(|bounds| {
+                format!("{}{}, {}]", if bounds.start_inclusive { "[" } else { "(" }, bounds.start, bounds.end)
+            });
             let step = match range.ticket.range {
                 BEFORE => "before: ",
                 AFTER => "after: ",
                 _ => "",
             };
-            let failure =
-                Failure { range: range.ticket.range, error: format!("{step}{}", range.error.unwrap_or_default()) };
+            let failure = Failure {
+                range: range.ticket.range,
+                keys,
+                error: format!("{step}{}", range.error.unwrap_or_default()),
+            };
             views.entry(range.ticket.run).and_modify(|view| view.failures.push(failure));
         }
         Ok(())
@@ -232,7 +296,7 @@ impl StoreTx<'_> {
 
     async fn add_records_to(&mut self, views: &mut Views) -> Result<()> {
         let undos = self.runs_by_id(views.values().filter_map(|view| view.run.undone_by).collect()).await?;
-        for RunView { run, undo: record, undone, .. } in views.values_mut() {
+        for Viewed { run, view: RunView { undo: record, undone, .. } } in views.values_mut() {
             let undo = undos.iter().find(|undo| Some(undo.id) == run.undone_by);
             *undone = undo.map(|undo| UndoneView { by: undo.id, state: undo.state });
             let Totals { record_rows, record_bytes, .. } =
@@ -243,10 +307,14 @@ impl StoreTx<'_> {
         Ok(())
     }
 
+    async fn plain_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Views> {
+        let (runs, now) = (self.runs(condition, args).await?, self.now().await?);
+        Ok(runs.into_iter().map(|run| (run.id, Viewed::of(run, now))).collect())
+    }
+
     /// Newest first.
     pub(super) async fn run_views(&mut self, condition: &str, args: Vec<Value>) -> Result<Vec<RunView>> {
-        let mut views: Views =
-            self.runs(condition, args).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
+        let mut views = self.plain_views(condition, args).await?;
         self.add_ranges_to(&mut views).await?;
         self.add_waits_to(&mut views).await?;
         self.add_records_to(&mut views).await?;
@@ -258,7 +326,7 @@ impl StoreTx<'_> {
         for (id, key) in self.skipped(&skipping, 0..MOST_SHOWN).await? {
             views.entry(id).and_modify(|view| view.skipped.push(key));
         }
-        Ok(views.into_values().rev().collect())
+        Ok(views.into_values().rev().map(|viewed| viewed.view).collect())
     }
 }
 
@@ -268,27 +336,29 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn run_views(&self, job: Option<&str>, limit: u32) -> Result<Vec<RunView>> {
-        let limit = limit.min(MAX_RUNS_LISTED);
-        let (of_job, by_job) = if job.is_some() { ("job = ? AND ", "job DESC, ") } else { ("", "") };
-        let condition = format!("{of_job}shown = 1 ORDER BY {by_job}shown DESC, id DESC LIMIT {limit}");
-        self.read().await?.run_views(&condition, job.into_iter().map(Value::from).collect()).await
+    pub async fn run_views(&self, filter: &Filter, page: Page) -> Result<Vec<RunView>> {
+        let ((conditions, values), leading) = (filter.sql("scheduled_at"), [filter.leading(), vec!["shown"]].concat());
+        self.read().await?.run_views(&format!("shown = 1{conditions}{}", page.sql(&leading, "id", true)), values).await
     }
 
     /// A job's timers that wait, the next one first; or else the others, newest first.
-    pub async fn timer_views(&self, job: &str, are_waiting: bool, offset: u32, limit: u32) -> Result<Vec<RunView>> {
+    pub async fn timer_views(
+        &self,
+        job: &str,
+        are_waiting: bool,
+        Page { offset, limit, .. }: Page,
+    ) -> Result<Vec<RunView>> {
         self.job(job).await?;
         let which = match are_waiting {
             true => "due_at IS NOT NULL ORDER BY job, due_at, run_id",
             false => "due_at IS NULL ORDER BY job DESC, due_at DESC, run_id DESC",
         };
-        let (limit, mut tx) = (limit.min(MAX_RUNS_LISTED), self.read().await?);
+        let mut tx = self.read().await?;
         let sql = format!("SELECT run_id FROM @timers WHERE job = ? AND {which} LIMIT {limit} OFFSET {offset}");
         let ids = tx.query(&sql, args![job]).await?.iter_mut().map(Row::int).collect::<Result<Vec<_>>>()?;
-        let mut views = tx.run_views(&format!("id IN ({})", list(ids)), args![]).await?;
-        if are_waiting {
-            views.sort_by_key(|view| (view.run.scheduled_at, view.id));
-        }
+        let mut views = tx.run_views(&format!("id IN ({})", list(&ids)), args![]).await?;
+        let places: HashMap<_, _> = ids.into_iter().zip(0..).collect();
+        views.sort_by_key(|view| places.get(&view.id.0).copied());
         Ok(views)
     }
 
@@ -303,14 +373,14 @@ impl Store {
     }
 
     /// The runs that are under way, or have paused with a doubt.
-    pub async fn watched_runs(&self) -> Result<Vec<RunView>> {
-        let watched = "state IN ('running', 'stopping') OR (state = 'paused' AND doubted = 1)";
+    pub async fn watched_runs(&self) -> Result<Vec<Viewed>> {
         let mut tx = self.read().await?;
-        let mut views: Views =
-            tx.runs(watched, args![]).await?.into_iter().map(|run| (run.id, RunView::of(run))).collect();
+        let mut views =
+            tx.plain_views("state IN ('running', 'stopping') OR (state = 'paused' AND doubted = 1)", args![]).await?;
         tx.add_ranges_to(&mut views).await?;
         let cluster = tx.cluster().await?;
-        Ok(views.into_values().map(|view| RunView { passed_over: cluster.passed_over(&view.run), ..view }).collect())
+        views.values_mut().for_each(|view| view.passed_over = cluster.passed_over(&view.run));
+        Ok(views.into_values().collect())
     }
 
     /// Each running run, with how many of its ranges are in each state.

@@ -2,19 +2,36 @@
 
 mod sheet;
 
+use crate::control::Request;
 use crate::inspection::Draft;
+use serde::{Deserialize, Serialize};
 use sheet::Line;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 use stride_base::keys::Key;
-use stride_base::{Engine, Error, Kind, Result};
+use stride_base::{Engine, Error, Kind, Result, time};
 use stride_db::Db;
 use stride_model::layout::{Class, Layout};
 use stride_model::part::Part;
+use stride_model::spec::Spec;
+use stride_process::Node;
 use stride_table::{Keyed, Scope, parse_key};
 
 const MAX_BYTES: u64 = 256 << 20;
 const TRIED_AT_ONCE: usize = 1_000;
+
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyFile {
+    /// What errors call it.
+    pub name: String,
+    /// A plain list, or CSV.
+    pub text: String,
+    /// Those that hold the key. By default the key's own names.
+    #[serde(default)]
+    pub columns: Vec<String>,
+}
 
 fn text_of(file: &Path) -> Result<String> {
     let unreadable =
@@ -83,19 +100,34 @@ fn spelt(parts: &[String]) -> Result<String> {
     if let [only] = parts { Ok(only.clone()) } else { Ok(serde_json::to_string(parts)?) }
 }
 
-pub async fn read(draft: &Draft<'_>, file: &Path, columns: &[String]) -> Result<Vec<String>> {
-    let (text, (db, part, layout)) = (text_of(file)?, first_keyed(draft).await?);
-    let at_line = |line: u64, error: Error| Error {
-        kind: Kind::Usage,
-        ..error.context(format!("{}, line {line}", file.display()))
-    };
-    let key_of = |cells: &[String]| parse_key(&spelt(cells)?, &layout);
-    let sheet = sheet::Sheet { text: &text, key: &layout.key_names(), columns, fits: &|cells| key_of(cells).is_ok() };
-    let lines = sheet.lines().map_err(|(line, error)| at_line(line, error))?;
-    let keys = lines.iter().map(|Line { number, cells }| key_of(cells).map_err(|error| at_line(*number, error)));
-    let keys = keys.collect::<Result<Vec<_>>>()?;
-    if let Some((at, error)) = first_unreadable(&db, &part, &layout, &keys).await? {
-        return Err(at_line(lines[at].number, error.help("give a value of the job's key")));
+impl KeyFile {
+    /// `-` is stdin.
+    pub fn open(file: &Path, columns: &[String]) -> Result<Self> {
+        Ok(Self { name: file.display().to_string(), text: text_of(file)?, columns: columns.into() })
     }
-    keys.iter().map(|key| spelt(&key.0)).collect()
+
+    fn at_line(&self, line: u64, error: Error) -> Error {
+        Error { kind: Kind::Usage, ..error.context(format!("{}, line {line}", self.name)) }
+    }
+
+    /// Each with the number of its line.
+    fn keys(&self, layout: &Layout) -> Result<(Vec<u64>, Vec<Key>)> {
+        let key_of = |cells: &[String]| parse_key(&spelt(cells)?, layout);
+        let (text, columns) = (&self.text, &self.columns);
+        let sheet = sheet::Sheet { text, key: &layout.key_names(), columns, fits: &|cells| key_of(cells).is_ok() };
+        let lines = sheet.lines().map_err(|(line, error)| self.at_line(line, error))?;
+        let keyed = |Line { number, cells }| Ok((number, key_of(&cells).map_err(|error| self.at_line(number, error))?));
+        lines.into_iter().map(keyed).collect()
+    }
+
+    /// The request for the file's keys alone, read as the job's table has them.
+    pub async fn narrow(&self, request: Request, node: &Node, job: &str, spec: &Arc<Spec>) -> Result<Request> {
+        let run = request.clone().with_keys(Vec::new())?.draft(job, spec, time::now())?;
+        let (db, part, layout) = first_keyed(&Draft { node, run: &run, listed: None }).await?;
+        let (lines, keys) = self.keys(&layout)?;
+        if let Some((at, error)) = first_unreadable(&db, &part, &layout, &keys).await? {
+            return Err(self.at_line(lines[at], error.help("give a value of the job's key")));
+        }
+        request.with_keys(keys.iter().map(|key| spelt(&key.0)).collect::<Result<_>>()?)
+    }
 }

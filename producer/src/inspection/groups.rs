@@ -1,8 +1,7 @@
 //! One line for a fault that many parts share.
 
-use crate::output::count;
 use std::collections::HashMap;
-use stride_base::Error;
+use stride_base::{Error, count};
 use stride_model::fleet::{Site, some_of};
 use stride_model::part::Part;
 

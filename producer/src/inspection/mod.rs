@@ -1,22 +1,25 @@
 //! What the checks find in a job, tied to the lines of the file.
 
+mod cuts;
 mod groups;
 
+pub use cuts::{Cut, outline};
 pub use groups::grouped;
 
+use crate::control::Request;
+use crate::cut::Cutter;
+use crate::{listing, rivals};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use stride_base::{Error, Kind, Result};
+use stride_base::{Error, Kind, Result, time};
 use stride_db::Memory;
 use stride_effect::{Sources, inspect};
 use stride_model::fleet::some_of;
 use stride_model::part::Part;
 use stride_model::range::{AFTER, BEFORE};
 use stride_model::run::Run;
-use stride_model::spec::Mistake;
+use stride_model::spec::{Mistake, Spec};
 use stride_process::{Node, say};
-use stride_producer::cut::Cutter;
-use stride_producer::listing;
 
 /// A run that is in no store, and the keys that it is kept to.
 pub struct Draft<'a> {
@@ -25,7 +28,29 @@ pub struct Draft<'a> {
     pub listed: Option<&'a [String]>,
 }
 
+/// The run that a request would start, with the window that it would get.
+pub async fn would_start(node: &Node, name: &str, spec: &Arc<Spec>, request: &Request) -> Result<Run> {
+    // A run's window ends on the next whole second.
+    let mut run = request.draft(name, spec, time::now() + if spec.timing.has_windows { 999 } else { 0 })?;
+    node.config.check_complete(name, &run.spec)?;
+    if run.spec.timing.has_windows {
+        let mark = rivals::next_since(node, &run, node.store.exists().await?).await?;
+        run.since = request.first_since(&run, Some(mark).filter(|mark| *mark > 0))?.unwrap_or(mark);
+    }
+    Ok(run)
+}
+
 impl Draft<'_> {
+    /// Fails for a mistake or a service out of reach, and returns what is only worth a warning. An error in the SQL
+    /// itself is left for the run to report.
+    pub async fn preflight(&self) -> Result<Vec<Error>> {
+        match self.hazards().await {
+            Err(error) if inspect::is_left_to_before(self.run, &error) => Ok(Vec::new()),
+            Err(error) if matches!(error.kind, Kind::Usage | Kind::Missing | Kind::Unreachable) => Err(error),
+            found => Ok(found.unwrap_or_default()),
+        }
+    }
+
     fn locate(&self, Mistake(key, error): Mistake) -> Error {
         if error.kind == Kind::Unreachable || error.location.is_some() {
             error
