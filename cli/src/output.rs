@@ -141,6 +141,9 @@ pub fn flow(flow: &FlowView, as_json: bool) -> Result<()> {
     table(["JOB", "RUN", "STATE", "ROWS", "NEEDS", "NOTE"], flow.jobs.iter().map(row));
     match state {
         State::Paused => line(format!("`stride run {job}` continues it")),
+        State::Failed | State::Partial | State::Cancelled if flow.jobs.iter().any(|job| job.undone) => {
+            line("`stride run JOB --only --new --scheduled-at TIME` does an undone job again, and nothing else")
+        }
         State::Failed | State::Partial | State::Cancelled => line(format!("`stride retry {id}` does the rest")),
         _ => {}
     }

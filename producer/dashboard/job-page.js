@@ -27,7 +27,7 @@ const requestFields = (job) => [
 function requestOf(job, values) {
   const given = Object.keys(job.params).map((name) => [name, values[`param.${name}`]]);
   const params = Object.fromEntries(given.filter(([name, value]) => value !== job.params[name]));
-  return { params, scheduled_at: values.scheduled_at || null, key: values.key || null, only: !!values.only };
+  return { params, scheduled_at: values.scheduled_at || null, key: values.key || undefined, only: !!values.only };
 }
 
 /** @type {(job: JobPage) => Promise<void>} */

@@ -53,6 +53,7 @@ impl RunArguments {
         (body["key"], body["keys_file"], body["parts"]) =
             (json!(given.key), json!(given.key_file()?), json!(given.parts));
         (body["limit"], body["check"], body["follow"]) = (json!(self.limit), json!(true), json!(!self.detach));
+        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         Ok(body)
     }
 }

@@ -353,6 +353,8 @@ fn oversized_and_malformed_requests_get_a_4xx_and_start_nothing() {
         "{} {}",
         r#"{"sql": "DELETE FROM t"}"#,
         r#"{"limit": 0}"#,
+        r#"{"key": null}"#,
+        r#"{"at": null}"#,
         r#"{"limit": 1e99}"#,
         r#"{"scheduled_at": "soon"}"#,
         r#"{"key": "\u0000"}"#,

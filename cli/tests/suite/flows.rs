@@ -158,6 +158,68 @@ fn partial_is_no_success_and_a_job_runs_alone_only_when_that_is_asked_for() {
     assert_eq!((done(&site), site.db.tally("t")), ("next next".into(), vec![(2, 5)]));
 }
 
+/// The daily flow a, b, c, in which each job adds 1 to its column. `b` fails at a row while `bad` is there.
+fn chain() -> Site {
+    let site = Site::embedded(Engine::Postgres);
+    site.db.run("CREATE TABLE t AS SELECT i AS id, 0 AS a, 0 AS b, 0 AS c FROM generate_series(1, 20) i; ALTER TABLE t ADD PRIMARY KEY (id)");
+    let job = |name, keys| format!("[jobs.{name}]\nsql = 'UPDATE t SET {name} = {name} + {keys} WHERE {{chunk}}'\n");
+    site.jobs(&format!(
+        "[defaults]\ntable = 't'\nrange_size = 10\nretries = 0\nundo = true\nwhere = \":run.date > '2000-01-01'\"
+        {}cron = '0 0 2 * * ? 2026'\n{}needs = 'a'\nparams = {{ n = 1 }}\n{}needs = 'b'",
+        job("a", "1"),
+        job("b", ":n"),
+        job("c", "1")
+    ));
+    site
+}
+
+const BAD: &str = "ALTER TABLE t ADD CONSTRAINT bad CHECK (id <> 15 OR b = 0)";
+const MENDED: &str = "ALTER TABLE t DROP CONSTRAINT bad";
+
+fn sums(site: &Site) -> Vec<String> {
+    site.db.run("SELECT SUM(a), SUM(b), SUM(c) FROM t").concat()
+}
+
+#[test]
+fn a_run_of_one_job_alone_counts_for_its_dates_flow_and_nothing_is_done_twice() {
+    let site = chain();
+    site.db.run(BAD);
+    site.stride("run a --only --scheduled-at 2026-03-03T09:00").ok();
+    site.stride("run b --only --scheduled-at 2026-03-03T10:00").exits(1);
+    site.stride("run c --only --scheduled-at 2026-03-03T11:00").ok();
+    let flow = site.stride("run a --scheduled-at 2026-03-03 --json").exits(1).json();
+    assert_eq!(states(&flow), "failed: a succeeded, b failed, c blocked");
+    site.db.run(MENDED);
+    site.stride("retry 1").ok();
+    for again in ["a --param n=1", "b --only"] {
+        site.stride(&format!("run {again} --scheduled-at 2026-03-03T12:00")).ok().says("nothing was started");
+    }
+    assert_eq!((sums(&site), site.list("runs").len()), (vec!["20".to_owned(); 3], 3));
+
+    let file = std::fs::read_to_string(site.path().join("stride.toml")).unwrap();
+    let cron = "cron = '0 0 2 * * ? 2026'";
+    site.write("stride.toml", &format!("{}\n[jobs.first]\n{cron}", file.replace(cron, "needs = 'first'")));
+    site.stride("apply").ok();
+    site.stride("run first --scheduled-at 2026-03-03").exits(1).says("run 1 has had its time");
+    assert_eq!(sums(&site), ["20"; 3]);
+}
+
+#[test]
+fn a_flow_that_failed_in_another_store_is_no_success_and_an_undone_need_is_a_doubt() {
+    let (site, run) = (chain(), "run a --scheduled-at 2026-03-03");
+    site.db.run(BAD);
+    site.stride(run).exits(1);
+    site.db.run(MENDED);
+    site.checkout().stride(run).exits(2).says("its flow has done b, c");
+    site.stride("undo 1").ok();
+    site.stride("retry 2").exits(2).says("has been undone");
+    assert_eq!(sums(&site), ["0", "10", "0"]);
+
+    let run = "run a --scheduled-at 2026-03-04 --new";
+    site.stride(run).ok();
+    site.checkout().stride("run a --scheduled-at 2026-03-04").ok().says("another store");
+}
+
 #[test]
 fn a_graph_that_cannot_run_is_refused_with_its_line_and_its_path() {
     let site = Site::embedded(Engine::Sqlite);

@@ -77,6 +77,8 @@ fn every_route_takes_its_role_and_shows_nothing_of_other_jobs() {
     ] {
         assert!(!paul.ask(403, request).to_string().contains("hush"));
     }
+    paul.send(403, "POST /runs/3/retry", &[], r#"{"only": true}"#);
+    paul.send(403, "POST /jobs/pay-day/runs", &[], r#"{"only": true, "amend": true}"#);
     assert_eq!(site.list("runs").len(), 4);
 
     for operation in operations() {

@@ -314,3 +314,12 @@ fn a_fields_json_type_may_change_from_one_statement_to_the_next() {
         }
     }
 }
+
+#[test]
+fn a_parameter_that_is_too_long_for_an_integer_keeps_its_digits_on_sqlite() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.db.run("CREATE TABLE t (reference TEXT)");
+    site.jobs("[jobs.j]\nsql = 'INSERT INTO t VALUES (:reference)'");
+    site.stride("run j --param reference=12345678901234567890123").ok();
+    assert_eq!(site.db.run("SELECT reference FROM t"), [["12345678901234567890123"]]);
+}

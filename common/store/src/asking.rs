@@ -66,6 +66,7 @@ impl Store {
                 if listed.len() > 1 { self.begin(crate::keys::MANY_KEYS).await? } else { self.write().await? };
             let (job, now) = (tx.lock_job(name).await?, tx.now().await?);
             let draft = draft(&job, now)?;
+            tx.adopt_lone_roots(&[&draft]).await?;
             let last = [tx.last_worker(name, None).await?, tx.last_worker(name, Some(&draft.variant)).await?];
             let mut open = tx.lock_open_runs(name).await?;
             open.retain(Run::is_continued_by_command);
@@ -129,6 +130,7 @@ impl Store {
         if dry_run {
             return Ok(drafts.iter().map(judge).collect());
         }
+        tx.adopt_lone_roots(&drafts.iter().collect::<Vec<_>>()).await?;
         let free: Vec<_> = drafts.iter().filter(|draft| judge(draft) == Backfilled::Free).cloned().collect();
         // A firing that was skipped did no work, so its time is free again.
         let times = list(free.iter().map(|draft| draft.scheduled_at));

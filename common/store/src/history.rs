@@ -69,6 +69,10 @@ impl Precedent {
         if self.date.is_empty() { (first..=last).contains(&self.scheduled_at) } else { self.date == draft.date() }
     }
 
+    pub(crate) fn has_params_of(&self, draft: &Run) -> bool {
+        self.full_variant == draft.full_variant()
+    }
+
     /// Whether it has had the time or the date that the draft is for.
     pub(crate) fn owns(&self, draft: &Run) -> bool {
         let has_time = if draft.spec.timing.owns_dates {
@@ -151,6 +155,11 @@ impl StoreTx<'_> {
 }
 
 impl Store {
+    /// Whether the latest run that has had the draft's time has succeeded.
+    pub async fn has_succeeded(&self, draft: &Run) -> Result<bool> {
+        Ok(self.read().await?.owner(draft).await?.is_some_and(|owner| owner.state == State::Succeeded))
+    }
+
     /// The UUIDs of the runs that have or had these numbers.
     pub async fn uuids_of(&self, runs: &[RunId]) -> Result<HashSet<Uuid>> {
         if runs.is_empty() {

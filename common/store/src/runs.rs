@@ -265,9 +265,10 @@ impl StoreTx<'_> {
             .await
     }
 
-    pub(crate) async fn save_moved(&mut self, timer: &Run) -> Result<()> {
-        let (names, values): (Vec<_>, Vec<_>) = fixed(timer, &self.tx)?.into_iter().unzip();
-        self.update_runs(&[timer.id], &names, values).await
+    pub(crate) async fn save_whole(&mut self, run: &Run) -> Result<()> {
+        let columns = fixed(run, &self.tx)?.into_iter().chain(changing(run, &self.tx)?);
+        let (names, values): (Vec<_>, Vec<_>) = columns.unzip();
+        self.update_runs(&[run.id], &names, values).await
     }
 
     /// Inserts drafts, under their jobs' locks. Returns those whose scheduled time had no run yet.

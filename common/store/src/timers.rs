@@ -91,7 +91,7 @@ impl StoreTx<'_> {
         let command = Command::Move(draft.into());
         self.note_command(id, &command, actor);
         let moved = self.transition(&[(timer, Input::Command(command))]).await?.swap_remove(0).run;
-        self.save_moved(&moved).await?;
+        self.save_whole(&moved).await?;
         self.audit(actor, [Deed::of_asking("move", &moved)]).await?;
         self.watch_deadlines(&[moved]).await?;
         self.defer("DELETE FROM @keys WHERE run_id = ?", args![id]).await?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stride_base::{Error, Kind, Result};
 use stride_config::Role;
 use stride_consumer::Handlers;
-use stride_model::run::RunId;
+use stride_model::run::{Run, RunId};
 use stride_model::spec::Spec;
 use stride_process::Node;
 use stride_store::{Actor, Store};
@@ -59,7 +59,7 @@ impl Caller {
             return Ok(());
         }
         let message = format!("the flow has jobs that the token {:?} does not cover", self.actor.name);
-        Err(forbidden(message, "use a token that covers them; --only takes one job alone"))
+        Err(forbidden(message, "use a token that covers them"))
     }
 }
 
@@ -135,6 +135,13 @@ impl Call {
             true => Ok(()),
             false => Err(Kind::Missing.error(format!("there is no {what} among this token's jobs"))),
         }
+    }
+
+    /// Whatever sets a run of a flow going may start the flow's other jobs.
+    pub async fn check_sees_flow_of(&self, run: &Run) -> Result<()> {
+        let Some(flow) = run.flow.filter(|_| self.caller.patterns.is_some()) else { return Ok(()) };
+        let root = self.store().run(flow).await?;
+        self.caller.check_sees_flow(&root.name, &root.spec)
     }
 
     /// The jobs that a listing may show. None for all.

@@ -24,6 +24,8 @@ use stride_store::Deed;
 const MAX_BODY: usize = 64 << 10;
 /// Room for a million keys.
 const MAX_BODY_WITH_KEYS: usize = 64 << 20;
+/// Without these a run is for every row, or starts at once. An application's unset variable must not mean that.
+const NEVER_NULL: [&str; 6] = ["key", "keys", "keys_file", "run", "at", "name"];
 
 type Fields = BTreeMap<String, Box<RawValue>>;
 type Handler = Box<dyn Fn(Call, Fields) -> BoxFuture<'static, Result<Response>> + Send + Sync>;
@@ -149,6 +151,12 @@ impl Route {
             body => serde_json::from_slice(body).map_err(malformed)?,
         };
         (call.has_consent, call.reason) = (take(&mut fields, "yes")?.unwrap_or(false), take(&mut fields, "reason")?);
+        if let Some(name) = NEVER_NULL.iter().find(|name| fields.get(**name).is_some_and(|raw| raw.get() == "null")) {
+            return Err(Error::usage(
+                format!("`{name}` is null"),
+                "give it a value or, if that is meant, leave it out",
+            ));
+        }
         call.caller.check_role(self.role)?;
         call.check_sees_subject().await?;
         (self.handler)(call.clone(), fields).await

@@ -173,6 +173,11 @@ fn of_needs(draft: &Run, request: &Request) -> Option<Doubt> {
     Some(doubt(what, format!("`stride run {root}` runs the whole flow; --only runs this job alone")))
 }
 
+pub(super) fn of_undone_need(run: &Run, need: &str) -> Doubt {
+    let what = format!("run {} of {:?} comes after {need:?}, whose run has been undone", run.id, run.name);
+    doubt(what, "do that job again first, with --only; --yes then goes on")
+}
+
 fn of_windows_in_flow(draft: &Run) -> Option<Doubt> {
     let has_own_values = |spec: &Spec| {
         draft.given.iter().any(|(name, param)| spec.can_use(name) && spec.params.get(name) != Some(param))

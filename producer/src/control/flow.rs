@@ -1,7 +1,8 @@
 //! Pausing, resuming, cancelling and retrying a run or, given its root's run, a whole flow.
 
-use super::{Control, refused};
-use stride_base::{Error, Result};
+use super::{Control, doubts, refused};
+use std::collections::HashSet;
+use stride_base::{Error, Kind, Result};
 use stride_model::flow::{Halt, Standing};
 use stride_model::run::{RunId, State};
 use stride_store::{FlowView, POLL, Topic};
@@ -35,6 +36,26 @@ impl Control<'_> {
     async fn advanced(&self, id: RunId) -> Result<FlowView> {
         while self.node.store.advance_flows(Some(id)).await? > 0 {}
         self.node.store.flow_view(id).await
+    }
+
+    /// A run that is to go on must not build on a job that has been undone.
+    pub(super) async fn doubt_undone_needs(&self, id: RunId) -> Result<()> {
+        let run = self.node.store.run(id).await?;
+        if run.flow.is_none() || run.leads_flow() || self.has_consent {
+            return Ok(());
+        }
+        let flow = match self.node.store.flow_view(id).await {
+            Err(error) if error.kind == Kind::Missing => return Ok(()),
+            found => found?,
+        };
+        let mut needed = HashSet::from([&run.name]);
+        for job in flow.jobs.iter().rev() {
+            if needed.contains(&job.job) {
+                needed.extend(&job.needs);
+            }
+        }
+        let undone = flow.jobs.iter().find(|job| job.undone && job.job != run.name && needed.contains(&job.job));
+        doubts::raise(undone.map(|need| doubts::of_undone_need(&run, &need.job)), false)
     }
 
     /// Returns once no more of the flow can commit.

@@ -83,6 +83,7 @@ impl Control<'_> {
     }
 
     async fn go_on(&self, id: RunId, allowance: Option<i64>) -> Result<Run> {
+        self.doubt_undone_needs(id).await?;
         let resume = |run: &Run, job: &StoredJob| {
             let is_going_on = run.state.is_open() && run.outcome.is_none_or(|outcome| outcome == State::Paused);
             let edit = doubts::of_edit(run, &run.spec, &self.current(job)).filter(|_| is_going_on);
@@ -122,6 +123,7 @@ impl Control<'_> {
         let run = self.node.store.run(id).await?;
         let successor = self.node.store.successor(&run).await?;
         self.doubt_edit_of_undo(&run).await?;
+        self.doubt_undone_needs(id).await?;
         let retry = |run: &Run, job: &StoredJob| {
             let current = self.current(job);
             let retry = Command::Retry { current: current.clone(), has_consent: self.has_consent };

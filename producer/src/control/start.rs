@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{self, Millis, rfc3339};
 use stride_base::{Error, Kind, Result};
-use stride_model::fleet::PartFilter;
+use stride_model::fleet::{PartFilter, some_of};
 use stride_model::job::Overlap;
 use stride_model::lifecycle::{self, Command, Input};
 use stride_model::run::{Origin, Run, RunId, State};
@@ -279,6 +279,29 @@ impl Control<'_> {
         self.node.store.ended_among(&draft.name, &runs).await
     }
 
+    /// That another store has done a root says nothing of the jobs after it.
+    async fn check_flow_done_elsewhere(&self, root: &Run) -> Result<()> {
+        let mut unknown = Vec::new();
+        for (name, spec) in root.spec.members().filter(|(_, spec)| !spec.has_no_action()) {
+            let (draft, ledger) = (root.draft_of_member(name, spec)?, spec.ledger_source.as_deref());
+            let is_done_here = self.node.store.has_succeeded(&draft).await?;
+            if !is_done_here && self.in_ledger(ledger, Rivals::of(self.node, &draft, ledger)).await?.same_time.is_none()
+            {
+                unknown.push(name);
+            }
+        }
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let (name, unknown) = (&root.name, some_of(&unknown));
+        Err(refused(
+            format!(
+                "another store has done {name:?} for that time, but no ledger shows that its flow has done {unknown}"
+            ),
+            "finish the flow in the store where it began, or run those jobs with --only; --new does every job again",
+        ))
+    }
+
     /// Whether the job has a run that `start` would go on with.
     pub async fn has_unfinished(&self, name: &str) -> Result<bool> {
         Ok(self.node.store.open_runs(name).await?.iter().any(Run::is_continued_by_command))
@@ -306,7 +329,7 @@ impl Control<'_> {
         };
         let unsettled = self.unsettled(&first).await?;
         if let Some(at) = rivals.same_time {
-            return Ok(Started::HadElsewhere(at));
+            return self.check_flow_done_elsewhere(&first).await.map(|()| Started::HadElsewhere(at));
         }
         // An unfinished run was looked at when it began.
         let gaps =
@@ -351,6 +374,7 @@ impl Control<'_> {
         let (store, mut run) = (&self.node.store, self.node.store.run(id).await?);
         let successor = if run.state.is_open() { None } else { store.successor(&run).await? };
         self.doubt_edit_of_undo(&run).await?;
+        self.doubt_undone_needs(id).await?;
         let amend = |run: &Run, job: &StoredJob| {
             let (current, has_consent) = (self.current(job), self.has_consent);
             // A flag that gives the file's own value overrides an earlier flag too.

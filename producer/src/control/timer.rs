@@ -34,9 +34,14 @@ impl Timer {
     }
 
     fn check(&self, request: &Request) -> Result<()> {
-        let is_unfit = |name: &String| !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control);
+        let is_unfit = |name: &String| {
+            !(1..=MAX_NAME_BYTES).contains(&name.len())
+                || name.contains(char::is_control)
+                || [".", ".."].contains(&name.as_str())
+        };
         if self.name.as_ref().is_some_and(is_unfit) {
-            let help = format!("give 1 to {MAX_NAME_BYTES} bytes, with no control character");
+            let help =
+                format!("give 1 to {MAX_NAME_BYTES} bytes, with no control character, and other than `.` and `..`");
             return Err(Error::usage("that cannot name a timer", help));
         }
         let others = [

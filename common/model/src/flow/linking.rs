@@ -3,6 +3,7 @@
 use super::{Descendants, Under};
 use crate::job::{Action, Job};
 use crate::param::Params;
+use crate::schedule::Schedule;
 use crate::spec::{Mistake, Spec};
 use std::collections::BTreeMap;
 use stride_base::error::suggest;
@@ -159,7 +160,10 @@ pub fn link(jobs: &mut Jobs, defaults: &Job) -> Result<BTreeMap<String, Vec<Stri
     for (root, members) in &flows {
         let is_own = |(name, param): &(String, _)| defaults.params.get(name) != Some(param);
         let params: Params = jobs[root].params.clone().into_iter().filter(is_own).collect();
-        let under = Under { root: root.clone(), timezone: jobs[root].timezone.map(|zone| zone.name().into()) };
+        // A mistake in the schedule is found when the root is compiled.
+        let is_daily = Schedule::of(&jobs[root]).is_ok_and(|schedule| schedule.is_at_most_daily());
+        let under =
+            Under { root: root.clone(), timezone: jobs[root].timezone.map(|zone| zone.name().into()), is_daily };
         for name in members.iter().chain([root]) {
             let Some(job) = jobs.get_mut(name) else { continue };
             job.params.extend(params.clone());

@@ -23,6 +23,8 @@ pub(crate) struct Under {
     pub root: String,
     /// The name of the root's zone, which is that of the flow's date.
     pub timezone: Option<String>,
+    /// Whether the root fires at most daily.
+    pub is_daily: bool,
 }
 
 /// A root's descendants, as its definition holds them.

@@ -28,8 +28,22 @@ impl Spec {
     /// Reads `--param` flags. Returns those that differ from the job's own.
     pub fn read_params(&self, flags: &[(String, String)]) -> Result<Params> {
         let mut given = self.read_all_params(flags)?;
-        given.retain(|name, param| self.params.get(name) != Some(param));
+        given.retain(|name, param| !self.has_anyway(name, param));
         Ok(given)
+    }
+
+    /// Whether it, or else each job of its flow that knows the parameter, has this value without being given it.
+    fn has_anyway(&self, name: &String, param: &Param) -> bool {
+        let knowing: Vec<_> =
+            self.members().filter(|(_, spec)| spec.params.contains_key(name) || spec.job.names(name)).collect();
+        match self.params.get(name) {
+            Some(own) => own == param,
+            None => {
+                !self.job.names(name)
+                    && !knowing.is_empty()
+                    && knowing.iter().all(|(_, spec)| spec.params.get(name) == Some(param))
+            }
+        }
     }
 
     /// The same, with those that give the job's own value.
@@ -60,7 +74,7 @@ impl Spec {
     }
 
     /// The same job in the flow that a run of it began in, which no edit changes.
-    pub(crate) fn in_flow_of(&self, run: &Self) -> Result<Self> {
+    pub fn in_flow_of(&self, run: &Self) -> Result<Self> {
         if (&self.job.flow, &self.job.under) == (&run.job.flow, &run.job.under) {
             return Ok(self.clone());
         }

@@ -20,7 +20,7 @@ pub struct Timing {
     /// How long after a window's end its work starts.
     pub lag: Millis,
     pub names_date: bool,
-    /// Whether it also fires at most daily, so that a date has one run.
+    /// Whether it, or its root, also fires at most daily, so that a date has one run.
     pub owns_dates: bool,
 }
 
@@ -56,7 +56,8 @@ impl Timing {
             is_in_seconds: has_windows || members().any(|own| own.has_windows),
             lag: job.lag.map_or(5_000, |lag| lag.millis()),
             names_date,
-            owns_dates: names_date && schedule.is_at_most_daily(),
+            owns_dates: names_date
+                && job.under.as_ref().map_or_else(|| schedule.is_at_most_daily(), |under| under.is_daily),
         }
     }
 }

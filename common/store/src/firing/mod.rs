@@ -107,6 +107,7 @@ impl StoreTx<'_> {
             firings.push(firing);
         }
         let all: Vec<_> = firings.iter().flat_map(|firing| &firing.runs).map(|(draft, _)| draft).collect();
+        self.adopt_lone_roots(&all).await?;
         let (near, mut drafts, mut moves) = (self.runs_near(&all).await?, Vec::new(), Vec::new());
         for (job, mut firing) in jobs.iter().zip(firings) {
             firing.yield_to(&near);

@@ -33,14 +33,21 @@ impl StoreTx<'_> {
 
     /// A job's limits hold as they are stored now, as they do for a run under way.
     async fn add_due_runs(&mut self, root: &Run, flow: &Flow, jobs: &Jobs, runs: &mut FlowRuns) -> Result<()> {
-        let (states, mut drafts) = (states_of(runs), Vec::new());
-        for (name, spec) in flow.graph.due(&states).filter_map(|name| flow.members.get_key_value(name)) {
-            let current = jobs.get(name).filter(|job| job.spec.limits != spec.limits && job.spec.fault().is_none());
-            let limited = current.map(|job| spec.with_limits_of(&job.spec)).transpose()?;
-            drafts.push(root.draft_of_member(name, limited.as_ref().unwrap_or(spec))?);
+        loop {
+            let (states, mut drafts) = (states_of(runs), Vec::new());
+            for (name, spec) in flow.graph.due(&states).filter_map(|name| flow.members.get_key_value(name)) {
+                let current = jobs.get(name).filter(|job| job.spec.limits != spec.limits && job.spec.fault().is_none());
+                let limited = current.map(|job| spec.with_limits_of(&job.spec)).transpose()?;
+                drafts.push(root.draft_of_member(name, limited.as_ref().unwrap_or(spec))?);
+            }
+            let drafts = self.adopt_members(root, drafts, runs).await?;
+            // A run that has joined may have succeeded already, which makes others due.
+            let has_adopted = runs.len() > states.len();
+            runs.extend(self.add_runs(drafts).await?.into_iter().map(|run| (run.name, (run.id, run.state))));
+            if !has_adopted {
+                return Ok(());
+            }
         }
-        runs.extend(self.add_runs(drafts).await?.into_iter().map(|run| (run.name, (run.id, run.state))));
-        Ok(())
     }
 
     async fn end_flow(&mut self, id: RunId, state: State, root: Option<&mut StoredJob>) -> Result<()> {

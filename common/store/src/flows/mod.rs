@@ -3,6 +3,7 @@
 //! A change to one of its runs only marks it as `changed`. Were the next jobs started in that same transaction, two needs
 //! that end at once would each leave their join to the other.
 
+mod adopting;
 mod advancing;
 
 use crate::runs::no_run;

@@ -21,6 +21,8 @@ pub struct FlowJobView {
     pub depth: usize,
     pub progress: f64,
     pub rows: i64,
+    /// Whether its run has been taken back, and so cannot be retried.
+    pub undone: bool,
     pub waiting_on: Option<String>,
     pub error: Option<String>,
 }
@@ -73,6 +75,7 @@ impl Store {
                 depth: node.depth,
                 progress: view.map_or(0.0, |view| view.progress),
                 rows: view.map_or(0, |view| view.rows),
+                undone: view.is_some_and(|view| view.undone.is_some()),
                 waiting_on: view.and_then(|view| view.waiting_on.clone()),
                 error: view.and_then(|view| undone(view).or(view.error.clone()).or(skipped(view))),
             }

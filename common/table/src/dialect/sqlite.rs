@@ -93,6 +93,10 @@ impl Dialect for Sqlite {
         to.bind(match param {
             Param::Bool(flag) => Value::Bool(*flag),
             Param::Integer(number) => Value::Int(*number),
+            // A float would lose digits of a whole number that is too long for an integer.
+            Param::Decimal { decimal } if decimal.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) => {
+                decimal.into()
+            }
             Param::Decimal { decimal } => Value::Number(decimal.clone()),
             // UTC, as CURRENT_TIMESTAMP writes it.
             Param::Moment(at) | Param::Edge(at) => {

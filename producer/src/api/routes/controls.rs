@@ -38,10 +38,7 @@ async fn act(call: &Call, id: RunId, verb: Verb, Act { only, abandon, follow }: 
     if abandon {
         call.caller.check_role(Role::Admin)?;
     }
-    let run = call.store().run(id).await?;
-    if run.leads_flow() && !only {
-        call.caller.check_sees_flow(&run.name, &run.spec)?;
-    }
+    call.check_sees_flow_of(&call.store().run(id).await?).await?;
     let patience = if call.caller.has_file { Duration::MAX } else { PATIENCE };
     let Ok(is_flow) = tokio::time::timeout(patience, call.control().act(id, verb, only)).await else {
         return Ok(Answer { status: StatusCode::ACCEPTED, ..ok(())? });

@@ -56,12 +56,8 @@ pub async fn ranges(call: Call) -> Answered<Vec<Stretch>> {
 }
 
 pub(super) async fn seen_flow(call: &Call) -> Result<FlowView> {
-    let flow = call.store().flow_view(call.run()).await?;
-    if call.caller.patterns.is_some() {
-        let root = call.store().run(flow.id).await?;
-        call.caller.check_sees_flow(&root.name, &root.spec)?;
-    }
-    Ok(flow)
+    call.check_sees_flow_of(&call.store().run(call.run()).await?).await?;
+    call.store().flow_view(call.run()).await
 }
 
 pub async fn flow(call: Call) -> Answered<FlowView> {

@@ -149,6 +149,17 @@ async fn begin(call: Call, given: Start, restore: Option<Option<i64>>) -> Answer
         let (id, is_new) = call.control().set_timer(call.job(), &request, &timer).await?;
         return answer(&call, id, if is_new { "new" } else { "had" }).await;
     }
+    // It may go on with any run of the job that is open or, to amend it, with one that has ended.
+    if call.caller.patterns.is_some() && !request.new {
+        let is_in_flow = spec.flow.is_some() || spec.root().is_some();
+        if request.amend && is_in_flow {
+            let root = call.store().job(spec.root().unwrap_or(call.job())).await?;
+            call.caller.check_sees_flow(&root.name, &root.spec)?;
+        }
+        for run in call.store().open_runs(call.job()).await? {
+            call.check_sees_flow_of(&run).await?;
+        }
+    }
     if given.check {
         check(&call, &request, &spec).await?;
     }
