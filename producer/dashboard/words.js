@@ -17,7 +17,9 @@ export function duration(seconds) {
 
 /** @type {[RegExp, string][]} */
 const CONTROL_NAMES = [
-  [/`stride (retry|cancel|resume|pause|undo) (\d+)`/g, "“$1” on run $2"],
+  ...["Retry", "Cancel", "Resume", "Pause", "Undo"].map(
+    (verb) => /** @type {[RegExp, string]} */ ([new RegExp(`\`stride ${verb} (\\d+)\``, "gi"), `“${verb}” on run $1`]),
+  ),
   [/`stride (?:status|skipped|flow) (\d+)`/g, "the page of run $1"],
   [/`stride run [^`]*--amend[^`]*`/g, "“Run” with “Amend”"],
   [/`stride run --new`|--new|`new`/g, "“Do every row again”"],

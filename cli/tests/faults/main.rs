@@ -95,8 +95,10 @@ fn suffer(engine: Engine, has_kafka: bool) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let has_kafka = setting("STRIDE_KAFKA").map_or(has_kafka, |flag| flag == 1);
-    let kinds: Vec<_> = Fault::ALL.into_iter().filter(|fault| has_kafka || !fault.needs_kafka()).collect();
     let count = setting("STRIDE_FAULTS");
+    let is_whole = count.is_some() || std::env::var_os("STRIDE_WHOLE").is_some();
+    let kinds = Fault::ALL.into_iter().step_by(if is_whole { 1 } else { 3 });
+    let kinds: Vec<_> = kinds.filter(|fault| has_kafka || !fault.needs_kafka()).collect();
     let seed = setting("STRIDE_SEED").unwrap_or(count.map_or(1, |_| fastrand::u64(..1_000_000)));
     println!("{engine:?}: STRIDE_SEED={seed}");
     let (world, mut random, closing) =
@@ -136,7 +138,7 @@ fn every_row_is_done_once_under_faults_on_postgres() {
 }
 
 #[test]
-#[ignore = "it takes minutes more than every change can be given; `scripts/test --test faults -- --ignored` runs it"]
+#[ignore = "long"]
 fn every_row_is_done_once_under_faults_on_mysql() {
     suffer(Engine::MySql, false);
 }

@@ -24,6 +24,7 @@ fn until_firing(url: &str, expected: &[&str]) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_way_of_being_stuck_fires_its_alert_and_a_healthy_paused_or_throttled_job_none() {
     let site = Site::shared_store(Engine::Postgres).with("[consumer]\nallow_commands = true\nthreads = 20");
     ["t", "swapped"].iter().for_each(|table| site.db.counters(table, 1_000));

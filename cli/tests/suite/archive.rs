@@ -227,6 +227,7 @@ fn what_cannot_go_together_is_refused_from_the_file() {
 }
 
 #[test]
+#[ignore = "long"]
 fn each_part_of_a_fleet_has_an_archive_of_its_own() {
     let (other, cold) = (Database::new(Engine::MariaDb), Database::new(Engine::Postgres));
     let site = Site::embedded(Engine::Postgres).with_source("other", &other.url, "").with_source("cold", &cold.url, "");

@@ -42,6 +42,7 @@ const PAGILA: &str = "
         '2022-01-01 00:00:00.000001+00'::timestamptz + rental_id * interval '7 hours' FROM rental";
 
 #[test]
+#[ignore = "long"]
 fn three_levels_with_a_partitioned_child_of_two_parents_come_back_to_equal_checksums() {
     let cold = Database::new(Engine::MySql);
     let site = Site::embedded(Engine::Postgres).with_source("cold", &cold.url, "");

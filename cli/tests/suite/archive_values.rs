@@ -47,6 +47,7 @@ fn survive(engine: Engine, destinations: &[(Option<Engine>, &[&str])]) {
 }
 
 #[test]
+#[ignore = "long"]
 fn values_of_postgres_survive_or_are_refused() {
     let odd_times = ["TIMESTAMPTZ 'infinity'", "DATE '0044-03-15 BC'", "DATE '-infinity'"];
     let in_mysql =
@@ -65,6 +66,7 @@ fn values_of_postgres_survive_or_are_refused() {
 }
 
 #[test]
+#[ignore = "long"]
 fn values_of_mysql_survive_or_are_refused() {
     let with_nul = [r#"LONGTEXT 'é😀\n\r\t\0\Z"''\\ '"#];
     survive(
@@ -74,6 +76,7 @@ fn values_of_mysql_survive_or_are_refused() {
 }
 
 #[test]
+#[ignore = "long"]
 fn values_of_mariadb_survive_or_are_refused() {
     let zero_date = ["DATETIME '0000-00-00 00:00:00'"];
     survive(

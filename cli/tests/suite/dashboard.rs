@@ -239,6 +239,7 @@ fn markup_in_names_keys_and_errors_stays_text() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_map_of_100_000_ranges_is_drawn_quickly_and_shows_a_single_failure() {
     let site = Site::embedded(Engine::Postgres);
     let store = format!("[api]\ntoken = 'sesame'\n[store]\nurl = '{}'", site.db.url);

@@ -180,6 +180,7 @@ fn a_dropped_firing_can_be_notified_and_a_gap_lets_only_one_wait() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_clock_that_jumps_ahead_fires_and_prunes_nothing_and_one_that_is_put_back_fires_again() {
     let machine = machine(&format!("{DAILY}cron = '0 2 * * *'\n[jobs.tick]\nsql = 'SELECT 1'\ncron = '* * * * * ?'"));
     let serve = machine.at("2027-01-01 12:00").serve();

@@ -231,11 +231,13 @@ fn on_postgresql() {
 }
 
 #[test]
+#[ignore = "long"]
 fn on_sqlite() {
     draws_give_the_result_of_one_statement(&Services::shared(), Engine::Sqlite);
 }
 
 #[test]
+#[ignore = "long"]
 fn on_mysql() {
     draws_give_the_result_of_one_statement(
         &Services::private_with(12, "mysql", &[("TZ", "America/New_York")]),
@@ -244,6 +246,7 @@ fn on_mysql() {
 }
 
 #[test]
+#[ignore = "long"]
 fn on_mariadb() {
     draws_give_the_result_of_one_statement(
         &Services::private_with(13, "mariadb", &[("TZ", "America/New_York")]),

@@ -163,6 +163,7 @@ fn no_row_changes_after_pause_or_cancel_returns_even_if_the_consumer_never_hears
 }
 
 #[test]
+#[ignore = "long"]
 fn a_chunk_that_outlasts_the_poll_interval_and_the_lease_runs_once() {
     let mut site = Site::cluster(Engine::Postgres);
     site.head = site.head.replace("[kafka]", "[kafka]\nproperties = { 'max.poll.interval.ms' = '6000' }");
@@ -204,6 +205,7 @@ fn a_range_that_was_sent_but_never_claimed_is_sent_again() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_rolling_restart_with_its_rebalances_costs_no_retry() {
     let site = slow(Engine::Postgres, 4_000, 0.2, "retries = 0\nfailover = false");
     let nodes = [site.producer(), site.consumer(), site.consumer()];
@@ -243,6 +245,7 @@ fn chunks_that_deadlock_are_tried_again_and_no_key_is_skipped() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_range_that_kills_its_consumers_fails_and_the_others_are_done() {
     let site = slow(Engine::Postgres, 60, 0.0, "");
     site.write("fatal.sh", "case $STRIDE_CONTEXT in *'\"end\":\"40\"'*) kill -9 $PPID ;; esac; cat");

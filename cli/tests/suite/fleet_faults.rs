@@ -132,6 +132,7 @@ fn a_parts_unwritten_call_is_repeated_by_the_next_run_under_its_own_key() {
 }
 
 #[test]
+#[ignore = "long"]
 fn connections_are_bounded_by_the_work_and_not_by_the_sources() {
     let mut site = Site::embedded(Engine::Postgres).with("[consumer]\nthreads = 2");
     for number in 0..60 {

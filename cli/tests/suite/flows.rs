@@ -141,12 +141,12 @@ fn a_firing_is_skipped_while_the_last_flow_is_open_and_none_of_that_flow_is_prun
 fn partial_is_no_success_and_a_job_runs_alone_only_when_that_is_asked_for() {
     let site = site(Site::embedded(Engine::Postgres), "");
     site.db.counters("t", 5);
-    site.db.run("ALTER TABLE t ADD CONSTRAINT bad CHECK (id <> 3 OR n = 0)");
     let count = "[jobs.count]\ntable = 't'\nmax_skipped = 1\nparams = { tag = 'x' }\nsql = 'UPDATE t SET n = n + 1 WHERE {chunk}'\n";
     site.jobs(&format!("{count}{}", job("next", "'count'")));
     for command in ["check", "plan count", "run count --dry-run"] {
         site.stride(command).says("2. next (after count)");
     }
+    site.db.run("ALTER TABLE t ADD CONSTRAINT bad CHECK (id <> 3 OR n = 0)");
     site.stride("run count --key 1").exits(2).says("--only");
     assert_eq!(states(&site.stride("run count --json").exits(1).json()), "partial: count partial, next blocked");
     site.stride("run count").exits(2).says("stride retry 1");

@@ -201,6 +201,7 @@ fn chunks_use_the_index(engine: Engine) {
 }
 
 #[test]
+#[ignore = "long"]
 fn chunks_cover_each_row_once_on_each_engine() {
     Engine::all().for_each(chunks_cover_each_row_once);
 }

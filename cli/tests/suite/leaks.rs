@@ -117,7 +117,7 @@ fn no_value_of_a_row_but_its_key_leaves_in_an_error() {
         let mut jobs = vec![
             INC.to_owned(),
             "sql = \"UPDATE t SET street = REPLACE(street, '1', '2') WHERE {chunk}\"".into(),
-            CAT.replace("'cat'", "'sh', '-c', 'cat >&2; exit 1'"),
+            CAT.replace("'cat'", "'sh', '-c', 'sed s/^/at:/; exit 1'"),
             CAT.replace("'cat'", "'sed', 's/}$//'"),
             CAT.replace("'cat'", r#"'sed', '/"id":7/s/"card"/"_error"/'"#),
         ];
@@ -134,6 +134,15 @@ max_skipped = {max_skipped}"
             }
         }
     }
+    // What goes to stderr is the command's log, and only there does it keep its values.
+    let site = Site::embedded(Engine::Sqlite);
+    site.db.run("CREATE TABLE t (id INT PRIMARY KEY, street TEXT); INSERT INTO t VALUES (7, 'hush street')");
+    site.job(&CAT.replace("'cat'", "'sh', '-c', 'cat >&2; exit 1'"));
+    assert_eq!(
+        ["run j", "events 1", "status 1 --json", "logs 1"].map(|command| site.stride(command).has("hush")),
+        [false, false, false, true]
+    );
+
     let site = with_url_in_a_variable(Engine::Postgres);
     site.db.run(
         "ALTER TABLE t ADD card TEXT DEFAULT '4111111111111111';

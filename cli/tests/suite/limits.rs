@@ -97,6 +97,7 @@ fn a_limit_that_is_lowered_before_any_consumer_starts_holds_from_the_first_chunk
 }
 
 #[test]
+#[ignore = "long"]
 fn a_sources_max_chunks_is_shared_by_its_jobs_and_a_small_one_gets_its_turn() {
     let site = Site::cluster(Engine::Postgres);
     tables(&site, 20_000);
@@ -120,6 +121,7 @@ fn a_sources_max_chunks_is_shared_by_its_jobs_and_a_small_one_gets_its_turn() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_small_job_overtakes_a_big_one_and_each_stays_in_its_pool() {
     let site = Site::cluster(Engine::Postgres).with("[consumer]\nthreads = 2");
     tables(&site, 20_000);
@@ -143,6 +145,7 @@ fn a_small_job_overtakes_a_big_one_and_each_stays_in_its_pool() {
 }
 
 #[test]
+#[ignore = "long"]
 fn three_consumers_stay_within_the_rate_also_while_one_dies() {
     let site = Site::cluster(Engine::Postgres);
     tables(&site, 18_000);
@@ -180,6 +183,7 @@ fn a_rate_set_during_a_run_cuts_its_big_chunks_and_can_be_lifted() {
 }
 
 #[test]
+#[ignore = "long"]
 fn pieces_shrink_to_the_target_duration_when_rows_turn_slow() {
     let site = Site::embedded(Engine::Postgres);
     tables(&site, 4_800);
@@ -224,6 +228,7 @@ fn ends_with(site: &Site, jobs: &str) {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_run_works_only_inside_its_window_in_the_jobs_zone() {
     let site = Site::cluster(Engine::Postgres);
     site.db.counters("t", ROWS);
@@ -315,6 +320,7 @@ fn a_run_holds_while_postgresqls_replica_is_behind_frozen_or_gone() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_run_holds_while_mysqls_replica_is_unlisted_stopped_or_behind() {
     let services = Services::private(7, "mysql mysql-replica");
     let mut site = site_on(&services, Engine::MySql);

@@ -13,6 +13,7 @@ fn count(events: &[Value], holds: impl Fn(&Value) -> bool) -> usize {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_consumer_with_an_old_password_is_passed_over_and_named() {
     for site in [Site::cluster(Engine::Postgres), Site::shared_store(Engine::MySql)] {
         site.counting(2_000, "range_size = 50\nretries = 0\nmax_rows_per_second = 500");
@@ -29,6 +30,7 @@ fn a_consumer_with_an_old_password_is_passed_over_and_named() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_consumer_that_lacks_the_script_or_a_variable_costs_no_retry() {
     let site = Site::shared_store(Engine::Postgres).with("[consumer]\nallow_commands = true\nthreads = 2");
     site.db.counters("t", 600);
@@ -86,6 +88,7 @@ fn a_leader_that_lacks_a_new_source_waits_and_then_hands_over() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_store_that_is_locked_past_a_lease_makes_no_consumer_dead() {
     let site = Site::shared_store(Engine::Postgres).with("[consumer]\nallow_commands = true");
     site.jobs("[jobs.j]\ncommand = ['sh', '-c', 'touch begun; until [ -e go ]; do sleep 0.1; done']");

@@ -132,6 +132,7 @@ fn retry_delay_is_the_first_wait_after_a_failure() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_job_runs_once_on_each_consumer_and_fails_for_one_that_is_gone() {
     let site = Site::shared_store(Engine::Postgres).with("[consumer]\nallow_commands = true");
     site.jobs("[jobs.j]\nshards = 'consumers'\npure = true\ncommand = ['sh', '-c', 'echo $STRIDE_CONTEXT >> calls; while [ -e hold ]; do sleep 0.1; done']");

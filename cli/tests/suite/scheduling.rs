@@ -373,6 +373,7 @@ fn a_backfill_that_is_too_long_or_empty_is_refused() {
 
 /// `STRIDE_TEST_FIRING_SECONDS` lengthens it.
 #[test]
+#[ignore = "long"]
 fn each_second_fires_once_though_the_leader_of_three_is_killed_every_ten() {
     let seconds: i64 = std::env::var("STRIDE_TEST_FIRING_SECONDS").map_or(25, |seconds| seconds.parse().unwrap());
     let site = Site::cluster(Engine::Postgres);

@@ -22,6 +22,7 @@ fn is_done_every_way(site: &Site, keys: &str, identity: &str) {
 }
 
 #[test]
+#[ignore = "long"]
 fn mysql_keys_of_odd_types_find_their_rows() {
     for engine in Engine::mysqls() {
         for (columns, values, keys, identity) in [
@@ -49,6 +50,7 @@ fn mysql_keys_of_odd_types_find_their_rows() {
 }
 
 #[test]
+#[ignore = "long"]
 fn mysql_dates_with_zeros_in_them_are_keys_like_any_other() {
     for engine in Engine::mysqls() {
         for kind in ["DATE", "DATETIME(3)"] {
@@ -79,6 +81,7 @@ fn shared_keys_that_differ_only_after_600_characters_are_all_done() {
 }
 
 #[test]
+#[ignore = "long"]
 fn postgresql_keys_of_an_extensions_or_a_composite_type_find_their_rows() {
     let hidden = "CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext";
     let mixed = "CASE WHEN i % 3 = 0 THEN upper(md5(i::text)) ELSE md5(i::text) END";
@@ -137,6 +140,7 @@ fn a_dry_run_on_a_view_over_myisam_is_refused() {
 }
 
 #[test]
+#[ignore = "long"]
 fn columns_that_the_table_fills_itself_are_copied_around() {
     for engine in Engine::all() {
         let columns = "(id INT PRIMARY KEY, n INT, twice INT GENERATED ALWAYS AS (n * 2) STORED)";
@@ -167,6 +171,7 @@ fn columns_that_the_table_fills_itself_are_copied_around() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_copy_keeps_its_ids_and_the_next_insert_finds_a_free_one() {
     for (engine, id) in [
         (Engine::Postgres, "INT GENERATED ALWAYS AS IDENTITY"),
@@ -238,6 +243,7 @@ fn chunks_that_upsert_the_same_rows_at_once_all_succeed() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_value_that_would_be_rounded_or_cut_fails_its_piece() {
     for site in Engine::servers().map(Site::embedded) {
         let clock = if site.db.engine.is_mysql() { "DATETIME" } else { "TIMESTAMP" };
@@ -265,6 +271,7 @@ fn a_value_that_would_be_rounded_or_cut_fails_its_piece() {
 }
 
 #[test]
+#[ignore = "long"]
 fn mysqls_own_types_survive_a_command_and_a_copy() {
     for engine in Engine::mysqls() {
         let mut kinds =
@@ -292,6 +299,7 @@ fn mysqls_own_types_survive_a_command_and_a_copy() {
 }
 
 #[test]
+#[ignore = "long"]
 fn bytes_bits_and_text_keep_their_meaning_between_engines() {
     for (from, (kind, value), to, (into, shown), expected) in [
         (Engine::MySql, ("VARBINARY(9)", "'abc'"), Engine::Postgres, ("TEXT", "x"), "abc"),
@@ -342,6 +350,7 @@ for line in sys.stdin:
 }
 
 #[test]
+#[ignore = "long"]
 fn a_row_that_breaks_a_deferred_key_an_index_or_the_limit_on_size_is_named_and_skipped() {
     let site = site(
         Engine::Postgres,

@@ -154,6 +154,7 @@ fn self_made_certificates_work_and_are_verified_when_asked(services: &Services, 
 }
 
 #[test]
+#[ignore = "long"]
 fn mysql_in_new_york_with_any_setting_a_filtered_replica_and_its_own_certificate() {
     let services = Services::private_with(8, "mysql mysql-replica", &[("TZ", "America/New_York")]);
     let site = Site::embedded_on(&services, Engine::MySql);
@@ -175,6 +176,7 @@ fn mysql_in_new_york_with_any_setting_a_filtered_replica_and_its_own_certificate
 }
 
 #[test]
+#[ignore = "long"]
 fn mariadb_in_new_york_with_any_setting_and_its_own_certificate() {
     let services = Services::private_with(9, "mariadb", &[("TZ", "America/New_York")]);
     no_global_setting_changes_a_result(&services, Engine::MariaDb);

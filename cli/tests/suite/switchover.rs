@@ -65,6 +65,7 @@ fn a_run_and_a_schedule_go_on_after_a_switchover_of_postgresql() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_run_and_a_schedule_go_on_after_a_switchover_of_mysql() {
     switch_over(&Services::private(16, "mysql mysql-replica"), Engine::MySql, 8);
 }

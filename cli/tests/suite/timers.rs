@@ -89,6 +89,7 @@ fn a_timer_does_listed_keys_and_is_refused_where_it_would_repeat_a_date() {
 }
 
 #[test]
+#[ignore = "long"]
 fn no_more_than_500_timers_of_a_job_run_at_once_and_each_end_lets_another_start() {
     on_each_engine("[jobs.j]\nsql = 'SELECT 1'", |rig| {
         let (store, now) = (&rig.node.store, Timer { at: None, name: None });

@@ -45,6 +45,7 @@ fn free_attempts_that_get_nowhere_back_off_name_their_node_and_stop_filling_the_
 }
 
 #[test]
+#[ignore = "long"]
 fn a_slow_read_is_pushed_and_a_row_over_the_packet_fails_by_name() {
     let site = Site::shared_store(Engine::Postgres);
     site.db.counters("t", 1);

@@ -1,5 +1,5 @@
 //! The whole suite is too long for every change. So a test that loops over engines takes one of them, always the same,
-//! unless `STRIDE_WHOLE` is set.
+//! unless `STRIDE_WHOLE` is set. The longest tests are ignored, unless they are asked for.
 
 /// All the `cases`, or the one that the running test's name picks.
 pub fn sliced<T: Clone, const N: usize>(cases: [T; N]) -> impl Iterator<Item = T> + Clone {

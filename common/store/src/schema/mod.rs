@@ -41,8 +41,11 @@ impl Store {
             Step::Add(sql) => self.db.define(&self.spell(sql), Kind::Duplicate).await?,
             Step::Remove(sql) => self.db.define(&self.spell(sql), Kind::Missing).await?,
             Step::RemoveIndex(index, table) => {
-                let of_table = if self.db.engine() == Engine::MySql { format!(" ON {table}") } else { String::new() };
-                self.db.define(&self.spell(&format!("DROP INDEX {index}{of_table}")), Kind::Missing).await?;
+                let sql = match self.db.engine() {
+                    Engine::MySql => format!("DROP INDEX {index} ON {table}"),
+                    _ => format!("DROP INDEX IF EXISTS {index}"),
+                };
+                self.db.define(&self.spell(&sql), Kind::Missing).await?;
             }
             Step::ConvertFormat1 => {}
         }

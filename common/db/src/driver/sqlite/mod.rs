@@ -189,7 +189,7 @@ fn failure(error: rusqlite::Error) -> Error {
         _ if is_duplicate || says(&["already exists", "duplicate column name"]) => Kind::Duplicate,
         ffi::SQLITE_TOOBIG | ffi::SQLITE_CONSTRAINT | ffi::SQLITE_MISMATCH => Kind::Data,
         _ if says(&["integer overflow", "malformed JSON", "JSON path"]) => Kind::Data,
-        _ if says(&["no such table", "no such column", "no such index", "has no column"]) => Kind::Missing,
+        _ if says(&["no such table", "no such column", "has no column"]) => Kind::Missing,
         _ if says(&["too many SQL variables"]) => Kind::TooLarge,
         _ => Kind::Failed,
     };
