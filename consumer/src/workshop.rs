@@ -1,7 +1,7 @@
 //! What a consumer keeps while it works: for all runs, and for each.
 
 use crate::api::handler::Call;
-use crate::invoke::{rust, within};
+use crate::invoke::{Workers, rust, within};
 use crate::journal::Journal;
 use crate::pace::Pace;
 use crate::threads::{Stage, Threads};
@@ -78,6 +78,7 @@ pub struct RunWork {
     /// Set once the handler's `before` listener has succeeded.
     listener: OnceCell<(String, Context)>,
     pub pace: Pace,
+    pub workers: Workers,
     proofs: Mutex<HashMap<Ground, Arc<Proof>>>,
     pub at_work: Stage,
     /// What this consumer has shown it can do.

@@ -64,4 +64,5 @@ mod values;
 mod waiting;
 mod windows;
 mod without_kafka;
+mod workers;
 mod writing;

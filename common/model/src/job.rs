@@ -259,6 +259,8 @@ pub struct Job {
     pub(crate) restoring: Option<crate::spec::Restoring>,
     /// The job's code has no outside effect, so it may be called again with other rows.
     pub(crate) pure: bool,
+    /// The command stays running, and answers a line for each chunk.
+    pub(crate) worker: bool,
     /// Keep the rows locked from `read` until `write` commits.
     pub(crate) lock_rows: bool,
     /// The SQL changes rows outside its chunk on purpose.

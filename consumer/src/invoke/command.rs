@@ -2,7 +2,7 @@
 
 use super::group::{GRACE, Group};
 use crate::api::context::Context;
-use crate::journal::{LineWriter, Pen};
+use crate::journal::LineWriter;
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -21,9 +21,13 @@ const KEPT_AT_EACH_END: usize = 8 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 pub const WIND_DOWN: Duration = GRACE.saturating_add(Duration::from_millis(500));
 
-/// Reads a stream to its end, and keeps its start and its end.
-async fn read_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>, pen: Option<&Pen>) -> std::io::Result<()> {
-    let (mut log, mut part) = (LineWriter::new(pen), Vec::with_capacity(64 << 10));
+/// Reads a stream to its end into the log, and keeps its start and its end.
+pub(super) async fn read_ends(
+    mut stream: impl AsyncRead + Unpin,
+    kept: &mut Vec<u8>,
+    log: &mut LineWriter<'_>,
+) -> std::io::Result<()> {
+    let mut part = Vec::with_capacity(64 << 10);
     while stream.read_buf(&mut part).await? > 0 {
         log.write(&part);
         kept.append(&mut part);
@@ -35,21 +39,29 @@ async fn read_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>, pen: 
 }
 
 /// Some programs log to stdout. Its lines that may be rows hold users' data, and are not quoted.
-fn failure(program: &str, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Error {
+pub(super) fn failure(program: &str, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Error {
     let logged = stdout.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().starts_with(b"{"));
     let said = excerpt(&[&logged.collect::<Vec<_>>().concat(), stderr].concat());
     let kind = if status.code() == Some(GIVE_UP) { Kind::Permanent } else { Kind::Failed };
     kind.error(format!("{program:?} ended with {status}: {said}"))
 }
 
-/// Returns what the program printed, if that is `wanted`.
-pub async fn call(
-    Program { program, arguments, env, cwd }: &Program,
+/// A program that has been started, with the ends of its pipes.
+pub(super) struct Started {
+    pub group: Group,
+    pub child: tokio::process::Child,
+    pub feed: pipe::Sender,
+    /// The reading end of its input, which shows whether anything is left in that pipe.
+    pub unread: std::io::PipeReader,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+}
+
+pub(super) fn start(
+    Program { program, arguments, env, cwd, .. }: &Program,
     config: &Config,
-    context: &Context,
-    input: Vec<u8>,
-    wanted: bool,
-) -> Result<Vec<u8>> {
+    context: Option<&Context>,
+) -> Result<Started> {
     let failed = |error: std::io::Error| Kind::Failed.error(format!("cannot run {program:?}: {error}"));
     let directory = std::path::absolute(config.directory().join(cwd.as_deref().unwrap_or("."))).map_err(failed)?;
     let mut command =
@@ -60,18 +72,29 @@ pub async fn call(
     for (name, value) in env {
         command.env(name, config.expand_stored(value)?);
     }
-    // The reading end is kept too, to see afterwards whether rows were left in the pipe.
+    command.args(arguments).current_dir(directory);
+    command.envs(context.map(serde_json::to_string).transpose()?.map(|context| ("STRIDE_CONTEXT", context)));
     let (unread, feed) = std::io::pipe().map_err(failed)?;
-    let mut feed = pipe::Sender::from_owned_fd(OwnedFd::from(feed)).map_err(failed)?;
-    command.args(arguments).current_dir(directory).env("STRIDE_CONTEXT", serde_json::to_string(context)?);
+    let feed = pipe::Sender::from_owned_fd(OwnedFd::from(feed)).map_err(failed)?;
     let ((stdout, printed), (stderr, logged)) = (std::io::pipe().map_err(failed)?, std::io::pipe().map_err(failed)?);
     command.stdin(unread.try_clone().map_err(failed)?).stdout(printed).stderr(logged);
     let watched = [stdout.try_clone().map_err(failed)?, stderr.try_clone().map_err(failed)?];
-    let mut group =
-        Group::new(watched).map_err(|error| failed(error).context("/bin/sh, which watches over a command"))?;
-    let mut child = group.spawn(command).map_err(|error| failed(error).with_code(crate::range::UNBEGUN))?;
+    let group = Group::new(watched).map_err(|error| failed(error).context("/bin/sh, which watches over a command"))?;
+    let child = group.spawn(command).map_err(|error| failed(error).with_code(crate::range::UNBEGUN))?;
     let [stdout, stderr] = [stdout, stderr].map(|end| pipe::Receiver::from_owned_fd(end.into()).map_err(failed));
-    let (stdout, stderr) = (stdout?, stderr?);
+    Ok(Started { group, child, feed, unread, stdout: stdout?, stderr: stderr? })
+}
+
+/// Returns what the program printed, if that is `wanted`.
+pub async fn call(
+    given @ Program { program, .. }: &Program,
+    config: &Config,
+    context: &Context,
+    input: Vec<u8>,
+    wanted: bool,
+) -> Result<Vec<u8>> {
+    let failed = |error: std::io::Error| Kind::Failed.error(format!("cannot run {program:?}: {error}"));
+    let Started { mut group, mut child, mut feed, unread, stdout, stderr } = start(given, config, Some(context))?;
 
     let (mut output, mut said, mut fed, mut status) = (Vec::new(), Vec::new(), input.is_empty(), None);
     let run = async {
@@ -97,7 +120,7 @@ pub async fn call(
         if wanted {
             stdout.take(MAX_CHUNK_BYTES as u64 + 1).read_to_end(&mut output).await.map_err(failed)?;
         } else {
-            read_ends(stdout, &mut output, None).await.map_err(failed)?;
+            read_ends(stdout, &mut output, &mut LineWriter::new(None)).await.map_err(failed)?;
         }
         if output.len() > MAX_CHUNK_BYTES {
             return Err(Kind::Failed
@@ -108,7 +131,9 @@ pub async fn call(
     };
     {
         let mut reading = std::pin::pin!(async {
-            tokio::try_join!(read, async { read_ends(stderr, &mut said, context.pen.as_ref()).await.map_err(failed) })
+            tokio::try_join!(read, async {
+                read_ends(stderr, &mut said, &mut LineWriter::new(context.pen.as_ref())).await.map_err(failed)
+            })
         });
         let mut run = std::pin::pin!(run);
         tokio::select! {

@@ -22,6 +22,14 @@ struct Answer<'a> {
     rows: &'a RawValue,
 }
 
+/// The `fields` of a JSON object, and the rows after them.
+pub(super) fn request_body(fields: &str, lines: &[u8]) -> Vec<u8> {
+    let mut request = format!(r#"{{{fields},"rows":["#).into_bytes();
+    request.extend(lines.trim_ascii_end().iter().map(|byte| if *byte == b'\n' { b',' } else { *byte }));
+    request.extend(b"]}");
+    request
+}
+
 async fn post(endpoint: &Endpoint, context: &Context, lines: &[u8]) -> Result<Reply> {
     // A key must always come with the same body, so what differs between attempts travels in headers.
     let mut same = serde_json::to_value(context)?;
@@ -31,10 +39,7 @@ async fn post(endpoint: &Endpoint, context: &Context, lines: &[u8]) -> Result<Re
         ("Stride-Attempt", context.attempt().to_string()),
         ("Stride-Node", context.node().escape_default().to_string()),
     ];
-    let mut request = format!(r#"{{"context":{same},"rows":["#).into_bytes();
-    request.extend(lines.trim_ascii_end().iter().map(|byte| if *byte == b'\n' { b',' } else { *byte }));
-    request.extend(b"]}");
-    endpoint.post(&own, request).await
+    endpoint.post(&own, request_body(&format!(r#""context":{same}"#), lines)).await
 }
 
 fn check_success(body: &[u8], success: &Success) -> Result<()> {
@@ -58,8 +63,12 @@ fn read(reply: Reply, success: &Success, writes: bool) -> Result<Returned> {
     let body = reply.body()?;
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
     check_success(body, success)?;
+    read_rows(body, "the URL", writes)
+}
+
+pub(super) fn read_rows(body: &[u8], whose: &str, writes: bool) -> Result<Returned> {
     let unreadable = |why: &dyn std::fmt::Display| {
-        Kind::Failed.error(format!("cannot read the URL's answer: {why}")).help("answer with {\"rows\": […]}")
+        Kind::Failed.error(format!("cannot read {whose}'s answer: {why}")).help("answer with {\"rows\": […]}")
     };
     match serde_json::from_slice::<Answer>(body) {
         Ok(answer) if writes && !answer.rows.get().starts_with('[') => Err(unreadable(&"`rows` is not an array")),

@@ -5,6 +5,9 @@ mod group;
 mod http;
 mod polled;
 pub mod rust;
+mod worker;
+
+pub use worker::Workers;
 
 use crate::api::context::Context;
 use crate::api::handler::{Call, Handlers};
@@ -49,11 +52,11 @@ fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
 }
 
 /// Gives a command its `timeout`. Its next attempt must not run beside it.
-async fn until_ended(
+async fn until_ended<T>(
     limit: Option<Duration>,
     context: &Context,
-    call: impl Future<Output = Result<Vec<u8>>>,
-) -> Result<Vec<u8>> {
+    call: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let mut call = Box::pin(call);
     let printed = within(limit, "the action", &mut call).await;
     if printed.as_ref().is_err_and(|error| error.kind == Kind::Timeout) {
@@ -86,6 +89,11 @@ pub async fn call(
             read_lines(&within(timeout, "the action", call).await?, writes)?
         }
         Code::Url(service) => Box::pin(http::call(config, service, &request, &context, &lines, held)).await?,
+        Code::Command(program) if program.is_worker => {
+            let for_trial = Workers::default();
+            let workers = held.map_or(&for_trial, |held| &held.work.workers);
+            until_ended(timeout, &context, workers.call(program, config, &context, lines, writes)).await?
+        }
         Code::Command(program) => {
             let is_heard = writes || context.end().is_some() || rows.is_some();
             let call = command::call(program, config, &context, lines, is_heard);

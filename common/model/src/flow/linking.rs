@@ -101,6 +101,7 @@ impl Job {
     fn drop_table(&mut self) {
         (self.table, self.tables, self.alias, self.filter) = (None, None, None, None);
         (self.key, self.sources) = (List::default(), List::default());
+        (self.undo, self.verify, self.max_rows, self.worker) = Default::default();
     }
 
     fn check_in_flow(&self, path: &[String], is_needed: bool) -> Result<(), Mistake> {

@@ -46,7 +46,13 @@ fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Wri
     }
     codes.extend(url.map(|url| Code::Url(Service { url, headers, success })));
     if let Some((program, arguments)) = command.split_first() {
-        codes.push(Code::Command(Program { program: program.clone(), arguments: arguments.to_vec(), env, cwd }));
+        codes.push(Code::Command(Program {
+            program: program.clone(),
+            arguments: arguments.to_vec(),
+            env,
+            cwd,
+            is_worker: false,
+        }));
     }
     require(codes.len() + usize::from(!sql.is_empty()) < 2, key, "there is more than one action", ONE_ACTION)?;
     if !sql.is_empty() {
@@ -60,6 +66,15 @@ fn work(key: &'static str, action: Action, read: Option<Read>, write: Option<Wri
         (None, Some(read), Some(write)) => Ok(Work::Copy(Copy { read, write })),
         _ => Err(Mistake(key, Error::usage("there is nothing to do", ONE_ACTION))),
     }
+}
+
+fn own_work(job: &Job) -> Checked<Work> {
+    let mut work = work("sql", job.action(), read(job)?, write(job)?, job.pure)?;
+    match &mut work {
+        Work::Call(Call { code: Code::Command(program), .. }) => program.is_worker = job.worker,
+        _ => require(!job.worker, "worker", "`worker` is for a `command`", "remove it")?,
+    }
+    Ok(work)
 }
 
 fn step(key: &'static str, action: &Option<Action>) -> Checked<Option<Work>> {
@@ -292,7 +307,7 @@ impl Spec {
             (None, None) if !job.has_action() && job.table.is_none() && (job.flow.is_some() || job.under.is_some()) => {
                 Work::Sql(Sql::default())
             }
-            (None, None) => work("sql", job.action(), read(&job)?, write(&job)?, job.pure)?,
+            (None, None) => own_work(&job)?,
         };
         check_safeguards(&job, &work)?;
         Self::around(job, work)

@@ -23,9 +23,9 @@ const TABLE_KEYS: [&str; 13] = [
     "archive",
 ];
 /// The other keys that decide what becomes of a row.
-const ACTION_KEYS: [&str; 19] = [
-    "where", "params", "alias", "sql", "command", "env", "cwd", "url", "headers", "handler", "read", "write", "pure",
-    "before", "after", "ledger", "verify", "children", "success",
+const ACTION_KEYS: [&str; 20] = [
+    "where", "params", "alias", "sql", "command", "env", "cwd", "worker", "url", "headers", "handler", "read", "write",
+    "pure", "before", "after", "ledger", "verify", "children", "success",
 ];
 const SHOWN_CHARS: usize = 160;
 /// How much of what two values share is shown before they part.

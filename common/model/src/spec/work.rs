@@ -69,6 +69,8 @@ pub struct Program {
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, Setting>,
     pub cwd: Option<String>,
+    /// Whether it stays running from one chunk to the next.
+    pub is_worker: bool,
 }
 
 #[derive(Clone, Debug)]
