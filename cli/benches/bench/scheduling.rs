@@ -193,7 +193,9 @@ pub fn history() {
 pub fn timers() {
     let (site, count) = (site(), setting("STRIDE_RUNS", 1_000_000));
     site.jobs("[jobs.later]");
+    let nodes = (site.producer(), site.consumer());
     site.stride("run later").ok();
+    drop(nodes);
     site.db.run(&format!(
         "TRUNCATE stride_ledger, {}",
         ["runs", "ranges", "events"].map(|name| table(&site, name)).join(", ")
