@@ -19,12 +19,14 @@ public class DbScheduler {
         last_heartbeat TIMESTAMPTZ, version BIGINT NOT NULL, priority SMALLINT,
         PRIMARY KEY (task_name, task_instance));
       CREATE INDEX ON scheduled_tasks (execution_time);
-      CREATE INDEX ON scheduled_tasks (last_heartbeat)""";
+      CREATE INDEX ON scheduled_tasks (last_heartbeat)
+      """;
   private static final String FILL =
       """
       INSERT INTO scheduled_tasks (task_name, task_instance, execution_time, picked, version)
       SELECT 'fire', i, to_timestamp((? + i * ? / ?) / 1000.0), false, 1
-      FROM generate_series(0, ? - 1) i""";
+      FROM generate_series(0, ? - 1) i
+      """;
   private static final String RECORD =
       "INSERT INTO fired (late) SELECT 1000 * EXTRACT(EPOCH FROM clock_timestamp()) - ?";
 

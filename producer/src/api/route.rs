@@ -125,7 +125,7 @@ impl Route {
         }
     }
 
-    pub fn as_delete(self) -> Self {
+    pub fn by_delete(self) -> Self {
         Self { method: Method::Delete, ..self }
     }
 

@@ -135,7 +135,7 @@ fn a_mistake_in_a_job_shows_its_line_and_the_mend() {
         ("source = 'shpo'", "`shop`"),
         ("write = { tabel = 'fees' }", "`table`"),
         ("chunk_size = '500'", "without quotes"),
-        ("notify = { url = 'https://hooks.example', on = ['queued'] }", "choose among succeeded"),
+        ("notify = { url = 'https://hooks.example', on = ['queued'] }", "unknown value `queued`"),
         ("pause_when = { sql = 'SELECT 1; SELECT 2' }", "write a list"),
         ("chunk_size = 0", "from 1"),
         ("enabled = 'no'", "true or false"),

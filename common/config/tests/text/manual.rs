@@ -17,6 +17,10 @@ fn every_toml_example_is_a_file_that_stride_accepts() {
     let mut examples = 0;
     for (path, page) in pages() {
         for block in page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            // One that names other files is tried with them, when its guide page is followed.
+            if block.contains("\ninclude = [\"*") || block.contains("{ file = ") {
+                continue;
+            }
             Config::parse(&path, block).unwrap_or_else(|error| panic!("{}\n{block}", error.report()));
             examples += 1;
         }

@@ -175,7 +175,7 @@ fn a_workday_counts_the_days_that_the_calendar_allows() {
     assert_eq!(of(3), "01-06 02:00, 02-10 02:00, 03-03 02:00, 04-05 02:00");
     assert_eq!(of(-1), "01-29 02:00, 02-26 02:00, 03-30 02:00, 04-30 02:00");
     assert!(
-        job(&with_calendar("cron = '0 2 1 * *'\nworkday = 3", calendar)).unwrap_err().message.contains("would miss")
+        job(&with_calendar("cron = '0 2 3 * *'\nworkday = 3", calendar)).unwrap_err().message.contains("would miss")
     );
 }
 

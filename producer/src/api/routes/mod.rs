@@ -51,7 +51,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         Route::get("/jobs/{job}/timers", "A job's timers that wait, the next one first", jobs::timers).paged(&["past"]),
         Route::get("/jobs/{job}/timers/{name}", "A timer", jobs::timer),
         Route::post("/jobs/{job}/timers/{name}", "cancel", "Cancel a timer that has not started", jobs::cancel_timer)
-            .as_delete(),
+            .by_delete(),
         Route::get("/runs", "Runs, newest first", runs::all).paged(&["after", "job", "state", "from", "to"]),
         Route::get("/runs/{id}", "A run", runs::one),
         Route::get("/runs/{id}/events", "What became of a run and its ranges", runs::events)

@@ -80,10 +80,9 @@ impl Start {
     /// With the job that it is for. `restore` has the run whose files it takes, if it is a restore.
     async fn request(&self, call: &Call, restore: Option<Option<i64>>) -> Result<(Request, Arc<Spec>)> {
         let Self { undo, new, amend, only, follow, .. } = *self;
-        let param = |(name, raw): (&String, &Box<RawValue>)| {
-            Ok((name.clone(), text_of(raw, &format!("the parameter {name:?}"))?))
-        };
-        let params = self.params.iter().map(param).collect::<Result<_>>()?;
+        let param =
+            |name: &String, raw: &RawValue| Ok((name.clone(), text_of(raw, &format!("the parameter {name:?}"))?));
+        let params = self.params.iter().map(|(name, raw)| param(name, raw)).collect::<Result<_>>()?;
         let file = self.keys_file.iter().map(|file| &file.text);
         self.key.iter().chain(&self.parts).chain(file).try_for_each(|text| plain(text).map(drop))?;
         if new && amend {
