@@ -30,7 +30,7 @@ fn script(page: &str) -> (String, Vec<(String, String)>) {
 
 /// Without what differs from one time to the next.
 fn steady(printed: &str) -> String {
-    let progress = Regex::new(r"(?m)^(run \d+: \d+/\d+ (ranges|parts)|\S+Z +WARN ).*\n").unwrap();
+    let progress = Regex::new(r"(?m)^((run|flow) \d+: \d+/\d+ (ranges|parts|jobs)|\S+Z +WARN ).*\n").unwrap();
     let varying = Regex::new(r"(\d+m )?[\d.]+ ?(m?s|[KM]iB)\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\S+:\d+(:\w{4})?\b").unwrap();
     varying.replace_all(&progress.replace_all(printed, ""), "_").split_whitespace().collect::<Vec<_>>().join(" ")
 }
