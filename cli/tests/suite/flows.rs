@@ -173,7 +173,8 @@ fn chain() -> Site {
     site
 }
 
-const BAD: &str = "ALTER TABLE t ADD CONSTRAINT bad CHECK (id <> 15 OR b = 0)";
+/// At the first row of a range, as a run's first piece is of one key and would commit any other.
+const BAD: &str = "ALTER TABLE t ADD CONSTRAINT bad CHECK (id <> 11 OR b = 0)";
 const MENDED: &str = "ALTER TABLE t DROP CONSTRAINT bad";
 
 fn sums(site: &Site) -> Vec<String> {
