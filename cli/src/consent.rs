@@ -1,6 +1,8 @@
 //! Doubts: at a terminal they are asked, and elsewhere they refuse the command.
 
 use crate::arguments::Consent;
+use crate::client::{Client, Received};
+use axum::http::StatusCode;
 use std::io::{IsTerminal, Write};
 use stride_base::{Error, Kind, Result};
 
@@ -13,6 +15,21 @@ fn ask(doubt: &Error) -> Result<bool> {
 }
 
 impl Consent {
+    /// The same as `give` for a command to the API. One that is only accepted is repeated until it has taken effect.
+    pub async fn post(self, client: &Client, path: &str, body: serde_json::Value) -> Result<Received> {
+        let post = async |yes: bool| {
+            let mut body = body.clone();
+            body["yes"] = yes.into();
+            loop {
+                let received = client.post(path, body.clone()).await?;
+                if received.status != StatusCode::ACCEPTED {
+                    return Ok(received);
+                }
+            }
+        };
+        self.give(post).await
+    }
+
     /// Gives a command, and gives it again if a person says to go on.
     pub async fn give<T>(self, command: impl AsyncFn(bool) -> Result<T>) -> Result<T> {
         let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();

@@ -3,7 +3,7 @@
 use crate::arguments::{Consent, Format, Scope};
 use crate::client::{Client, Received, encoded};
 use crate::output::{self, line};
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use serde_json::json;
 use stride_base::{Error, Result};
 use stride_model::run::RunId;
@@ -19,17 +19,7 @@ pub async fn command(
     body: serde_json::Value,
     consent: Consent,
 ) -> Result<Received> {
-    let give = async |yes: bool| {
-        let mut body = body.clone();
-        body["yes"] = yes.into();
-        loop {
-            let received = client.post(&format!("/runs/{id}/{verb}"), body.clone()).await?;
-            if received.status != StatusCode::ACCEPTED {
-                return Ok(received);
-            }
-        }
-    };
-    consent.give(give).await
+    consent.post(client, &format!("/runs/{id}/{verb}"), body).await
 }
 
 async fn show(client: &Client, id: RunId, done: Received, format: Format) -> Result<()> {

@@ -3,14 +3,13 @@
 use crate::arguments::Format;
 use crate::client::Client;
 use crate::{follow, output};
-use std::collections::HashSet;
 use stride_base::Result;
 use stride_base::time::{self, Millis};
 use stride_consumer::Handlers;
-use stride_model::flow::Standing;
+use stride_model::flow::{Graph, Node, Standing};
 use stride_model::run::{RunId, State};
 use stride_process::FailureLog;
-use stride_store::{FlowView, Precedent, RunView};
+use stride_store::{FlowJobView, FlowView, Precedent, RunView};
 
 async fn note_seen(client: &Client, id: RunId) -> Result<()> {
     output::check()?;
@@ -34,13 +33,10 @@ async fn of_run(client: &Client, view: &RunView, format: Format) -> Result<u8> {
 
 /// Whether a job and all that descends from it have succeeded, as far as that could start.
 fn has_branch_succeeded(flow: &FlowView, first: &str) -> bool {
-    let mut branch = HashSet::from([first]);
-    for job in &flow.jobs {
-        if job.needs.iter().any(|need| branch.contains(need.as_str())) {
-            branch.insert(&job.job);
-        }
-    }
-    let mut jobs = flow.jobs.iter().filter(|job| branch.contains(job.job.as_str()));
+    let node = |job: &FlowJobView| Node { job: job.job.clone(), needs: job.needs.clone(), depth: job.depth };
+    let graph = Graph(flow.jobs.iter().map(node).collect());
+    let branch = graph.branch(first);
+    let mut jobs = flow.jobs.iter().filter(|job| branch.contains(&job.job.as_str()));
     jobs.all(|job| matches!(job.state, Standing::Has(State::Succeeded) | Standing::Blocked))
 }
 

@@ -61,12 +61,7 @@ impl RunArguments {
 async fn begin_on_server(client: &Client, arguments: &RunArguments) -> Result<Begun> {
     let route = if arguments.selection.restore.is_some() { "restore" } else { "runs" };
     let (path, body) = (format!("/jobs/{}/{route}", encoded(&arguments.selection.job)), arguments.body()?);
-    let post = async |yes: bool| {
-        let mut body = body.clone();
-        body["yes"] = yes.into();
-        client.post(&path, body).await
-    };
-    let received = arguments.consent.give(post).await?;
+    let received = arguments.consent.post(client, &path, body).await?;
     let id = received.read::<RunView>()?.id;
     Ok(match received.outcome() {
         "continued" => Begun::Continued(id),

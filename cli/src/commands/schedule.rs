@@ -77,10 +77,8 @@ pub async fn backfill(client: &Client, arguments: &BackfillArguments) -> Result<
         apply::for_run(&local.node, job, &local.actor).await?;
     }
     let path = format!("/jobs/{}/backfill", encoded(job));
-    let post = async |yes: bool| {
-        client.post(&path, serde_json::json!({ "from": from, "to": to, "dry_run": dry_run, "yes": yes })).await
-    };
-    let times: Vec<BackfillView> = consent.give(post).await?.read()?;
+    let period = serde_json::json!({ "from": from, "to": to, "dry_run": dry_run });
+    let times: Vec<BackfillView> = consent.post(client, &path, period).await?.read()?;
     if format.json {
         return output::json(&times);
     }

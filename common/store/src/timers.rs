@@ -3,7 +3,6 @@
 //! A job's `timer_at` is never later than its first timer is due, unless those are held. So the leader looks at jobs
 //! alone, and a million timers that wait cost it nothing.
 
-use crate::firing::other_than;
 use crate::tx::StoreTx;
 use crate::{Actor, Deed, Fence, Store, StoredJob, Topic};
 use std::collections::BTreeMap;
@@ -185,10 +184,7 @@ impl Store {
     pub async fn start_timers(&self, fence: Option<Fence>, passed_over: &mut Vec<String>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
         tx.pass(fence).await?;
-        let (now, (others, names)) = (tx.now().await?, other_than(passed_over));
-        let due = format!("{others} AND timer_at <= ? ORDER BY timer_at LIMIT {BATCH}{{for_update}}");
-        let mut jobs = tx.jobs(&due, [names, args![now]].concat()).await?;
-        passed_over.extend(jobs.extract_if(.., |job| job.spec.fault().is_some()).map(|job| job.name));
+        let jobs = tx.lock_due_jobs("timer_at", passed_over).await?;
         let (share, mut started) = (BATCH / jobs.len().max(1), Vec::new());
         for job in &jobs {
             started.extend(tx.start_due(job, share as i64).await?);

@@ -46,12 +46,21 @@ impl Firing {
 }
 
 /// A condition that leaves out these jobs.
-pub(crate) fn other_than(names: &[String]) -> (String, Vec<Value>) {
+fn other_than(names: &[String]) -> (String, Vec<Value>) {
     let condition = if names.is_empty() { "1 = 1".into() } else { format!("name NOT IN ({})", marks(names.len())) };
     (condition, names.iter().map(Value::from).collect())
 }
 
 impl StoreTx<'_> {
+    /// Some of the jobs whose `time` has come. Those that this release cannot use join the `passed_over` instead.
+    pub(crate) async fn lock_due_jobs(&mut self, time: &str, passed_over: &mut Vec<String>) -> Result<Vec<StoredJob>> {
+        let (now, (others, names)) = (self.now().await?, other_than(passed_over));
+        let due = format!("{others} AND {time} <= ? ORDER BY {time} LIMIT {BATCH}{{for_update}}");
+        let mut jobs = self.jobs(&due, [names, args![now]].concat()).await?;
+        passed_over.extend(jobs.extract_if(.., |job| job.spec.fault().is_some()).map(|job| job.name));
+        Ok(jobs)
+    }
+
     async fn open_runs_of(&mut self, jobs: &[StoredJob]) -> Result<HashMap<String, OpenRuns>> {
         let sql = format!(
             "SELECT job, id, origin, scheduled_at, started_at IS NULL AND state = 'queued' FROM @runs
@@ -147,10 +156,7 @@ impl Store {
     pub async fn fire(&self, fence: Option<Fence>, passed_over: &mut Vec<String>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
         tx.pass(fence).await?;
-        let (now, (others, names)) = (tx.now().await?, other_than(passed_over));
-        let due = format!("{others} AND next_at <= ? ORDER BY next_at LIMIT {BATCH}{{for_update}}");
-        let mut jobs = tx.jobs(&due, [names, args![now]].concat()).await?;
-        passed_over.extend(jobs.extract_if(.., |job| job.spec.fault().is_some()).map(|job| job.name));
+        let mut jobs = tx.lock_due_jobs("next_at", passed_over).await?;
         let fired = tx.fire_due(&mut jobs, &|_, _| {}).await?;
         tx.commit().await.map(|()| fired)
     }
