@@ -33,6 +33,25 @@ impl Handler for Count {
     }
 }
 
+/// The same for rows that have a `note`, which it gives back too.
+struct CountWhole;
+
+#[derive(Deserialize, Serialize)]
+struct Noted {
+    id: i64,
+    n: i64,
+    note: String,
+}
+
+impl Handler for CountWhole {
+    type Input = Noted;
+    type Output = Noted;
+
+    async fn handle(&self, _: &Context, rows: Vec<Noted>) -> Result<Vec<Noted>, Failure> {
+        Ok(rows.into_iter().map(|row| Noted { n: row.n + 1, ..row }).collect())
+    }
+}
+
 /// Counts on another thread, and notes each call of its listeners.
 struct Listen;
 
@@ -123,5 +142,5 @@ impl Handler for Wait {
 
 fn main() -> std::process::ExitCode {
     let handlers = Handlers::new().with("count", Count).with("listen", Listen).with("fail", Fail);
-    stride::main(handlers.with("drain", Drain).with("wait", Wait))
+    stride::main(handlers.with("count_whole", CountWhole).with("drain", Drain).with("wait", Wait))
 }

@@ -8,14 +8,15 @@ const WINDOW: Duration = Duration::from_millis(500);
 const STEPS: [(i64, i64); 2] = [(200, 384), (75, 128)];
 
 pub struct Appetite {
+    threads: i64,
     since: Instant,
     finished: i64,
     more: i64,
 }
 
 impl Appetite {
-    pub fn new() -> Self {
-        Self { since: Instant::now(), finished: 0, more: 0 }
+    pub fn new(threads: i64) -> Self {
+        Self { threads, since: Instant::now(), finished: 0, more: 0 }
     }
 
     pub fn note_finish(&mut self) {
@@ -23,10 +24,12 @@ impl Appetite {
     }
 
     pub fn current(&mut self) -> i64 {
-        let earned = STEPS.iter().find(|(least, _)| self.finished >= *least).map_or(0, |(_, more)| *more);
+        // Threads that finish together each need a range in hand, or all but one would wait for the leader.
+        let steps = STEPS.into_iter().chain([(self.threads, self.threads)]);
+        let earned = steps.filter(|(least, _)| self.finished >= *least).map(|(_, more)| more).max().unwrap_or(0);
         self.more = self.more.max(earned);
         if self.since.elapsed() >= WINDOW {
-            *self = Self { more: earned, ..Self::new() };
+            *self = Self { more: earned, ..Self::new(self.threads) };
         }
         self.more
     }

@@ -109,7 +109,7 @@ impl<'a> Calls<'a> {
     }
 
     pub fn row_count(&self) -> usize {
-        self.kept.get().and_then(|(_, seen)| seen.given.as_ref()).map_or(0, |rows| rows.values.len())
+        self.kept.get().and_then(|(_, seen)| seen.given.as_ref()).map_or(0, |rows| rows.len())
     }
 
     /// Where this chunk's own call that is repeated leaves off, if that is short of the chunk's end.

@@ -75,6 +75,7 @@ impl Consumer {
     /// Works until `stop`. Then it finishes the pieces under way, hands back the rest, and leaves.
     pub async fn run(self, ready: Readiness, stop: CancellationToken) -> Result<()> {
         metrics::init();
+        crate::allocator::give_back_large_blocks();
         let Self { workshop, transport, member } = self;
         let inbox = transport.subscribe(&member.node, &member.pool)?;
         let runtime = pool_runtime(workshop.node.config.consumer.threads)?;

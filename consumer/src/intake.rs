@@ -63,7 +63,7 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(workshop: Arc<Workshop>, pool: Handle, member: Member, inbox: Inbox, ready: Readiness) -> Self {
-        let now = Instant::now();
+        let (now, appetite) = (Instant::now(), Appetite::new(member.threads));
         Self {
             workshop,
             pool,
@@ -77,7 +77,7 @@ impl Intake {
             deliveries: Vec::new(),
             acks: Vec::new(),
             health: Health::default(),
-            appetite: Appetite::new(),
+            appetite,
             warned_at: None,
             held: HashMap::new(),
             running: JoinSet::new(),

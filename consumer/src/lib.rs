@@ -2,6 +2,7 @@
 //! The `stride` crate has the same types, and all the commands.
 #![warn(missing_docs)]
 
+mod allocator;
 mod api;
 mod appetite;
 mod calls;

@@ -81,6 +81,8 @@ pub struct RunWork {
     pub workers: Workers,
     proofs: Mutex<HashMap<Ground, Arc<Proof>>>,
     pub at_work: Stage,
+    /// Whether rows of a table may have passed through this process.
+    has_had_rows: AtomicBool,
     /// What this consumer has shown it can do.
     shown: Mutex<HashSet<Ground>>,
 }
@@ -125,6 +127,7 @@ impl RunWork {
             let task =
                 stride_effect::of(&part.spec.work).prepare(&workshop.node.sources.with_memory(&memory), &part).await?;
             memory.close();
+            self.has_had_rows.fetch_or(part.plan.is_some(), Relaxed);
             self.call_before(workshop, &part).await?;
             Ok(Arc::new(ReadyPart { part, task, called: OnceCell::new() }))
         };
@@ -149,6 +152,9 @@ impl RunWork {
             && let Err(error) = rust::call(handlers, name, &context.for_call(), Call::After).await
         {
             tracing::warn!(job = context.job(), "{error}");
+        }
+        if self.has_had_rows.load(Relaxed) {
+            crate::allocator::give_back_the_rest();
         }
     }
 }

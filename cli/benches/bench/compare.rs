@@ -72,17 +72,26 @@ pub fn settle_table(db: &Database) {
     ["ALTER TABLE t ADD PRIMARY KEY (id)", "VACUUM ANALYZE t", "CHECKPOINT"].iter().for_each(|sql| _ = db.run(sql));
 }
 
-/// Times each way on a fresh table, in an order that turns, and checks every row. The first way is the baseline.
-/// Returns each one's median rows a second.
+/// Compares ways of adding 1 to each row of a fresh table.
 pub fn compare<const WAYS: usize>(db: &Database, rows: i64, ways: [Way<'_>; WAYS]) -> [(&'static str, f64); WAYS] {
+    compare_on(rows, (&|| fresh_table(db, rows), &|| assert_eq!(db.tally("t"), [(1, rows)])), ways)
+}
+
+/// Times each way between `prepare` and `check`, in an order that turns. The first way is the baseline.
+/// Returns each one's median rows a second.
+pub fn compare_on<const WAYS: usize>(
+    rows: i64,
+    (prepare, check): (&dyn Fn(), &dyn Fn()),
+    ways: [Way<'_>; WAYS],
+) -> [(&'static str, f64); WAYS] {
     let (mut rates, mut work, mut peaks) = (ways.map(|_| Vec::new()), ways.map(|_| Vec::new()), [None; WAYS]);
     let rounds = setting("STRIDE_ROUNDS", 5) as usize;
     for turn in (0..rounds).flat_map(|round| (0..WAYS).map(move |way| (way + round) % WAYS)) {
-        fresh_table(db, rows);
+        prepare();
         let before = machine_cpu();
         let cost = ways[turn].1();
         work[turn].push(machine_cpu() - before);
-        assert_eq!(db.tally("t"), [(1, rows)]);
+        check();
         rates[turn].push(rows as f64 / cost.seconds);
         peaks[turn] = cost.memory.into_iter().chain(peaks[turn]).reduce(f64::max);
     }

@@ -11,6 +11,7 @@ mod fleet;
 mod gentleness;
 mod peers;
 mod recovery;
+mod rows;
 mod safety;
 mod scale;
 mod scheduling;
@@ -19,10 +20,13 @@ mod throughput;
 use harness::{Engine, Process, Site};
 use serde_json::Value;
 
-const BENCHMARKS: [(&str, fn()); 31] = [
+const BENCHMARKS: [(&str, fn()); 34] = [
     ("postgres", || throughput::sql(Engine::Postgres)),
     ("spring", peers::spring_batch),
     ("handlers", peers::handlers),
+    ("worker", rows::worker),
+    ("copy", rows::copy),
+    ("memory", rows::memory_in_flight),
     ("transports", throughput::transports),
     ("growth", throughput::growth),
     ("consumers", scale::consumers),
@@ -75,8 +79,13 @@ fn seconds(time: &Value) -> f64 {
 
 /// The most memory that the process has had resident, in MB.
 fn peak_memory(process: &Process) -> Option<f64> {
+    memory(process, "VmHWM")
+}
+
+/// One of the sizes that Linux gives for the process, in MB.
+fn memory(process: &Process, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1.024e-3)
+    Some(status.split_once(&format!("{field}:"))?.1.split_whitespace().next()?.parse::<f64>().ok()? * 1.024e-3)
 }
 
 /// Seconds of CPU so far. Linux counts them in hundredths.

@@ -174,7 +174,7 @@ fn explain(site: &Site, how: Option<&str>, pick: impl Fn(usize) -> Vec<usize>) -
         for at in pick(chunks.len()) {
             let statement = scope.render(&tx, &template, Selection::Span(&chunks[at]))?;
             let plan = tx.fetch(statement.prefixed(how.unwrap_or(tx.syntax().explain))).await?;
-            let cells = plan.values.concat();
+            let cells = plan.flat();
             plans.push(cells.iter().filter_map(|cell| cell.text()).collect::<Vec<_>>().join(" | "));
         }
         tx.rollback().await;

@@ -1,192 +1,217 @@
-//! Rows as JSON: the form in which they go to users' code, and come back.
+//! Rows as JSON: the form in which they go to commands and URLs and come back, and in which Stride stores them.
 
-use crate::{Rows, Value};
-use serde::de::{DeserializeSeed, Error as _, MapAccess, Visitor};
+use crate::returned::Draft;
+use crate::{Returned, RowRef, Rows, ValueRef};
+use serde::Deserializer;
+use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
-use stride_base::{Kind, Result, secret};
+use std::fmt;
+use std::io::Write;
+use stride_base::{Error, Kind, Result, secret};
 
-/// The field by which a handler says that it could not do a row.
-const ERROR_FIELD: &str = "_error";
+/// JSON is made in blocks of about this size, so that a pipe can be fed without a second copy of all the rows.
+const BLOCK_BYTES: usize = 64 << 10;
 
-/// Rows as a handler returned them.
-#[derive(Debug, Default)]
-pub struct Returned {
-    pub rows: Rows,
-    /// Each row that carried `_error`, with that error.
-    pub refused: Vec<(Rows, String)>,
+/// How bytes are spelt.
+#[derive(Clone, Copy, PartialEq)]
+enum Spelling {
+    /// As the text `\x00ff`.
+    ForUsers,
+    /// As `{"bytes": "00ff"}`, which keeps their type.
+    Typed,
+}
+
+fn write_value(to: &mut Vec<u8>, value: ValueRef<'_>, spelling: Spelling) -> std::io::Result<()> {
+    match value {
+        ValueRef::Bool(flag) => Ok(serde_json::to_writer(to, &flag)?),
+        ValueRef::Int(number) => Ok(serde_json::to_writer(to, &number)?),
+        ValueRef::Number(digits) => to.write_all(digits.as_bytes()),
+        ValueRef::Bytes(bytes) if spelling == Spelling::Typed => write!(to, r#"{{"bytes":"{}"}}"#, hex::encode(bytes)),
+        other => Ok(serde_json::to_writer(to, &other.text())?),
+    }
+}
+
+/// Spells the rows of one set.
+pub(crate) struct Speller {
+    /// Each column's name in quotes, with its colon.
+    labels: Vec<String>,
+    spelling: Spelling,
+}
+
+impl Speller {
+    pub fn for_users(rows: &Rows) -> Self {
+        let labels = rows.columns.iter().map(|name| format!("{}:", serde_json::Value::from(&**name)));
+        Self { labels: labels.collect(), spelling: Spelling::ForUsers }
+    }
+
+    pub fn write(&self, to: &mut Vec<u8>, row: RowRef<'_>) {
+        to.push(b'{');
+        for (position, (label, value)) in self.labels.iter().zip(row.values()).enumerate() {
+            to.extend((position > 0).then_some(b','));
+            to.extend_from_slice(label.as_bytes());
+            write_value(to, value, self.spelling).expect("a vector takes whatever is written to it");
+        }
+        to.push(b'}');
+    }
+
+    /// One object for each row, with `separator` between them.
+    fn blocks(self, rows: &Rows, separator: u8) -> impl Iterator<Item = Vec<u8>> {
+        let mut rows = rows.iter().enumerate();
+        std::iter::from_fn(move || {
+            let mut block = Vec::new();
+            while block.len() < BLOCK_BYTES
+                && let Some((number, row)) = rows.next()
+            {
+                block.extend((number > 0).then_some(separator));
+                self.write(&mut block, row);
+            }
+            (!block.is_empty()).then_some(block)
+        })
+    }
 }
 
 impl Rows {
-    /// One JSON object for each row, with `separator` between them.
-    fn write(&self, to: &mut Vec<u8>, separator: u8) -> Result<()> {
-        if self.columns.iter().any(|column| column == ERROR_FIELD) {
-            let message = format!("`read` returns a column named {ERROR_FIELD}, which marks a row that failed");
-            return Err(Kind::Permanent.error(message).help("rename it with AS"));
-        }
-        let names: Vec<_> = self.columns.iter().map(serde_json::to_vec).collect::<Result<_, _>>()?;
-        for (number, row) in self.values.iter().enumerate() {
-            to.extend((number > 0).then_some(separator));
-            to.push(b'{');
-            for (position, (name, value)) in names.iter().zip(row).enumerate() {
-                to.extend((position > 0).then_some(b','));
-                to.extend_from_slice(name);
-                to.push(b':');
-                value.write_json(to)?;
-            }
-            to.push(b'}');
-        }
-        Ok(())
+    /// JSON Lines, in blocks.
+    pub fn json_lines(&self) -> impl Iterator<Item = Vec<u8>> {
+        Speller::for_users(self).blocks(self, b'\n').chain((!self.is_empty()).then(|| vec![b'\n']))
     }
 
-    pub fn to_lines(&self) -> Result<Vec<u8>> {
-        let mut lines = Vec::new();
-        self.write(&mut lines, b'\n')?;
-        lines.extend((!lines.is_empty()).then_some(b'\n'));
-        Ok(lines)
+    /// What stands between an array's brackets, in blocks.
+    pub fn json_items(&self) -> impl Iterator<Item = Vec<u8>> {
+        Speller::for_users(self).blocks(self, b',')
     }
 
-    /// The rows for Stride's own use, as in a message. Bytes keep their type, as `{"bytes": "00ff"}`.
+    /// The rows for Stride's own use, as in a message.
     pub fn to_typed_array(&self) -> Result<Box<RawValue>> {
-        let typed = |value: &Value| match value {
-            Value::Bytes(bytes) => Value::Number(format!(r#"{{"bytes":"{}"}}"#, hex::encode(bytes))),
-            other => other.clone(),
-        };
-        let values = self.values.iter().map(|row| row.iter().map(typed).collect()).collect();
-        Self { columns: self.columns.clone(), values }.to_array()
+        self.check_for_code()?;
+        let mut array = vec![b'['];
+        Speller { spelling: Spelling::Typed, ..Speller::for_users(self) }
+            .blocks(self, b',')
+            .for_each(|block| array.extend(block));
+        array.push(b']');
+        Ok(RawValue::from_string(String::from_utf8(array).map_err(|error| Kind::Failed.error(error))?)?)
     }
 
     pub fn from_typed_array(array: &RawValue) -> Result<Self> {
-        let typed: ReadValue = |raw| match raw.get().starts_with('{') {
-            true => {
-                let Bytes { bytes } = serde_json::from_str(raw.get())?;
-                hex::decode(bytes).map(Value::Bytes).map_err(serde_json::Error::custom)
-            }
-            false => Value::from_json(raw),
-        };
-        Ok(Returned::read_array(array, typed)?.rows)
-    }
-
-    pub fn to_array(&self) -> Result<Box<RawValue>> {
-        let mut array = vec![b'['];
-        self.write(&mut array, b',')?;
-        array.push(b']');
-        Ok(serde_json::from_slice(&array)?)
+        Ok(Returned::read_array(array, Spelling::Typed)?.rows)
     }
 }
 
-/// Reads one object into a row. Field names are matched in place, since nearly every row repeats the first one's.
-struct Fields<'a>(&'a [String], ReadValue);
-
-type ReadValue = fn(&RawValue) -> serde_json::Result<Value>;
-
 #[derive(serde::Deserialize)]
-struct Bytes<'a> {
+struct TypedBytes<'a> {
     bytes: &'a str,
 }
 
+/// A string that is copied only if it has escapes.
 #[derive(serde::Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-#[derive(Default)]
-struct Object {
-    known: Vec<Option<Value>>,
-    other: Vec<(String, Value)>,
-    error: Option<String>,
+/// Reads one JSON value for `take`. An object or an array is kept as its text, for a JSON column.
+pub fn read_json<T>(json: &str, take: impl FnOnce(ValueRef<'_>) -> T) -> serde_json::Result<T> {
+    Ok(match json.as_bytes().first() {
+        Some(b'"') => take(ValueRef::Text(&serde_json::from_str::<Text<'_>>(json)?.0)),
+        Some(b'{' | b'[') => take(ValueRef::Text(json)),
+        Some(first @ (b't' | b'f')) => take(ValueRef::Bool(*first == b't')),
+        Some(b'n') | None => take(ValueRef::Null),
+        Some(_) => take(json.parse().map_or(ValueRef::Number(json), ValueRef::Int)),
+    })
 }
 
-impl<'de> DeserializeSeed<'de> for Fields<'_> {
-    type Value = Object;
-    fn deserialize<D: serde::Deserializer<'de>>(self, from: D) -> Result<Object, D::Error> {
-        from.deserialize_map(self)
-    }
-}
+/// Reads one object into a row.
+struct Fields<'d, 'r>(&'d mut Draft<'r>, Spelling);
 
-impl<'de> Visitor<'de> for Fields<'_> {
-    type Value = Object;
+impl<'de> Visitor<'de> for Fields<'_, '_> {
+    type Value = ();
 
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Object, M::Error> {
-        const MAX_COLUMNS: usize = 4_096;
-        let mut object = Object { known: vec![None; self.0.len()], ..Object::default() };
-        while let Some((Name(name), raw)) = map.next_entry::<Name<'de>, &RawValue>()? {
-            let value = self.1(raw).map_err(M::Error::custom)?;
-            let repeated = match self.0.iter().position(|column| *column == name) {
-                Some(at) => object.known[at].replace(value).is_some(),
-                None if name == ERROR_FIELD => {
-                    object.error = value.text().map(Cow::into_owned);
-                    false
-                }
-                None if object.other.len() == MAX_COLUMNS => return Err(M::Error::custom("it has too many fields")),
-                None => {
-                    let repeated = object.other.iter().any(|(other, _)| *other == name);
-                    object.other.push((name.to_string(), value));
-                    repeated
-                }
-            };
-            if repeated {
-                return Err(M::Error::custom(format!("the field {name:?} is repeated")));
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
+        let Self(draft, spelling) = self;
+        while let Some((Text(name), raw)) = map.next_entry::<Text<'de>, &RawValue>()? {
+            if spelling == Spelling::Typed && raw.get().starts_with('{') {
+                let TypedBytes { bytes } = serde_json::from_str(raw.get()).map_err(M::Error::custom)?;
+                draft.add(&name, ValueRef::Bytes(&hex::decode(bytes).map_err(M::Error::custom)?));
+            } else {
+                read_json(raw.get(), |value| draft.add(&name, value)).map_err(M::Error::custom)?;
             }
         }
-        Ok(object)
+        Ok(())
     }
 }
 
-/// A line of a log is quoted, to show where it came from. One that may be a row is not, as it holds users' data.
-fn why_not(line: &[u8], error: &serde_json::Error) -> String {
-    match line.trim_ascii_start().first() {
-        Some(b'{') => format!(" ({error})"),
-        _ if serde_json::from_slice::<&RawValue>(line).is_ok() => String::new(),
-        _ => format!(": {:.200}", secret::mask(String::from_utf8_lossy(line).trim())),
+/// Reads an array's objects, up to the first that is wrong.
+struct Items(Spelling);
+
+impl<'de> Visitor<'de> for Items {
+    type Value = Result<Returned>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Self::Value, S::Error> {
+        let mut read = Ok(Returned::default());
+        while let Some(item) = items.next_element::<&RawValue>()? {
+            if let Ok(returned) = &mut read
+                && let Err(error) = returned.add_object(item.get().as_bytes(), self.0)
+            {
+                read = Err(error);
+            }
+        }
+        Ok(read)
     }
 }
 
 impl Returned {
-    /// Reads JSON Lines, with any line ending, blank lines and a byte order mark.
+    /// A line of a log is quoted, to show where it came from. One that may be a row is not, as it holds users' data.
+    fn no_object(&self, line: &[u8], error: &serde_json::Error) -> Error {
+        let why = match line.trim_ascii_start().first() {
+            Some(b'{') => format!(" ({error})"),
+            _ if serde_json::from_slice::<&RawValue>(line).is_ok() => String::new(),
+            _ => format!(": {:.200}", secret::mask(String::from_utf8_lossy(line).trim())),
+        };
+        self.wrong(format!("is not a JSON object{why}")).help("print one object a line, and logs to stderr")
+    }
+
+    fn add_object(&mut self, object: &[u8], spelling: Spelling) -> Result<()> {
+        let (mut json, mut draft) = (serde_json::Deserializer::from_slice(object), self.draft());
+        match json.deserialize_map(Fields(&mut draft, spelling)).and_then(|()| json.end()) {
+            Ok(()) => draft.finish(),
+            Err(error) => {
+                draft.abandon();
+                Err(self.no_object(object, &error))
+            }
+        }
+    }
+
+    /// Reads one of JSON Lines. It may be blank, have any line ending, and start with a byte order mark.
+    pub fn add_line(&mut self, line: &[u8]) -> Result<()> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
+        if line.is_empty() { Ok(()) } else { self.add_object(line, Spelling::ForUsers) }
+    }
+
+    /// Reads a line of output that is not written. It may be anything, and counts only if it is a row with `_error`.
+    pub fn add_if_refused(&mut self, line: &[u8]) -> Result<()> {
+        if line.windows(8).any(|word| word == b"\"_error\"") {
+            self.refused.extend(Self::from_lines(line)?.refused);
+        }
+        Ok(())
+    }
+
     pub fn from_lines(lines: &[u8]) -> Result<Self> {
-        let lines = lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines);
-        Self::read(lines.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty()), Value::from_json)
+        let mut returned = Self::default();
+        lines.split(|byte| *byte == b'\n').try_for_each(|line| returned.add_line(line)).map(|()| returned)
     }
 
     pub fn from_array(array: &RawValue) -> Result<Self> {
-        Self::read_array(array, Value::from_json)
+        Self::read_array(array, Spelling::ForUsers)
     }
 
-    fn read_array(array: &RawValue, read_value: ReadValue) -> Result<Self> {
-        let rows: Vec<&RawValue> = serde_json::from_str(array.get())?;
-        Self::read(rows.iter().map(|row| row.get().as_bytes()), read_value)
-    }
-
-    fn read<'a>(objects: impl Iterator<Item = &'a [u8]>, read_value: ReadValue) -> Result<Self> {
-        let mut returned = Self::default();
-        for (number, text) in (1..).zip(objects) {
-            let wrong = |why: &dyn std::fmt::Display| Kind::Failed.error(format!("returned row {number} {why}"));
-            let mut json = serde_json::Deserializer::from_slice(text);
-            let read = Fields(&returned.rows.columns, read_value)
-                .deserialize(&mut json)
-                .and_then(|row| json.end().map(|()| row));
-            let Object { known, other, error } = read.map_err(|error| {
-                wrong(&format!("is not a JSON object{}", why_not(text, &error)))
-                    .help("print one object a line, and logs to stderr")
-            })?;
-            if let Some(error) = error {
-                let known = returned.rows.columns.iter().cloned().zip(known).filter_map(|(name, v)| Some((name, v?)));
-                let (columns, values) = known.chain(other).unzip();
-                returned.refused.push((Rows { columns, values: vec![values] }, error));
-            } else if returned.rows.values.is_empty() {
-                let (columns, values) = other.into_iter().unzip();
-                returned.rows = Rows { columns, values: vec![values] };
-            } else {
-                let values = known.into_iter().collect::<Option<_>>().filter(|_| other.is_empty());
-                returned.rows.values.push(values.ok_or_else(|| {
-                    wrong(&"has other fields than the first").help("give every row the same fields; null is NULL")
-                })?);
-            }
-        }
-        Ok(returned)
+    fn read_array(array: &RawValue, spelling: Spelling) -> Result<Self> {
+        serde_json::Deserializer::from_str(array.get()).deserialize_seq(Items(spelling))?
     }
 }
 
@@ -198,7 +223,10 @@ mod tests {
     fn long_numbers_and_any_text_survive_the_round_trip() {
         let line =
             "{\"a\":18446744073709551615,\"b\":0.1234567890123456789012,\"c\":\"é\\n\\\"\",\"d\":null,\"e\":true}\n";
-        assert_eq!(Returned::from_lines(line.as_bytes()).unwrap().rows.to_lines().unwrap(), line.as_bytes());
+        assert_eq!(
+            Vec::from_iter(Returned::from_lines(line.as_bytes()).unwrap().rows.json_lines().flatten()),
+            line.as_bytes()
+        );
     }
 
     #[test]
@@ -206,6 +234,14 @@ mod tests {
         let clean = Returned::from_lines(b"{\"a\":1,\"b\":2}\n{\"a\":3,\"b\":4}\n").unwrap();
         let saved = "\u{feff}{\"a\":1,\"b\":2}\r\n\r\n {\"b\":4,\"_error\":null,\"a\":3}";
         assert_eq!(Returned::from_lines(saved.as_bytes()).unwrap().rows, clean.rows);
+    }
+
+    #[test]
+    fn an_array_of_many_blocks_keeps_its_rows_and_the_type_of_bytes() {
+        let mut rows = Rows::new(vec!["id".into(), "data".into(), "text".into()]);
+        (0..5_000).for_each(|id| rows.push([ValueRef::Int(id), ValueRef::Bytes(b"\0"), ValueRef::Text("\\x00")]));
+        assert!(rows.json_items().count() > 1);
+        assert_eq!(Rows::from_typed_array(&rows.to_typed_array().unwrap()).unwrap(), rows);
     }
 
     #[test]

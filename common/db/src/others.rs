@@ -66,8 +66,8 @@ async fn tagged_sessions(tx: &mut Tx, whose: &str, spared: &str) -> Result<Vec<i
         return tx.query(sql, args![whose, spared]).await?.iter_mut().map(Row::int).collect();
     }
     // Other sessions' statements may hold any bytes, and MySQL's `information_schema.processlist` fails on those.
-    let listed = tx.script("SET SESSION character_set_results = binary; SHOW PROCESSLIST").await?.values;
-    let ids = listed.into_iter().map(|row| Ok(format!("SELECT {} AS id", Row::new(row).int()?)));
+    let listed = tx.script("SET SESSION character_set_results = binary; SHOW PROCESSLIST").await?;
+    let ids = listed.iter().map(|row| Ok(format!("SELECT {} AS id", Row::from(row).int()?)));
     let mut tagged = Vec::new();
     for ids in ids.collect::<Result<Vec<_>>>()?.chunks(BATCH) {
         let sql = format!(

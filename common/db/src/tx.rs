@@ -3,7 +3,7 @@
 //! A round trip costs more than most of Stride's own statements. So where the engine lets those be written out whole,
 //! BEGIN and the changes whose answer can wait are held back, and travel with the next statement or with COMMIT.
 
-use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, ZoneSamples};
+use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, Spelt, ZoneSamples};
 use crate::pool::{CONNECT_TIMEOUT, Lent};
 use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Settings, Statement, Syntax, Value, list, marks, primary};
 use std::sync::Arc;
@@ -28,7 +28,7 @@ enum Health {
     Sound,
     /// A statement failed. MariaDB may be back in autocommit, so only a rollback may follow.
     Failed,
-    /// A statement was left running, and the connection is of no more use.
+    /// A statement was left running or unanswered, and the connection is of no more use.
     Busy,
 }
 
@@ -112,7 +112,7 @@ impl Tx {
 
     /// A former primary is not even read, since it has stopped changing.
     async fn open_alone(&mut self) -> Result<()> {
-        while let Some(mut row) = self.open(&[]).await?.rows.values.pop().map(Row::new) {
+        while let Some(mut row) = self.open(&[]).await?.rows.first().map(Row::from) {
             let (id, is_read_only) = (row.maybe_int()?, row.flag()?);
             let commits = self.session.writes && (self.session.settings == Settings::Own || self.session.tag.is_some());
             if self.note_read_only(is_read_only) {
@@ -224,6 +224,7 @@ impl Tx {
         self.health = match &answer {
             Ok(_) => Health::Sound,
             Err(error) if error.kind == Kind::TooLarge => Health::Busy,
+            Err(_) if self.connection().is_ok_and(Connection::is_out_of_step) => Health::Busy,
             Err(_) => Health::Failed,
         };
         if answer.as_ref().is_err_and(|error| error.has_code(primary::READ_ONLY)) {
@@ -261,6 +262,19 @@ impl Tx {
         Ok(self.outcome(statement, None).await?.counts.iter().sum())
     }
 
+    /// Streams values, `width` to a row, into PostgreSQL's `COPY … FROM STDIN`. Tells how many rows were added.
+    pub async fn copy_in<'v>(
+        &mut self,
+        sql: &str,
+        width: usize,
+        values: impl Iterator<Item = Result<Spelt<'v>>>,
+    ) -> Result<u64> {
+        self.flush().await?;
+        let deadline = self.deadline;
+        let answer = timeout_at(deadline, Box::pin(self.occupy()?.copy_in(sql, width, values))).await;
+        self.settle(answer)
+    }
+
     /// From here on, MySQL refuses values that do not fit, whatever mode the user's SQL ran in.
     pub async fn become_strict(&mut self) -> Result<()> {
         if self.engine() == Engine::MySql {
@@ -285,13 +299,13 @@ impl Tx {
     pub async fn run_exactly(&mut self, statement: Statement) -> Result<u64> {
         let outcome = self.outcome(statement, None).await?;
         if outcome.has_warnings {
-            let warnings = self.script("SHOW WARNINGS").await?.values;
+            let warnings = self.script("SHOW WARNINGS").await?;
             if warnings.is_empty() {
                 self.health = Health::Failed;
                 let error = Kind::Permanent.error("the server warns of a write, and does not say why");
                 return Err(error.help("raise its max_error_count above 0"));
             }
-            for mut warning in warnings.into_iter().map(Row::new) {
+            for mut warning in warnings.iter().map(Row::from) {
                 let (_level, number, message) = (warning.text()?, warning.parse()?, warning.text()?);
                 if VALUE_CHANGED.contains(&number) {
                     self.health = Health::Failed;
@@ -308,7 +322,7 @@ impl Tx {
             return Ok(None);
         }
         let samples = ZoneSamples::around_now();
-        Ok(samples.other_zone(&self.script(&samples.query(self.engine())).await?.values.concat(), zone))
+        Ok(samples.other_zone(&self.script(&samples.query(self.engine())).await?.flat(), zone))
     }
 
     /// Checks deferred constraints now, while a row can still be blamed, rather than at COMMIT.
@@ -378,7 +392,8 @@ impl Tx {
 
     /// Inserts rows, some hundreds to a statement. `head` ends before VALUES, and `tail` follows the rows.
     pub async fn insert(&mut self, head: &str, rows: &[Vec<Value>], tail: &str) -> Result<()> {
-        let largest = rows.iter().map(|row| row.iter().map(Value::size).sum::<usize>()).max().unwrap_or(1);
+        let largest =
+            rows.iter().map(|row| row.iter().map(|value| value.view().size()).sum::<usize>()).max().unwrap_or(1);
         for rows in rows.chunks((INSERT_BYTES / largest.max(1)).clamp(1, BATCH)) {
             let tuples = list(rows.iter().map(|row| format!("({})", marks(row.len()))));
             self.defer(&format!("{head} VALUES {tuples}{tail}"), rows.concat(), None).await?;
@@ -388,7 +403,7 @@ impl Tx {
 
     pub async fn query(&mut self, sql: &str, args: Vec<Value>) -> Result<Vec<Row>> {
         let statement = self.own(sql, args)?;
-        let outcome = if !self.joins(&statement) {
+        let mut outcome = if !self.joins(&statement) {
             self.outcome(statement, Some(usize::MAX)).await?
         } else if self.session.single && self.health == Health::Unbegun {
             let outcome = self.send(&[&statement.sql, "COMMIT"]).await?;
@@ -397,8 +412,8 @@ impl Tx {
         } else {
             self.send(&[&statement.sql]).await?
         };
-        let names: Arc<[String]> = outcome.rows.columns.into();
-        Ok(outcome.rows.values.into_iter().map(|values| Row::named(names.clone(), values)).collect())
+        let names: Arc<[String]> = std::mem::take(&mut outcome.rows.columns).into();
+        Ok(outcome.rows.iter().map(|row| Row::named(names.clone(), row.to_vec())).collect())
     }
 
     pub async fn first(&mut self, sql: &str, args: Vec<Value>) -> Result<Option<Row>> {

@@ -27,8 +27,42 @@ impl Value {
         if number.into().is_finite() { Self::Number(text) } else { Self::Text(text.replace("inf", "Infinity")) }
     }
 
-    /// The value as a key spells it. Bytes are `\x` and hexadecimal digits.
+    pub fn view(&self) -> ValueRef<'_> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Bool(flag) => ValueRef::Bool(*flag),
+            Self::Int(number) => ValueRef::Int(*number),
+            Self::Number(digits) => ValueRef::Number(digits),
+            Self::Text(text) => ValueRef::Text(text),
+            Self::Bytes(bytes) => ValueRef::Bytes(bytes),
+        }
+    }
+
     pub fn text(&self) -> Option<Cow<'_, str>> {
+        self.view().text()
+    }
+
+    /// Turns the text form of bytes back into bytes.
+    pub fn into_bytes(self) -> Self {
+        let decoded = if let Self::Text(text) = &self { text.strip_prefix("\\x").map(hex::decode) } else { None };
+        decoded.and_then(Result::ok).map_or(self, Self::Bytes)
+    }
+}
+
+/// A [`Value`] that stays where it is stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ValueRef<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Number(&'a str),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> ValueRef<'a> {
+    /// The value as a key spells it. Bytes are `\x` and hexadecimal digits.
+    pub fn text(self) -> Option<Cow<'a, str>> {
         Some(match self {
             Self::Null => return None,
             Self::Bool(flag) => flag.to_string().into(),
@@ -38,42 +72,29 @@ impl Value {
         })
     }
 
-    /// Turns the text form of bytes back into bytes.
-    pub fn into_bytes(self) -> Self {
-        let decoded = if let Self::Text(text) = &self { text.strip_prefix("\\x").map(hex::decode) } else { None };
-        decoded.and_then(Result::ok).map_or(self, Self::Bytes)
+    pub fn is_null(self) -> bool {
+        self == Self::Null
     }
 
-    pub fn size(&self) -> usize {
+    /// What it counts for towards a limit in bytes.
+    pub fn size(self) -> usize {
         match self {
             Self::Number(text) | Self::Text(text) => text.len() + 8,
             Self::Bytes(bytes) => bytes.len() + 8,
             _ => 8,
         }
     }
+}
 
-    /// Reads one JSON value. An object or an array is kept as its text, for a JSON column.
-    pub fn from_json(raw: &RawValue) -> serde_json::Result<Self> {
-        let text = raw.get();
-        Ok(match text.as_bytes().first() {
-            Some(b'"') => Self::Text(serde_json::from_str(text)?),
-            Some(b'{' | b'[') => Self::Text(text.into()),
-            Some(b't') => Self::Bool(true),
-            Some(b'f') => Self::Bool(false),
-            Some(b'n') | None => Self::Null,
-            Some(_) => text.parse().map_or_else(|_| Self::Number(text.into()), Self::Int),
-        })
-    }
-
-    pub(crate) fn write_json(&self, to: &mut Vec<u8>) -> serde_json::Result<()> {
-        match self {
-            Self::Bool(flag) => serde_json::to_writer(to, flag),
-            Self::Int(number) => serde_json::to_writer(to, number),
-            Self::Number(digits) => {
-                to.extend_from_slice(digits.as_bytes());
-                Ok(())
-            }
-            other => serde_json::to_writer(to, &other.text()),
+impl From<ValueRef<'_>> for Value {
+    fn from(value: ValueRef<'_>) -> Self {
+        match value {
+            ValueRef::Null => Self::Null,
+            ValueRef::Bool(flag) => Self::Bool(flag),
+            ValueRef::Int(number) => Self::Int(number),
+            ValueRef::Number(digits) => Self::Number(digits.into()),
+            ValueRef::Text(text) => Self::Text(text.into()),
+            ValueRef::Bytes(bytes) => Self::Bytes(bytes.into()),
         }
     }
 }

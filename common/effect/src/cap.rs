@@ -33,7 +33,7 @@ async fn count_up_to(tx: &mut Tx, scope: &Scope, condition: &Template, rows: Sel
     let mut to = tx.statement(format!("SELECT COUNT(*) FROM (SELECT 1 AS one FROM {} WHERE ", scope.table()?));
     scope.write(&mut to, condition, rows)?;
     to.push(format!(" LIMIT {most}) AS counted"));
-    Row::new(tx.fetch(to).await?.values.concat()).parse()
+    tx.fetch(to).await?.only().parse()
 }
 
 /// Together, they pick each of a part's rows once.

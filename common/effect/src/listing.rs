@@ -31,7 +31,7 @@ async fn queried(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Wanted>> {
     let scope = Scope::with_layout(tx, part, None).await?;
     let template = scope.template(tx, sql).await?;
     let rows = tx.fetch_within(scope.render(tx, &template, Selection::Nothing)?, MOST_QUERY_BYTES).await?;
-    if rows.values.len() as u64 > MAX_PARTS {
+    if rows.len() as u64 > MAX_PARTS {
         return Err(fleet::too_many_parts());
     }
     let wrong = || {
@@ -39,8 +39,8 @@ async fn queried(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Wanted>> {
         Error::usage("the query in `tables` returns a row that names no table", help)
     };
     let mut wanted = Vec::new();
-    for values in rows.values {
-        let (count, mut row) = (values.len(), Row::new(values));
+    for row in rows.iter() {
+        let (count, mut row) = (row.values().len(), Row::from(row));
         let names = (0..count).map(|_| Ok(row.maybe_text()?.filter(|name| !name.is_empty() && !name.contains('\0'))));
         let names = names.collect::<Result<Option<Vec<_>>>>()?.filter(|names| (1..=2).contains(&names.len()));
         let (schema, table) = split(names.ok_or_else(wrong)?);

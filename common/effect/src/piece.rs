@@ -198,7 +198,7 @@ pub trait Caller: Sync {
 pub struct Request<'a> {
     pub piece: &'a Piece<'a>,
     pub code: &'a Code,
-    pub rows: Option<&'a Rows>,
+    pub rows: Option<&'a Arc<Rows>>,
     /// Whether the rows that come back are written. If not, only those with `_error` are looked at.
     pub writes: bool,
 }

@@ -6,7 +6,7 @@ use serde::ser::SerializeMap;
 use std::collections::HashMap;
 use stride_base::keys::Key;
 use stride_base::{Engine, Kind, Result};
-use stride_db::{MAX_CHUNK_BYTES, Rows, Tx, Value};
+use stride_db::{MAX_CHUNK_BYTES, RowRef, Rows, Tx, Value};
 use stride_model::job::Mode;
 use stride_model::part::Part;
 use stride_model::spec::Work;
@@ -57,8 +57,8 @@ pub struct Before {
     identity: Vec<String>,
 }
 
-fn cells(columns: &[String], row: &[Value], places: impl Iterator<Item = usize>) -> Option<Cells<Value>> {
-    Some(Cells(places.map(|at| (columns[at].clone(), row[at].clone())).collect()))
+fn cells(columns: &[String], row: RowRef<'_>, places: impl Iterator<Item = usize>) -> Option<Cells<Value>> {
+    Some(Cells(places.map(|at| (columns[at].clone(), row.at(at).into())).collect()))
 }
 
 /// Whether the work may update or delete rows of the job's table.
@@ -115,18 +115,18 @@ impl Before {
     pub async fn compare(&self, tx: &mut Tx, piece: &Piece<'_>) -> Result<Changes> {
         let now = self.scope.read(tx, &self.reader, self.rows(piece), MAX_CHUNK_BYTES).await?;
         let keys = |rows: &Rows| match rows.keys(&self.identity) {
-            None if !rows.values.is_empty() => Err(Kind::Failed.error("the rows lack their key")),
+            None if !rows.is_empty() => Err(Kind::Failed.error("the rows lack their key")),
             keys => Ok(keys.unwrap_or_default()),
         };
-        let now: HashMap<_, _> = keys(&now)?.into_iter().zip(&now.values).collect();
+        let now: HashMap<_, _> = keys(&now)?.into_iter().zip(now.iter()).collect();
         let (columns, mut changes) = (&self.rows.columns, Changes::default());
         let (mut counts, mut rows): (_, Vec<_>) =
-            (vec![0; columns.len()], keys(&self.rows)?.into_iter().zip(&self.rows.values).collect());
+            (vec![0; columns.len()], keys(&self.rows)?.into_iter().zip(self.rows.iter()).collect());
         rows.sort_by_key(|(key, _)| key.as_ref().and_then(Key::integer));
         for (key, before) in rows {
-            let (after, key) = (now.get(&key), key.unwrap_or(Key::NULL));
+            let (after, key) = (now.get(&key).copied(), key.unwrap_or(Key::NULL));
             let differing: Vec<_> =
-                (0..columns.len()).filter(|at| after.is_none_or(|after| after[*at] != before[*at])).collect();
+                (0..columns.len()).filter(|at| after.is_none_or(|after| after.at(*at) != before.at(*at))).collect();
             // Each column that changes is in the sample at least once.
             let is_new = after.is_some() && differing.iter().any(|at| counts[*at] == 0);
             let count = match after {
@@ -136,8 +136,8 @@ impl Before {
             };
             *count += 1;
             if *count <= SAMPLE as u64 || is_new {
-                let shown = |row: &[Value]| cells(columns, row, differing.iter().copied());
-                changes.sample.push(Change { key, before: shown(before), after: after.and_then(|after| shown(after)) });
+                let shown = |row: RowRef<'_>| cells(columns, row, differing.iter().copied());
+                changes.sample.push(Change { key, before: shown(before), after: after.and_then(shown) });
             }
             differing.iter().filter(|_| after.is_some()).for_each(|at| counts[*at] += 1);
         }
@@ -164,17 +164,17 @@ impl Changes {
     /// The rows that a trial gave to `write`, where they do not update the job's own.
     pub fn of_written(part: &Part, applied: &Applied) -> Option<Self> {
         let rows = applied.returned.as_ref()?;
-        let keys = rows.keys(&part.key_names()).unwrap_or_else(|| vec![None; rows.values.len()]);
-        let shown = |(number, (key, row)): (i128, (Option<Key>, &Vec<Value>))| Change {
+        let keys = rows.keys(&part.key_names()).unwrap_or_else(|| vec![None; rows.len()]);
+        let shown = |(number, (key, row)): (i128, (Option<Key>, RowRef<'_>))| Change {
             key: key.unwrap_or_else(|| Key(vec![format!("#{number}")])),
             before: None,
-            after: cells(&rows.columns, row, 0..row.len()),
+            after: cells(&rows.columns, row, 0..rows.columns.len()),
         };
-        let written = rows.values.len() as u64;
+        let written = rows.len() as u64;
         Some(Self {
             written,
             columns: Cells(rows.columns.iter().map(|column| (column.clone(), written)).collect()),
-            sample: (1..).zip(keys.into_iter().zip(&rows.values)).take(SAMPLE).map(shown).collect(),
+            sample: (1..).zip(keys.into_iter().zip(rows.iter())).take(SAMPLE).map(shown).collect(),
             ..Self::default()
         })
     }

@@ -1,7 +1,7 @@
 //! Takes rows' values out of errors. Users' code and triggers may repeat them, and errors are stored and sent on.
 
 use stride_base::Error;
-use stride_db::{Rows, Value};
+use stride_db::{RowRef, Rows, ValueRef};
 
 /// Shorter values would be mistaken for ordinary words and numbers, and tell little.
 const SHORTEST_TEXT: usize = 4;
@@ -26,16 +26,16 @@ fn blank(text: &str, value: &str) -> String {
 pub(crate) fn text_without<'a>(
     text: &str,
     columns: &[String],
-    rows: impl IntoIterator<Item = &'a [Value]>,
+    rows: impl IntoIterator<Item = RowRef<'a>>,
     key: &[String],
 ) -> String {
     let is_key: Vec<_> =
         columns.iter().map(|column| key.iter().any(|name| name.eq_ignore_ascii_case(column))).collect();
     let mut found = Vec::new();
-    for (value, _) in rows.into_iter().flat_map(|row| row.iter().zip(&is_key)).filter(|(_, is_key)| !**is_key) {
+    for (value, _) in rows.into_iter().flat_map(|row| row.values().zip(&is_key)).filter(|(_, is_key)| !**is_key) {
         let shortest = match value {
-            Value::Null | Value::Bool(_) => continue,
-            Value::Int(_) => SHORTEST_NUMBER,
+            ValueRef::Null | ValueRef::Bool(_) => continue,
+            ValueRef::Int(_) => SHORTEST_NUMBER,
             _ => SHORTEST_TEXT,
         };
         let Some(plain) = value.text().filter(|plain| (shortest..=text.len()).contains(&plain.len())) else { continue };
@@ -50,7 +50,7 @@ pub(crate) fn text_without<'a>(
 }
 
 pub(crate) fn error_without(error: Error, rows: &Rows, key: &[String]) -> Error {
-    Error { message: text_without(&error.message, &rows.columns, rows.values.iter().map(Vec::as_slice), key), ..error }
+    Error { message: text_without(&error.message, &rows.columns, rows.iter(), key), ..error }
 }
 
 #[cfg(test)]
@@ -60,9 +60,15 @@ mod tests {
     #[test]
     fn values_go_and_keys_and_other_words_stay() {
         let columns = ["id", "name", "card", "n"].map(String::from);
-        let row = [Value::Int(123_456), "Anna \"A\"".into(), Value::Int(4_111_111_111), Value::Int(1)];
+        let mut rows = Rows::default();
+        rows.push([
+            ValueRef::Int(123_456),
+            ValueRef::Text("Anna \"A\""),
+            ValueRef::Int(4_111_111_111),
+            ValueRef::Int(1),
+        ]);
         let said = r#"row 123456: {"name": "Anna \"A\""} paid by 4111111111, not 41111111112, at line 1"#;
-        let left = text_without(said, &columns, [&row[..]], &columns[..1]);
+        let left = text_without(said, &columns, rows.iter(), &columns[..1]);
         assert_eq!(left, r#"row 123456: {"name": "…"} paid by …, not 41111111112, at line 1"#);
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use stride_base::{Kind, Result};
-use stride_db::{Rows, Value};
+use stride_db::{Rows, Value, ValueRef};
 use stride_model::layout::Class;
 use stride_table::{Table, whole_number};
 
@@ -11,10 +11,10 @@ use stride_table::{Table, whole_number};
 const EXACT_IN_FLOAT: u128 = 1 << 53;
 
 fn long_integers(rows: &Rows) -> impl Iterator<Item = (&String, i128)> {
-    let cells = rows.values.iter().flat_map(|row| rows.columns.iter().zip(row));
+    let cells = rows.iter().flat_map(|row| rows.columns.iter().zip(row.values()));
     let integers = cells.filter_map(|(name, value)| match value {
-        Value::Int(number) => Some((name, i128::from(*number))),
-        Value::Number(digits) if digits.len() > 15 || digits.contains(['e', 'E']) => {
+        ValueRef::Int(number) => Some((name, i128::from(number))),
+        ValueRef::Number(digits) if digits.len() > 15 || digits.contains(['e', 'E']) => {
             Some((name, whole_number(digits)?))
         }
         _ => None,
@@ -46,38 +46,45 @@ pub(crate) fn check_integers(read: &Rows, returned: &Rows) -> Result<()> {
 }
 
 /// Gives back the types that JSON lost: bytes, which travel as `\x00ff`, and integers that came back as `1.0`.
-pub(crate) fn restore_types(returned: &mut Rows, read: Option<&Rows>, target: Option<&Table>, key: &[String]) {
-    for (at, name) in returned.columns.iter().enumerate() {
+pub(crate) fn restore_types(
+    returned: &mut Rows,
+    read: Option<&Rows>,
+    target: Option<&Table>,
+    key: &[String],
+) -> Result<()> {
+    for (at, name) in returned.columns.clone().iter().enumerate() {
         let class = target.and_then(|table| table.find_column(name)).map(|column| column.class);
         let place = read.and_then(|read| read.positions([name])?.pop());
-        let given =
-            || read.into_iter().zip(place).flat_map(|(read, place)| read.values.iter().map(move |row| &row[place]));
+        let given = || read.into_iter().zip(place).flat_map(|(read, place)| read.iter().map(move |row| row.at(place)));
         let is_key = key.iter().any(|key| key.eq_ignore_ascii_case(name));
         let is_integer = class == Some(Class::Integer)
-            || (is_key && place.is_some() && given().all(|value| matches!(value, Value::Int(_))));
+            || (is_key && place.is_some() && given().all(|value| matches!(value, ValueRef::Int(_))));
         // A value that comes back as it went is what it was.
-        let is_hex = |value: &&Value| matches!(value, Value::Text(text) if text.starts_with("\\x"));
-        let texts: HashSet<_> = given().filter(is_hex).filter_map(Value::text).collect();
-        let bytes: HashSet<_> =
-            given().filter_map(|value| if let Value::Bytes(bytes) = value { Some(bytes) } else { None }).collect();
-        for value in returned.values.iter_mut().map(|row| &mut row[at]) {
-            match &*value {
-                Value::Number(digits) if is_integer => {
-                    if let Some(number) = whole_number(digits) {
-                        *value = i64::try_from(number).map_or_else(|_| Value::Number(number.to_string()), Value::Int);
-                    }
-                }
-                Value::Text(text) if text.starts_with("\\x") && !texts.contains(text.as_str()) => {
-                    if let Value::Bytes(decoded) = value.clone().into_bytes()
-                        && (class == Some(Class::Bytes) || bytes.contains(&decoded))
-                    {
-                        *value = Value::Bytes(decoded);
-                    }
-                }
+        let (mut texts, mut bytes) = (HashSet::new(), HashSet::new());
+        for value in given() {
+            match value {
+                ValueRef::Text(text) if text.starts_with("\\x") => _ = texts.insert(text),
+                ValueRef::Bytes(given) => _ = bytes.insert(given),
                 _ => {}
             }
         }
+        returned.change(at, |value| {
+            Ok(match value {
+                ValueRef::Number(digits) if is_integer => whole_number(digits)
+                    .map(|number| i64::try_from(number).map_or_else(|_| Value::Number(number.to_string()), Value::Int)),
+                ValueRef::Text(text) if text.starts_with("\\x") && !texts.contains(text) => {
+                    match Value::from(text).into_bytes() {
+                        Value::Bytes(decoded) if class == Some(Class::Bytes) || bytes.contains(&*decoded) => {
+                            Some(Value::Bytes(decoded))
+                        }
+                        _ => None,
+                    }
+                }
+                _ => None,
+            })
+        })?;
     }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time, datetime};
 use parquet::basic::{LogicalType, TimeUnit, Type};
-use stride_db::Value;
+use stride_db::{Value, ValueRef};
 use stride_table::{ValueType, utc_reading, whole_number};
 use uuid::Uuid;
 
@@ -69,10 +69,10 @@ fn decimal_text(scaled: i128, places: usize) -> String {
 
 impl Cell {
     /// The value is not NULL. An array's elements are text.
-    pub fn of(kind: &ValueType, value: &Value) -> Option<Self> {
+    pub fn of(kind: &ValueType, value: ValueRef<'_>) -> Option<Self> {
         match (kind, value) {
-            (ValueType::Bytes, Value::Bytes(bytes)) => return Some(Self::Bytes(bytes.clone())),
-            (ValueType::Int64, Value::Int(number)) => return Some(Self::Int64(*number)),
+            (ValueType::Bytes, ValueRef::Bytes(bytes)) => return Some(Self::Bytes(bytes.into())),
+            (ValueType::Int64, ValueRef::Int(number)) => return Some(Self::Int64(number)),
             _ => {}
         }
         let text = value.text()?;

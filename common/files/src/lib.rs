@@ -10,7 +10,7 @@ pub use reading::read;
 pub use writing::write;
 
 use serde::{Deserialize, Serialize};
-use stride_db::Value;
+use stride_db::Rows;
 use stride_table::ValueType;
 
 /// The key under which a file's footer has its [`Heading`].
@@ -35,5 +35,5 @@ impl Heading {
 /// A file's rows. Those that are written may have more values than there are columns.
 pub struct Contents {
     pub heading: Heading,
-    pub rows: Vec<Vec<Value>>,
+    pub rows: Rows,
 }

@@ -8,7 +8,7 @@ use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use stride_base::{Error, Kind, Result};
-use stride_db::Value;
+use stride_db::{Rows, Value};
 use stride_table::{ValueType, array_text};
 
 fn unreadable(why: impl std::fmt::Display) -> Error {
@@ -76,14 +76,16 @@ pub fn read(bytes: Bytes) -> Result<Contents> {
     if file.num_row_groups() != 1 || file.metadata().row_group(0).num_columns() != heading.columns.len() {
         return Err(unreadable("its heading is of another file"));
     }
-    let (group, mut rows) = (file.get_row_group(0).map_err(unreadable)?, Vec::new());
+    let (group, mut columns) = (file.get_row_group(0).map_err(unreadable)?, Vec::new());
     let count = usize::try_from(group.metadata().num_rows()).map_err(unreadable)?;
     for (at, (name, kind)) in heading.columns.iter().enumerate() {
         let cells = group.get_column_reader(at).and_then(|reader| cells(reader, count)).map_err(unreadable)?;
         let values = values(kind, cells).filter(|values| values.len() == count);
-        let values = values.ok_or_else(|| unreadable(format!("the column {name:?} is damaged")))?;
-        rows.resize_with(count, || Vec::with_capacity(heading.columns.len()));
-        rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
+        columns.push(values.ok_or_else(|| unreadable(format!("the column {name:?} is damaged")))?);
+    }
+    let mut rows = Rows::new(heading.columns.iter().map(|(name, _)| name.clone()).collect());
+    for number in 0..columns.first().map_or(0, Vec::len) {
+        rows.push(columns.iter().map(|values| values[number].view()));
     }
     Ok(Contents { heading, rows })
 }

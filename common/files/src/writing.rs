@@ -11,7 +11,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 use stride_base::{Error, Kind, Result};
-use stride_db::Value;
+use stride_db::ValueRef;
 use stride_table::{ValueType, array_elements};
 
 /// A column's cells, and the levels that say where its NULLs and lists are.
@@ -51,9 +51,9 @@ impl Levelled {
     }
 
     /// None if the column cannot hold the value.
-    fn add(&mut self, kind: &ValueType, value: &Value) -> Option<()> {
+    fn add(&mut self, kind: &ValueType, value: ValueRef<'_>) -> Option<()> {
         match (kind, value) {
-            (_, Value::Null) => self.push(0, 0),
+            (_, ValueRef::Null) => self.push(0, 0),
             (ValueType::List(kind), _) => {
                 let elements = array_elements(&value.text()?)?;
                 if elements.is_empty() {
@@ -62,7 +62,7 @@ impl Levelled {
                 for (at, element) in elements.into_iter().enumerate() {
                     self.push(2 + i16::from(element.is_some()), i16::from(at > 0));
                     if let Some(element) = element {
-                        self.cells.push(Cell::of(kind, &element.into())?);
+                        self.cells.push(Cell::of(kind, ValueRef::Text(&element))?);
                     }
                 }
             }
@@ -124,7 +124,7 @@ pub fn write(Contents { heading, rows }: &Contents) -> Result<Vec<u8>> {
     let mut group = file.next_row_group().map_err(failed)?;
     for (at, (name, kind)) in heading.columns.iter().enumerate() {
         let mut levelled = Levelled::default();
-        rows.iter().try_for_each(|row| levelled.add(kind, &row[at])).ok_or_else(|| unfit(name, kind))?;
+        rows.iter().try_for_each(|row| levelled.add(kind, row.at(at))).ok_or_else(|| unfit(name, kind))?;
         if let Some(mut column) = group.next_column().map_err(failed)? {
             levelled.write(column.untyped(), matches!(kind, ValueType::List(_))).map_err(failed)?;
             column.close().map_err(failed)?;

@@ -124,8 +124,8 @@ impl Ledger {
             condition(place.gate, place.range, place.chunk)
         );
         let mut call = None;
-        for row in tx.fetch_within(tx.statement(sql), usize::MAX).await?.values {
-            let [Value::Int(version), Value::Int(call_for), Value::Bytes(slice)] = &row[..] else {
+        for row in tx.fetch_within(tx.statement(sql), usize::MAX).await?.iter() {
+            let [Value::Int(version), Value::Int(call_for), Value::Bytes(slice)] = &row.to_vec()[..] else {
                 return Err(Kind::Failed.error("the ledger holds a call that cannot be read"));
             };
             let unread =

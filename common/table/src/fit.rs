@@ -1,7 +1,7 @@
 //! Whether a value fits its column. Databases round or cut some that do not, and say nothing.
 
 use stride_base::{Kind, Result};
-use stride_db::Value;
+use stride_db::ValueRef;
 use stride_model::layout::{Capacity, Column};
 
 /// A number as its sign, its digits without the zeros at either end, and the power of ten that they are multiplied by.
@@ -54,6 +54,10 @@ pub fn whole_number(text: &str) -> Option<i128> {
     Some(if is_negative { -size } else { size })
 }
 
+fn written_places(number: &str) -> usize {
+    number.bytes().rev().position(|byte| byte == b'.').unwrap_or(0)
+}
+
 /// The decimal places of a time's seconds, without the zeros at their end.
 fn second_places(text: &str) -> usize {
     let fraction = text.rsplit_once(':').and_then(|_| text.split_once('.')).map_or("", |(_, rest)| rest);
@@ -71,6 +75,12 @@ fn has_time_of_day(text: &str) -> bool {
 fn loss(capacity: Capacity, text: &str) -> Option<(String, &'static str)> {
     const ROUND: &str = "round it in `read` or in your code, or widen the column";
     match capacity {
+        // Most numbers are seen to fit without being taken apart.
+        Capacity::DecimalPlaces(places @ 0..)
+            if !text.contains(['e', 'E']) && written_places(text) <= places as usize =>
+        {
+            None
+        }
         Capacity::DecimalPlaces(places) => (Decimal::parse(text)?.places() > places.into())
             .then(|| (format!("has more than its {places} decimal places"), ROUND)),
         Capacity::SecondPlaces(places) => (second_places(text) as i32 > places)
@@ -90,10 +100,10 @@ fn loss(capacity: Capacity, text: &str) -> Option<(String, &'static str)> {
 }
 
 /// The error does not repeat the value.
-pub(crate) fn check(column: &Column, value: &Value) -> Result<()> {
+pub(crate) fn check(column: &Column, value: ValueRef<'_>) -> Result<()> {
     let lost = match (column.capacity, value) {
-        (Some(capacity), Value::Number(text) | Value::Text(text)) => loss(capacity, text),
-        (Some(capacity @ Capacity::DecimalPlaces(..0)), Value::Int(number)) => loss(capacity, &number.to_string()),
+        (Some(capacity), ValueRef::Number(text) | ValueRef::Text(text)) => loss(capacity, text),
+        (Some(capacity @ Capacity::DecimalPlaces(..0)), ValueRef::Int(number)) => loss(capacity, &number.to_string()),
         _ => None,
     };
     lost.map_or(Ok(()), |(what, mend)| {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use stride_base::time::Zone;
 use stride_base::{Error, Kind, Result};
-use stride_db::{Rows, Value};
+use stride_db::{Rows, Value, ValueRef};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
@@ -53,9 +53,9 @@ impl Form {
     }
 
     /// The value as users see it, if that is another. Moments are shown in `zone`.
-    fn restore(self, value: &mut Value, zone: Zone) -> Option<Result<Value, ()>> {
-        if let (Self::Utf8, Value::Bytes(bytes)) = (self, &mut *value) {
-            return Some(String::from_utf8(std::mem::take(bytes)).map(Value::Text).map_err(drop));
+    fn restore(self, value: ValueRef<'_>, zone: Zone) -> Option<Result<Value, ()>> {
+        if let (Self::Utf8, ValueRef::Bytes(bytes)) = (self, value) {
+            return Some(str::from_utf8(bytes).map(Value::from).map_err(drop));
         }
         let text = value.text()?;
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
@@ -78,13 +78,8 @@ impl Form {
 /// Turns each column of `rows` back from its form.
 pub(crate) fn restore(rows: &mut Rows, forms: &[Form], zone: Zone) -> Result<()> {
     for (at, form) in forms.iter().enumerate().filter(|(_, form)| **form != Form::Plain) {
-        for value in rows.values.iter_mut().map(|row| &mut row[at]) {
-            match form.restore(value, zone) {
-                None => {}
-                Some(Ok(restored)) => *value = restored,
-                Some(Err(())) => return Err(form.loss(&rows.columns[at])),
-            }
-        }
+        let name = rows.columns.get(at).cloned().unwrap_or_default();
+        rows.change(at, |value| form.restore(value, zone).transpose().map_err(|()| form.loss(&name)))?;
     }
     Ok(())
 }

@@ -44,12 +44,12 @@ pub async fn place(tx: &mut Tx) -> Result<(String, String)> {
         Engine::MySql => "SELECT CONCAT_WS(' ', @@hostname, @@port, @@server_id, @@datadir), DATABASE()",
         Engine::Sqlite => "SELECT file, name FROM pragma_database_list WHERE name = 'main'",
     };
-    let mut row = Row::new(tx.script(sql).await?.values.concat());
+    let mut row = tx.script(sql).await?.only();
     let (mut place, own_schema) = (row.text()?, row.maybe_text()?.unwrap_or_default());
     if tx.engine() == Engine::MySql {
         // MariaDB has its own from 10.5.26 on.
         let ids = tx.script("SHOW GLOBAL VARIABLES WHERE variable_name IN ('server_uuid', 'server_uid')").await?;
-        place.extend(ids.values.iter().flatten().filter_map(Value::text));
+        place.extend(ids.iter().flat_map(|row| row.values()).filter_map(|id| id.text()));
     }
     Ok((place, own_schema))
 }

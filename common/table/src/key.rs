@@ -145,7 +145,7 @@ async fn check_order(tx: &mut Tx, table: &Table, column: &mut Column) -> Result<
             CASE WHEN k = 'A' THEN 'NOCASE' WHEN k = 'a ' THEN 'RTRIM' END
          FROM (SELECT {name} AS k FROM {from} WHERE 0 UNION ALL SELECT 'a' LIMIT 1)"
     );
-    let mut row = Row::new(tx.script(&sql).await?.values.concat());
+    let mut row = tx.script(&sql).await?.only();
     column.class = match (&*row.text()?, &*row.text()?) {
         ("null", _) => column.class,
         ("integer", "integer") => Class::Integer,

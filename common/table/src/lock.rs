@@ -54,14 +54,14 @@ impl Scope {
         self.write_select(&mut select, &tokens.collect::<Vec<_>>().join(", "), rows)?;
         select.push(ending);
         let (rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..identity.len()));
-        let tokens = rows.values.iter().map(|row| Rows::key(row, &positions)).collect::<Option<_>>();
-        Ok(Found { count: rows.values.len() as u64, tokens: tokens.filter(|_| !identity.is_empty()) })
+        let tokens = rows.iter().map(|row| row.key(&positions)).collect::<Option<_>>();
+        Ok(Found { count: rows.len() as u64, tokens: tokens.filter(|_| !identity.is_empty()) })
     }
 
     pub async fn count_of(&self, tx: &mut Tx, rows: Selection<'_>) -> Result<u64> {
         let mut select = tx.statement("");
         self.write_select(&mut select, "COUNT(*)", rows)?;
-        Row::new(tx.fetch(select).await?.values.concat()).parse()
+        tx.fetch(select).await?.only().parse()
     }
 
     /// Finds the span's rows, and locks none.
@@ -152,7 +152,7 @@ impl Scope {
         ending(&mut select)?;
         let (mut rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..key.len()));
         form::restore(&mut rows, &forms, self.zone)?;
-        Ok(rows.values.iter().map(|row| Rows::key(row, &positions).unwrap_or(Key::NULL)).collect())
+        Ok(rows.iter().map(|row| row.key(&positions).unwrap_or(Key::NULL)).collect())
     }
 
     /// Locks the span's free rows, and waits for none. No span has more than `most` rows.
@@ -168,7 +168,7 @@ impl Scope {
             self.write_select(&mut to, "COUNT(*) AS n", rows)?;
             to.push(format!("{skipping}) AS counted"));
         }
-        let mut counts = Row::new(tx.fetch(to).await?.values.concat());
+        let mut counts = tx.fetch(to).await?.only();
         let (locked, all) = (counts.parse()?, counts.parse::<u64>()?);
         if all <= locked {
             return Ok(Probe { locked, held: Vec::new() });

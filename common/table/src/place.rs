@@ -34,18 +34,19 @@ impl Glance {
 async fn of_postgres(tx: &mut Tx) -> Result<SourceFacts> {
     let sql = "SELECT current_database(), has_function_privilege('pg_control_system()', 'execute'), concat_ws(' ',
         extract(timezone FROM to_timestamp(1768435200))::int, extract(timezone FROM to_timestamp(1784073600))::int)";
-    let mut row = Row::new(tx.script(sql).await?.values.concat());
+    let mut row = tx.script(sql).await?.only();
     let (database, may_ask, zone) = (row.text()?, row.flag()?, row.text()?);
     let sql = "SELECT concat(system_identifier, '/', oid) FROM pg_control_system(), pg_database
         WHERE datname = current_database()";
-    let server = if may_ask { Row::new(tx.script(sql).await?.values.concat()).text()? } else { String::new() };
+    let server = if may_ask { tx.script(sql).await?.only().text()? } else { String::new() };
     Ok(SourceFacts { server, database, zone, ..SourceFacts::default() })
 }
 
 async fn of_mysql(tx: &mut Tx) -> Result<SourceFacts> {
     let sql = "SHOW GLOBAL VARIABLES WHERE variable_name IN
         ('server_uuid', 'server_id', 'hostname', 'port', 'gtid_executed', 'gtid_slave_pos')";
-    let pairs = tx.script(sql).await?.values.into_iter().map(Row::new);
+    let answer = tx.script(sql).await?;
+    let pairs = answer.iter().map(Row::from);
     let variables: HashMap<_, _> = pairs.map(|mut row| Ok((row.text()?, row.text()?))).collect::<Result<_>>()?;
     let value = |name: &str| variables.get(name).cloned().unwrap_or_default();
     // MariaDB has no UUID.
@@ -54,7 +55,7 @@ async fn of_mysql(tx: &mut Tx) -> Result<SourceFacts> {
         None => (format!("{}:{}", value("hostname"), value("port")), format!("-{}-", value("server_id"))),
     };
     let sql = "SELECT DATABASE(), CONCAT_WS(' ', FROM_UNIXTIME(1768435200), FROM_UNIXTIME(1784073600))";
-    let mut row = Row::new(tx.script(sql).await?.values.concat());
+    let mut row = tx.script(sql).await?.only();
     Ok(SourceFacts {
         server,
         log_name: Some(log_name),
@@ -72,7 +73,7 @@ pub async fn source_facts(tx: &mut Tx) -> Result<SourceFacts> {
         Engine::MySql => of_mysql(tx).await,
         Engine::Sqlite => {
             let file = tx.script("SELECT file FROM pragma_database_list WHERE name = 'main'").await?;
-            Ok(SourceFacts { server: Row::new(file.values.concat()).text()?, ..SourceFacts::default() })
+            Ok(SourceFacts { server: file.only().text()?, ..SourceFacts::default() })
         }
     }
 }

@@ -114,12 +114,10 @@ impl Reader {
         if rows.columns.len() != count + self.replaced.len() {
             return Err(Kind::Failed.error("`read` returns other columns than when the run began"));
         }
-        rows.columns.truncate(count);
-        for row in &mut rows.values {
-            for (at, value) in self.replaced.iter().zip(row.split_off(count)) {
-                row[*at] = value;
-            }
-        }
+        let place = |at| self.replaced.iter().position(|replaced| *replaced == at).map_or(at, |added| count + added);
+        let (places, mut placed) = (Vec::from_iter((0..count).map(place)), Rows::new(rows.columns[..count].to_vec()));
+        rows.iter().for_each(|row| placed.push(places.iter().map(|at| row.at(*at))));
+        *rows = placed;
         Ok(())
     }
 }

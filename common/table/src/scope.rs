@@ -270,6 +270,6 @@ impl Scope {
     pub async fn count(&self, tx: &mut Tx, span: &Span, most: u64) -> Result<u64> {
         let mut to = self.select(tx, "1 AS one", span)?.prefixed("SELECT COUNT(*) FROM (");
         to.push(format!(" LIMIT {most}) AS counted"));
-        Row::new(tx.fetch(to).await?.values.concat()).parse()
+        tx.fetch(to).await?.only().parse()
     }
 }

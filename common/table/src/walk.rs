@@ -178,6 +178,6 @@ impl Scope {
         rows.columns = layout.key_names();
         form::restore(&mut rows, &forms, self.zone)?;
         let positions: Vec<_> = (0..names.len()).collect();
-        Ok(rows.values.iter().filter_map(|row| Rows::key(row, &positions)).collect())
+        Ok(rows.iter().filter_map(|row| row.key(&positions)).collect())
     }
 }

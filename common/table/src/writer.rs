@@ -5,7 +5,7 @@ use crate::dialect::{self, postgres};
 use crate::{Table, fit};
 use stride_base::keys::Bounds;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, Statement, Tx, Value};
+use stride_db::{Row, RowRef, Rows, Statement, Tx, ValueRef};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling};
 
@@ -41,7 +41,7 @@ pub(crate) struct Bulk<'a> {
     pub(crate) engine: Engine,
     pub table: &'a Table,
     pub fields: &'a [Field<'a>],
-    pub rows: &'a [&'a [Value]],
+    pub rows: &'a [RowRef<'a>],
     pub limits: Limits<'a>,
     /// The zone of users' SQL, while the session has another.
     pub users_zone: Option<&'a str>,
@@ -110,6 +110,7 @@ pub struct Writer {
     pub mode: Mode,
     engine: Engine,
     repeated_hours: RepeatedHours,
+    takes_copy: bool,
 }
 
 /// A test of a row of the table, beside the given row that finds it.
@@ -123,15 +124,18 @@ impl Writer {
             true => RepeatedHours::of(tx).await?,
             false => RepeatedHours::default(),
         };
-        Ok(Self { table, mode, engine: tx.engine(), repeated_hours })
+        let takes_copy = tx.engine() == Engine::Postgres
+            && mode == Mode::Insert
+            && postgres::takes_copy(tx, &table.relation).await?;
+        Ok(Self { table, mode, engine: tx.engine(), repeated_hours, takes_copy })
     }
 
-    pub(crate) fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [&'a [Value]]) -> Bulk<'a> {
+    pub(crate) fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [RowRef<'a>]) -> Bulk<'a> {
         Bulk { engine: self.engine, table: &self.table, fields, rows, limits: Limits::default(), users_zone: None }
     }
 
     /// The position of a row that finds one whose pinned columns differ from its own.
-    pub async fn first_moved(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Option<usize>> {
+    pub async fn first_moved(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Option<usize>> {
         let differs = |to: &mut Statement, bulk: &Bulk<'_>| {
             let pinned = (0..bulk.fields.len()).filter(|field| bulk.fields[*field].role == Role::Pinned);
             to.each(pinned, " OR ", |to, field| {
@@ -146,7 +150,7 @@ impl Writer {
     pub async fn finding(
         &self,
         tx: &mut Tx,
-        (fields, rows): (&[Field<'_>], &[&[Value]]),
+        (fields, rows): (&[Field<'_>], &[RowRef<'_>]),
         alias: &str,
         test: impl Fn(&mut Statement) -> Result<()> + Sync,
     ) -> Result<Vec<usize>> {
@@ -154,7 +158,7 @@ impl Writer {
     }
 
     /// Locks the rows that these find, and tells the positions of those that find one, in order.
-    pub async fn lock_found(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Vec<usize>> {
+    pub async fn lock_found(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Vec<usize>> {
         let fields: Vec<_> = fields.iter().copied().filter(|field| field.role == Role::Finds).collect();
         let lock = if self.table.relation.is_view { "" } else { tx.syntax().for_change };
         let mut found = self.find(tx, self.bulk(&fields, rows), "t", ANY, lock).await?;
@@ -163,7 +167,7 @@ impl Writer {
     }
 
     /// The position of a row that finds none that the account may change.
-    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<Option<usize>> {
+    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Option<usize>> {
         let found = self.lock_found(tx, fields, rows).await?;
         Ok((0..rows.len()).find(|at| found.get(*at) != Some(at)))
     }
@@ -174,13 +178,8 @@ impl Writer {
     }
 
     /// Inserts rows that lack the table's `identity`, and returns what each new row has there.
-    pub(crate) async fn insert_returning(
-        &self,
-        tx: &mut Tx,
-        bulk: Bulk<'_>,
-        identity: &[Column],
-    ) -> Result<Vec<Vec<Value>>> {
-        let (dialect, mut added) = (dialect::of(self.engine), Vec::new());
+    pub(crate) async fn insert_returning(&self, tx: &mut Tx, bulk: Bulk<'_>, identity: &[Column]) -> Result<Rows> {
+        let (dialect, mut added) = (dialect::of(self.engine), Rows::default());
         if self.engine != Engine::MySql {
             self.check_fit(bulk.fields, bulk.rows)?;
             let list = identity
@@ -191,7 +190,7 @@ impl Writer {
                 let mut statement = tx.statement("");
                 dialect.insert(&mut statement, &batch, false)?;
                 statement.push(&returning);
-                added.extend(tx.fetch(statement).await?.values);
+                added.extend(tx.fetch(statement).await?.iter());
             }
             return Ok(added);
         }
@@ -203,25 +202,25 @@ impl Writer {
         }
         // The numbers of one statement's rows follow each other.
         let go_together =
-            |one: &&[Value], next: &&[Value]| ![one, next].iter().any(|row| self.is_repeated(bulk.fields, row));
+            |one: &RowRef<'_>, next: &RowRef<'_>| ![one, next].iter().any(|row| self.is_repeated(bulk.fields, **row));
         let statements: Vec<_> = bulk.batches().flat_map(|batch| batch.rows.chunk_by(go_together)).collect();
         for rows in statements {
             self.put(tx, bulk.fields, rows, Limits::default()).await?;
-            let mut row =
-                Row::new(tx.script("SELECT LAST_INSERT_ID(), @@auto_increment_increment").await?.values.concat());
+            let mut row = tx.script("SELECT LAST_INSERT_ID(), @@auto_increment_increment").await?.only();
             let (first, step) = (row.parse::<u64>()?, row.parse::<u64>()?);
-            added.extend((0..rows.len() as u64).map(|at| vec![Value::Number((first + at * step).to_string())]));
+            (0..rows.len() as u64).for_each(|at| added.push([ValueRef::Number(&(first + at * step).to_string())]));
         }
         Ok(added)
     }
 
-    fn check_fit(&self, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
-        rows.iter().try_for_each(|row| fields.iter().try_for_each(|field| fit::check(field.column, &row[field.at])))
+    fn check_fit(&self, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<()> {
+        let mut limited = fields.iter().filter(|field| field.column.capacity.is_some());
+        limited.try_for_each(|field| rows.iter().try_for_each(|row| fit::check(field.column, row.at(field.at))))
     }
 
     /// Whether the row has a time from an hour that comes twice.
-    fn is_repeated(&self, fields: &[Field<'_>], row: &[Value]) -> bool {
-        fields.iter().any(|field| self.repeated_hours.has(field.column, &row[field.at]))
+    fn is_repeated(&self, fields: &[Field<'_>], row: RowRef<'_>) -> bool {
+        fields.iter().any(|field| self.repeated_hours.has(field.column, row.at(field.at)))
     }
 
     fn finds_several(&self, fields: &[Field<'_>]) -> Error {
@@ -241,8 +240,8 @@ impl Writer {
             to.push(format!(" {join} {} AS {alias} ON {} WHERE ", self.table.sql(), batch.matching(alias)));
             test(&mut to, &batch)?;
             to.push(ending);
-            for row in tx.fetch(to).await?.values {
-                found.push(first + Row::new(row).parse::<usize>()?);
+            for row in tx.fetch(to).await?.iter() {
+                found.push(first + Row::from(row).parse::<usize>()?);
             }
             first += batch.rows.len();
         }
@@ -250,17 +249,17 @@ impl Writer {
     }
 
     /// Writes the rows, and tells how many of the table's they met or added.
-    pub async fn put(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]], limits: Limits<'_>) -> Result<u64> {
+    pub async fn put(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>], limits: Limits<'_>) -> Result<u64> {
         self.check_fit(fields, rows)?;
-        let (repeated, plain): (Vec<_>, Vec<_>) = rows.iter().copied().partition(|row| self.is_repeated(fields, row));
-        let mut met = self.put_all(tx, Bulk { limits, ..self.bulk(fields, &plain) }).await?;
-        if !repeated.is_empty() {
-            let zone = time::fix_offset(tx).await?;
-            let put = self.put_all(tx, Bulk { users_zone: Some(&zone), ..self.bulk(fields, &repeated) }).await;
-            tx.set_zone(&zone).await?;
-            met += put?;
+        if self.engine != Engine::MySql || !rows.iter().any(|row| self.is_repeated(fields, *row)) {
+            return self.put_all(tx, Bulk { limits, ..self.bulk(fields, rows) }).await;
         }
-        Ok(met)
+        let (repeated, plain): (Vec<_>, Vec<_>) = rows.iter().copied().partition(|row| self.is_repeated(fields, *row));
+        let met = self.put_all(tx, Bulk { limits, ..self.bulk(fields, &plain) }).await?;
+        let zone = time::fix_offset(tx).await?;
+        let put = self.put_all(tx, Bulk { users_zone: Some(&zone), ..self.bulk(fields, &repeated) }).await;
+        tx.set_zone(&zone).await?;
+        Ok(met + put?)
     }
 
     async fn put_all(&self, tx: &mut Tx, bulk: Bulk<'_>) -> Result<u64> {
@@ -272,6 +271,12 @@ impl Writer {
     }
 
     async fn insert(&self, tx: &mut Tx, bulk: Bulk<'_>, updates: bool) -> Result<u64> {
+        if self.takes_copy
+            && !updates
+            && let Some(added) = postgres::copy(tx, bulk).await?
+        {
+            return Ok(added);
+        }
         let mut met = 0;
         for batch in bulk.batches() {
             let mut statement = tx.statement("");
@@ -322,12 +327,16 @@ impl Writer {
     }
 
     /// Moves PostgreSQL's sequences past the numbers that were inserted. No rollback takes that back.
-    pub async fn advance_counters(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
+    pub async fn advance_counters(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<()> {
         if self.engine != Engine::Postgres || self.mode == Mode::Update {
             return Ok(());
         }
         for field in fields.iter().filter(|field| field.column.is_counter()) {
-            if let Some(greatest) = rows.iter().filter_map(|row| row[field.at].text()?.parse().ok()).max() {
+            let number = |row: &RowRef<'_>| match row.at(field.at) {
+                ValueRef::Int(number) => Some(number),
+                other => other.text()?.parse().ok(),
+            };
+            if let Some(greatest) = rows.iter().filter_map(number).max() {
                 postgres::advance_counter(tx, self.table.sql(), &field.column.name, greatest).await?;
             }
         }

@@ -9,6 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::{Error, Kind};
+use stride_db::{Returned, Rows};
 
 /// Your code for one chunk of rows.
 ///
@@ -73,10 +74,10 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Failure {
     }
 }
 
-/// One of a handler's three methods. Rows go in and come out as JSON Lines.
+/// One of a handler's three methods.
 pub(crate) enum Call {
     Before,
-    Handle(Vec<u8>),
+    Handle { rows: Option<Arc<Rows>>, writes: bool },
     After,
 }
 
@@ -86,7 +87,7 @@ pub(crate) trait Erased: Send + Sync {
         &'a self,
         context: &'a Context,
         call: Call,
-    ) -> Pin<Box<dyn Future<Output = Result<Vec<u8>, Failure>> + 'a>>;
+    ) -> Pin<Box<dyn Future<Output = Result<Returned, Failure>> + 'a>>;
 }
 
 impl<H: Handler> Erased for H {
@@ -94,24 +95,19 @@ impl<H: Handler> Erased for H {
         &'a self,
         context: &'a Context,
         call: Call,
-    ) -> Pin<Box<dyn Future<Output = Result<Vec<u8>, Failure>> + 'a>> {
+    ) -> Pin<Box<dyn Future<Output = Result<Returned, Failure>> + 'a>> {
         Box::pin(async move {
-            let mut lines = Vec::new();
             match call {
                 Call::Before => self.before(context).await?,
                 Call::After => self.after(context).await,
-                Call::Handle(given) => {
-                    let rows = serde_json::Deserializer::from_slice(&given).into_iter().collect::<Result<_, _>>();
+                Call::Handle { rows, writes } => {
                     let unfit =
                         |error| Failure::give_up(format!("a row of `read` does not fit the handler's Input: {error}"));
-                    drop(given);
-                    for row in self.handle(context, rows.map_err(unfit)?).await? {
-                        serde_json::to_writer(&mut lines, &row)?;
-                        lines.push(b'\n');
-                    }
+                    let given = rows.unwrap_or_default().to_structs().map_err(unfit)?;
+                    return Returned::from_structs(self.handle(context, given).await?, writes).map_err(Failure);
                 }
             }
-            Ok(lines)
+            Ok(Returned::default())
         })
     }
 }

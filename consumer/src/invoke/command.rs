@@ -1,6 +1,7 @@
 //! Runs a program for a chunk, in a process group that ends with it.
 
 use super::group::{GRACE, Group};
+use super::printed::{Heeded, Printed, read_ends};
 use crate::api::context::Context;
 use crate::journal::LineWriter;
 use std::os::fd::OwnedFd;
@@ -9,39 +10,19 @@ use std::time::Duration;
 use stride_base::error::excerpt;
 use stride_base::{Error, Kind, Result};
 use stride_config::Config;
-use stride_db::MAX_CHUNK_BYTES;
+use stride_db::{Returned, Rows};
 use stride_model::spec::Program;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 
 /// The exit status that gives up on the range: EX_DATAERR.
 const GIVE_UP: i32 = 65;
-const KEPT_AT_EACH_END: usize = 8 << 10;
 /// How long a process that left the group may keep the output open.
 const LINGER: Duration = Duration::from_secs(2);
 pub const WIND_DOWN: Duration = GRACE.saturating_add(Duration::from_millis(500));
 
-/// Reads a stream to its end into the log, and keeps its start and its end.
-pub(super) async fn read_ends(
-    mut stream: impl AsyncRead + Unpin,
-    kept: &mut Vec<u8>,
-    log: &mut LineWriter<'_>,
-) -> std::io::Result<()> {
-    let mut part = Vec::with_capacity(64 << 10);
-    while stream.read_buf(&mut part).await? > 0 {
-        log.write(&part);
-        kept.append(&mut part);
-        if kept.len() > 3 * KEPT_AT_EACH_END {
-            kept.drain(KEPT_AT_EACH_END..kept.len() - KEPT_AT_EACH_END);
-        }
-    }
-    Ok(())
-}
-
-/// Some programs log to stdout. Its lines that may be rows hold users' data, and are not quoted.
-pub(super) fn failure(program: &str, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Error {
-    let logged = stdout.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().starts_with(b"{"));
-    let said = excerpt(&[&logged.collect::<Vec<_>>().concat(), stderr].concat());
+pub(super) fn failure(program: &str, status: ExitStatus, said: &[u8]) -> Error {
+    let said = excerpt(said);
     let kind = if status.code() == Some(GIVE_UP) { Kind::Permanent } else { Kind::Failed };
     kind.error(format!("{program:?} ended with {status}: {said}"))
 }
@@ -85,22 +66,31 @@ pub(super) fn start(
     Ok(Started { group, child, feed, unread, stdout: stdout?, stderr: stderr? })
 }
 
-/// Returns what the program printed, if that is `wanted`.
-pub async fn call(
+/// Tells whether the pipe took them all.
+pub(super) async fn feed_blocks(feed: &mut pipe::Sender, blocks: impl Iterator<Item = Vec<u8>>) -> bool {
+    for block in blocks {
+        if feed.write_all(&block).await.is_err() {
+            return false;
+        }
+    }
+    true
+}
+
+pub(super) async fn call(
     given @ Program { program, .. }: &Program,
     config: &Config,
     context: &Context,
-    input: Vec<u8>,
-    wanted: bool,
-) -> Result<Vec<u8>> {
+    rows: &Rows,
+    heeded: Heeded,
+) -> Result<Returned> {
     let failed = |error: std::io::Error| Kind::Failed.error(format!("cannot run {program:?}: {error}"));
     let Started { mut group, mut child, mut feed, unread, stdout, stderr } = start(given, config, Some(context))?;
 
-    let (mut output, mut said, mut fed, mut status) = (Vec::new(), Vec::new(), input.is_empty(), None);
+    let (mut printed, mut said, mut fed, mut status) = (Printed::default(), Vec::new(), rows.is_empty(), None);
     let run = async {
         let feeding = async {
-            fed |= feed.write_all(&input).await.is_ok();
-            drop((feed, input));
+            fed |= feed_blocks(&mut feed, rows.json_lines()).await;
+            drop(feed);
             std::future::pending().await
         };
         let ending = async {
@@ -116,19 +106,7 @@ pub async fn call(
         });
         group.kill().await.map_err(failed)
     };
-    let read = async {
-        if wanted {
-            stdout.take(MAX_CHUNK_BYTES as u64 + 1).read_to_end(&mut output).await.map_err(failed)?;
-        } else {
-            read_ends(stdout, &mut output, &mut LineWriter::new(None)).await.map_err(failed)?;
-        }
-        if output.len() > MAX_CHUNK_BYTES {
-            return Err(Kind::Failed
-                .error(format!("{program:?} printed more than the limit of 64 MiB"))
-                .help("lower `chunk_size`, and go on with `stride run --amend`"));
-        }
-        Ok(())
-    };
+    let read = printed.read(program, stdout, heeded);
     {
         let mut reading = std::pin::pin!(async {
             tokio::try_join!(read, async {
@@ -146,7 +124,7 @@ pub async fn call(
                 let left_open = |_| Kind::Failed.error(format!("{program:?} left a process behind that holds its output open"));
                 match tokio::time::timeout(LINGER, reading).await.map_err(left_open) {
                     Ok(read) => drop(read?),
-                    Err(error) if wanted => return Err(error),
+                    Err(error) if heeded != Heeded::Nothing => return Err(error),
                     Err(_) => {}
                 }
             }
@@ -158,12 +136,12 @@ pub async fn call(
         return Err(Kind::Stopped.error("the command was cancelled"));
     }
     if let Some(status) = status.filter(|status| !status.success()) {
-        return Err(failure(program, status, &output, &said));
+        return Err(failure(program, status, &[printed.logged, said].concat()));
     }
     if !fed || rustix::io::ioctl_fionread(&unread).is_ok_and(|left| left > 0) {
         return Err(Kind::Failed
             .error(format!("{program:?} ended without reading all its rows"))
             .help("read stdin to its end, or remove `read`"));
     }
-    Ok(if wanted { output } else { Vec::new() })
+    printed.rows()
 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use stride_base::error::excerpt;
 use stride_base::{Kind, Result};
 use stride_config::Config;
-use stride_db::Returned;
+use stride_db::{Returned, Rows};
 use stride_effect::Request;
 use stride_model::job::Success;
 use stride_model::spec::Service;
@@ -23,14 +23,12 @@ struct Answer<'a> {
 }
 
 /// The `fields` of a JSON object, and the rows after them.
-pub(super) fn request_body(fields: &str, lines: &[u8]) -> Vec<u8> {
-    let mut request = format!(r#"{{{fields},"rows":["#).into_bytes();
-    request.extend(lines.trim_ascii_end().iter().map(|byte| if *byte == b'\n' { b',' } else { *byte }));
-    request.extend(b"]}");
-    request
+pub(super) fn request_blocks(fields: String, rows: &Rows) -> impl Iterator<Item = Vec<u8>> {
+    let start = format!(r#"{{{fields},"rows":["#).into_bytes();
+    [start].into_iter().chain(rows.json_items()).chain([b"]}".to_vec()])
 }
 
-async fn post(endpoint: &Endpoint, context: &Context, lines: &[u8]) -> Result<Reply> {
+async fn post(endpoint: &Endpoint, context: &Context, rows: &Rows) -> Result<Reply> {
     // A key must always come with the same body, so what differs between attempts travels in headers.
     let mut same = serde_json::to_value(context)?;
     same.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| name != "attempt" && name != "node"));
@@ -39,7 +37,9 @@ async fn post(endpoint: &Endpoint, context: &Context, lines: &[u8]) -> Result<Re
         ("Stride-Attempt", context.attempt().to_string()),
         ("Stride-Node", context.node().escape_default().to_string()),
     ];
-    endpoint.post(&own, request_body(&format!(r#""context":{same}"#), lines)).await
+    let mut body = Vec::new();
+    request_blocks(format!(r#""context":{same}"#), rows).for_each(|block| body.extend(block));
+    endpoint.post(&own, body).await
 }
 
 fn check_success(body: &[u8], success: &Success) -> Result<()> {
@@ -83,7 +83,7 @@ pub async fn call(
     service: &Service,
     request: &Request<'_>,
     context: &Context,
-    lines: &[u8],
+    rows: &Rows,
     held: Option<&HeldRange>,
 ) -> Result<Returned> {
     let endpoint = Endpoint::new(config, &service.url, &service.headers)?;
@@ -92,7 +92,7 @@ pub async fn call(
     if !call.recall().await? {
         held.iter().for_each(|held| held.begin_call());
         let began = Instant::now();
-        let reply = within(part.spec.tolerance.timeout, "the action", post(&endpoint, context, lines)).await?;
+        let reply = within(part.spec.tolerance.timeout, "the action", post(&endpoint, context, rows)).await?;
         if !call.accept(&reply, began).await? {
             return read(reply);
         }

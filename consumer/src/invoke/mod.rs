@@ -4,6 +4,7 @@ mod command;
 mod group;
 mod http;
 mod polled;
+mod printed;
 pub mod rust;
 mod worker;
 
@@ -12,13 +13,15 @@ pub use worker::Workers;
 use crate::api::context::Context;
 use crate::api::handler::{Call, Handlers};
 use crate::range::HeldRange;
+use printed::Heeded;
 use sha2::{Digest, Sha256};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use stride_base::keys::Span;
 use stride_base::time::Period;
 use stride_base::{Kind, Result};
 use stride_config::Config;
-use stride_db::{Returned, Rows};
+use stride_db::{RowRef, Rows, ValueRef};
 use stride_effect::{Answer, Request};
 use stride_model::spec::Code;
 
@@ -38,17 +41,22 @@ pub fn wind_down(code: &Code) -> Duration {
     }
 }
 
-/// Where nothing is written, only the lines with `_error` are read.
-fn read_lines(lines: &[u8], writes: bool) -> Result<Returned> {
-    if writes {
-        return Returned::from_lines(lines);
+/// Tells one set of a piece's rows from another.
+fn digest(rows: &Rows, span: &Span) -> String {
+    let mut digest = Sha256::new().chain_update(format!("{:?}{span:?}", rows.columns));
+    for value in rows.iter().flat_map(RowRef::values) {
+        let (kind, number, bytes) = match value {
+            ValueRef::Null => (0, 0, &[][..]),
+            ValueRef::Bool(flag) => (1, flag.into(), &[][..]),
+            ValueRef::Int(number) => (2, number, &[][..]),
+            ValueRef::Number(text) | ValueRef::Text(text) => (3, text.len() as i64, text.as_bytes()),
+            ValueRef::Bytes(bytes) => (4, bytes.len() as i64, bytes),
+        };
+        digest.update([kind]);
+        digest.update(number.to_le_bytes());
+        digest.update(bytes);
     }
-    let is_refusal = |line: &&[u8]| line.windows(8).any(|word| word == b"\"_error\"");
-    let mut returned = Returned::default();
-    for line in lines.split(|byte| *byte == b'\n').filter(is_refusal) {
-        returned.refused.extend(Returned::from_lines(line)?.refused);
-    }
-    Ok(returned)
+    hex::encode(&digest.finalize()[..8])
 }
 
 /// Gives a command its `timeout`. Its next attempt must not run beside it.
@@ -75,29 +83,33 @@ pub async fn call(
     held: Option<&HeldRange>,
 ) -> Result<Answer> {
     let Request { code, rows, writes, piece } = request;
-    let (lines, timeout) = (rows.map_or(Ok(Vec::new()), Rows::to_lines)?, piece.part.spec.tolerance.timeout);
+    let (none, timeout) = (Rows::default(), piece.part.spec.tolerance.timeout);
+    let given = rows.map_or(&none, |rows| rows);
+    given.check_for_code()?;
     // Such code may be called again with other rows, and a key must never stand for two sets of them.
     if rows.is_some() && !piece.part.spec.work.has_outside_effect() {
-        let digest = Sha256::new().chain_update(&lines).chain_update(format!("{:?}", piece.span)).finalize();
-        context.idempotency_key += &format!("/{}", hex::encode(&digest[..8]));
+        context.idempotency_key += &format!("/{}", digest(given, &piece.span));
     }
     // A URL's may have begun in an earlier attempt.
     held.iter().filter(|_| !matches!(code, Code::Url(_))).for_each(|held| held.begin_call());
     let returned = match code {
         Code::Handler(name) => {
-            let call = rust::call(handlers, name, &context, Call::Handle(lines));
-            read_lines(&within(timeout, "the action", call).await?, writes)?
+            let call = rust::call(handlers, name, &context, Call::Handle { rows: rows.cloned(), writes });
+            within(timeout, "the action", call).await?
         }
-        Code::Url(service) => Box::pin(http::call(config, service, &request, &context, &lines, held)).await?,
+        Code::Url(service) => Box::pin(http::call(config, service, &request, &context, given, held)).await?,
         Code::Command(program) if program.is_worker => {
             let for_trial = Workers::default();
             let workers = held.map_or(&for_trial, |held| &held.work.workers);
-            until_ended(timeout, &context, workers.call(program, config, &context, lines, writes)).await?
+            until_ended(timeout, &context, workers.call(program, config, &context, given, writes)).await?
         }
         Code::Command(program) => {
-            let is_heard = writes || context.end().is_some() || rows.is_some();
-            let call = command::call(program, config, &context, lines, is_heard);
-            read_lines(&until_ended(timeout, &context, call).await?, writes)?
+            let heeded = match writes {
+                true => Heeded::Rows,
+                false if context.end().is_some() || rows.is_some() => Heeded::Refusals,
+                false => Heeded::Nothing,
+            };
+            until_ended(timeout, &context, command::call(program, config, &context, given, heeded)).await?
         }
     };
     let requests = context.take_requests();

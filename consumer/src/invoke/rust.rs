@@ -4,11 +4,12 @@ use crate::api::context::Context;
 use crate::api::handler::{Call, Handlers};
 use std::time::Duration;
 use stride_base::{Kind, Result};
+use stride_db::Returned;
 
 /// How long a handler has, after its cancellation signal, before its future is dropped.
 pub const WIND_DOWN: Duration = Duration::from_secs(1);
 
-pub async fn call(handlers: &Handlers, name: &str, context: &Context, call: Call) -> Result<Vec<u8>> {
+pub async fn call(handlers: &Handlers, name: &str, context: &Context, call: Call) -> Result<Returned> {
     let handler =
         handlers.0.get(name).cloned().ok_or_else(|| Kind::Failed.error(format!("there is no handler {name:?}")))?;
     let (context, runtime) = (context.clone(), tokio::runtime::Handle::current());

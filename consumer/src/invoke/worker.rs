@@ -1,8 +1,9 @@
 //! Commands that stay running. Each has one request at a time, and is ended at the first sign that it is out of step.
 
-use super::command::{Started, failure, read_ends, start};
+use super::command::{Started, failure, feed_blocks, start};
 use super::group::GRACE;
-use super::http::{read_rows, request_body};
+use super::http::{read_rows, request_blocks};
+use super::printed::{read_ends, too_much};
 use crate::api::context::Context;
 use crate::journal::LineWriter;
 use serde_json::value::RawValue;
@@ -12,9 +13,9 @@ use std::sync::{Mutex, PoisonError};
 use stride_base::error::excerpt;
 use stride_base::{Error, Kind, Result};
 use stride_config::Config;
-use stride_db::{MAX_CHUNK_BYTES, Returned};
+use stride_db::{MAX_CHUNK_BYTES, Returned, Rows};
 use stride_model::spec::Program;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 /// One run's workers that have no request. They end when this is dropped.
 #[derive(Default)]
@@ -45,14 +46,18 @@ impl Worker {
     }
 
     /// Its answer's line, or None if it has ended without one.
-    async fn exchange(&mut self, request: Vec<u8>, said: &mut Vec<u8>, context: &Context) -> Result<Option<Vec<u8>>> {
+    async fn exchange(
+        &mut self,
+        request: impl Iterator<Item = Vec<u8>>,
+        said: &mut Vec<u8>,
+        context: &Context,
+    ) -> Result<Option<Vec<u8>>> {
         let Started { child, feed, unread, stdout, stderr, .. } = &mut self.process;
         let failed = |error| Kind::Failed.error(format!("cannot talk to the worker: {error}"));
         let (mut line, mut log, mut is_fed) = (Vec::new(), LineWriter::new(context.pen.as_ref()), false);
         let mut printed = BufReader::with_capacity(64 << 10, stdout.take(MAX_CHUNK_BYTES as u64 + 1));
         let feeding = async {
-            is_fed = feed.write_all(&request).await.is_ok();
-            drop(request);
+            is_fed = feed_blocks(feed, request).await;
             std::future::pending().await
         };
         let logging = async {
@@ -82,9 +87,7 @@ impl Worker {
             }
             Some(b'\n') if !printed.buffer().is_empty() => Err(out_of_step("printed more than one line")),
             Some(b'\n') => Ok(Some(line)),
-            _ if line.len() > MAX_CHUNK_BYTES => Err(Kind::Failed
-                .error("the worker printed more than the limit of 64 MiB")
-                .help("lower `chunk_size`, and go on with `stride run --amend`")),
+            _ if line.len() > MAX_CHUNK_BYTES => Err(too_much("the worker")),
             _ => Ok(None),
         }
     }
@@ -126,7 +129,7 @@ impl Workers {
         program: &Program,
         config: &Config,
         context: &Context,
-        lines: Vec<u8>,
+        rows: &Rows,
         writes: bool,
     ) -> Result<Returned> {
         let ready = std::iter::from_fn(|| self.idle().pop()).find_map(|mut worker| worker.is_ready().then_some(worker));
@@ -135,9 +138,8 @@ impl Workers {
             None => Worker { process: start(program, config, None)?, echoes: false },
         };
         let (id, mut said) = (format!("\"{}\"", uuid::Uuid::new_v4()), Vec::new());
-        let mut request = request_body(&format!(r#""id":{id},"context":{}"#, serde_json::to_string(context)?), &lines);
-        drop(lines);
-        request.push(b'\n');
+        let fields = format!(r#""id":{id},"context":{}"#, serde_json::to_string(context)?);
+        let request = request_blocks(fields, rows).chain([vec![b'\n']]);
         let answered = worker.exchange(request, &mut said, context).await;
         let unsound = match answered.and_then(|line| line.map(|line| Ok((worker.judge(&line, &id)?, line))).transpose())
         {
@@ -157,7 +159,6 @@ impl Workers {
         };
         let status =
             worker.end().await.map_err(|error| Kind::Failed.error(format!("cannot end the worker: {error}")))?;
-        Err(unsound
-            .unwrap_or_else(|| failure(&program.program, status, &[], &said).context("the worker gave no answer")))
+        Err(unsound.unwrap_or_else(|| failure(&program.program, status, &said).context("the worker gave no answer")))
     }
 }

@@ -205,7 +205,7 @@ impl Cutter {
                 .read(tx, reader, Selection::Span(&Span::Keys(bounds.clone())), 16 * PLANNED_PUSH_BYTES)
                 .await
             {
-                Ok(read) => read.to_lines()?.len(),
+                Ok(read) => read.json_lines().map(|block| block.len()).sum(),
                 // The statement was left unread, and its connection is of no more use.
                 Err(error) if error.kind == Kind::TooLarge => {
                     tx.restart(self.part.reading()).await?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use stride_base::Engine;
 use stride_base::time::{self, Period};
 use stride_base::{Kind, Result};
-use stride_db::{Db, Session, Value};
+use stride_db::{Db, Session, ValueRef};
 use stride_model::job::PauseWhen;
 use stride_model::lifecycle::{Fact, SourceFact};
 use stride_model::part::Part;
@@ -45,9 +45,9 @@ impl Unreplayed {
     }
 }
 
-fn number(value: Option<&Value>) -> Option<f64> {
+fn number(value: Option<ValueRef<'_>>) -> Option<f64> {
     match value? {
-        Value::Bool(flag) => Some(u8::from(*flag).into()),
+        ValueRef::Bool(flag) => Some(u8::from(flag).into()),
         other => other.text()?.parse().ok().filter(|number: &f64| !number.is_nan()),
     }
 }
@@ -65,8 +65,8 @@ async fn lag_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Res
     let unknown = |why: &str| Kind::Failed.error(why);
     let source = node.sources.own(&part.spec)?;
     if source.engine() == Engine::Postgres {
-        let row = source.begin(session(part)).await?.script(POSTGRES_LAG).await?.values.concat();
-        return match [0, 1, 2, 3, 4].map(|at| number(row.get(at))) {
+        let answer = source.begin(session(part)).await?.script(POSTGRES_LAG).await?;
+        return match [0, 1, 2, 3, 4].map(|at| number(answer.first()?.get(at))) {
             [Some(0.0), ..] => Err(unknown("no replica is connected")),
             [_, Some(0.0), ..] => Err(unknown("the account may not see it; GRANT pg_monitor")),
             [.., Some(lag), Some(written), Some(replayed)] => Ok(lag.max(unreplayed.lag(written, replayed))),
@@ -82,7 +82,7 @@ async fn lag_given(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Res
             .iter()
             .position(|name| name.starts_with("Seconds_Behind_"))
             .ok_or_else(|| stopped.clone())?;
-        for channel in &status.values {
+        for channel in status.iter() {
             furthest = Some(number(channel.get(at)).ok_or_else(|| stopped.clone())?.max(furthest.unwrap_or(0.0)));
         }
     }
@@ -96,8 +96,7 @@ pub async fn ask(node: &Node, part: &Part, condition: &PauseWhen) -> Result<f64>
     let scope = Scope::with_layout(&mut tx, part, None).await?;
     let reader = scope.reader(&mut tx, &condition.sql).await?;
     let rows = scope.read(&mut tx, &reader, Selection::Nothing, 1 << 20).await?;
-    number(rows.values.first().and_then(|row| row.first()))
-        .ok_or_else(|| Kind::Failed.error("it returned NULL, or no number"))
+    number(rows.first().and_then(|row| row.get(0))).ok_or_else(|| Kind::Failed.error("it returned NULL, or no number"))
 }
 
 async fn lag_reason(node: &Node, part: &Part, unreplayed: &mut Unreplayed) -> Option<String> {

@@ -11,6 +11,7 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 pub fn archived_rows(table: &Path) -> Vec<Vec<String>> {
     let files =
         files_under(table).into_iter().filter(|file| file.extension().is_some_and(|ending| ending == "parquet"));
-    let rows = files.flat_map(|file| stride_files::read(std::fs::read(file).unwrap().into()).unwrap().rows);
-    rows.map(|row| row.iter().map(|value| value.text().map_or("NULL".into(), String::from)).collect()).collect()
+    let all: Vec<_> = files.map(|file| stride_files::read(std::fs::read(file).unwrap().into()).unwrap().rows).collect();
+    let rows = all.iter().flat_map(|rows| rows.iter());
+    rows.map(|row| row.values().map(|value| value.text().map_or("NULL".into(), String::from)).collect()).collect()
 }

@@ -1,15 +1,17 @@
 //! One connection, through whichever of the three drivers it needs.
 
+mod copy;
 mod message;
 mod mysql;
 mod postgres;
 mod sqlite;
 mod zone;
 
+pub use copy::Spelt;
 pub(crate) use zone::ZoneSamples;
 
 use crate::address::{Address, Target};
-use crate::{Rows, Session, Statement, Value};
+use crate::{Rows, Session, Statement};
 use stride_base::{Kind, Result};
 use uuid::Uuid;
 
@@ -33,18 +35,18 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     fn start_rows(&mut self, columns: impl Iterator<Item = String>) {
-        self.rows = Rows { columns: columns.collect(), values: Vec::new() };
+        self.rows = Rows::new(columns.collect());
     }
 
-    fn keep(&mut self, row: Vec<Value>, limit: usize) -> Result<()> {
-        self.bytes += row.iter().map(Value::size).sum::<usize>();
+    /// Ends the row whose values have been pushed.
+    fn keep_row(&mut self, limit: usize) -> Result<()> {
+        self.bytes += self.rows.end_row().size();
         if self.bytes > limit {
             let message = format!("the chunk's rows are over the limit of {} KiB", limit >> 10);
             return Err(Kind::TooLarge
                 .error(message)
                 .help("lower `chunk_size` or read fewer columns, and go on with `stride run --amend`"));
         }
-        self.rows.values.push(row);
         Ok(())
     }
 }
@@ -112,6 +114,10 @@ impl Connection {
         !matches!(self, Self::Postgres(connection) if connection.keeps_statements)
     }
 
+    pub(crate) fn is_out_of_step(&self) -> bool {
+        matches!(self, Self::Postgres(connection) if connection.is_out_of_step)
+    }
+
     /// Notes whether the server is read-only now. Tells whether that is news.
     pub(crate) fn turns_read_only(&mut self, is_read_only: bool) -> bool {
         let known = match self {
@@ -146,6 +152,19 @@ impl Connection {
             Self::Postgres(connection) => connection.run(statement, keep).await,
             Self::MySql(connection) => connection.run(statement, keep).await,
             Self::Sqlite(connection) => connection.run(statement, keep).await,
+        }
+    }
+
+    /// Runs PostgreSQL's `COPY … FROM STDIN`.
+    pub async fn copy_in<'v>(
+        &mut self,
+        sql: &str,
+        width: usize,
+        values: impl Iterator<Item = Result<Spelt<'v>>>,
+    ) -> Result<u64> {
+        match self {
+            Self::Postgres(connection) => copy::copy_in(connection, sql, width, values).await,
+            _ => Err(Kind::Failed.error("only PostgreSQL has COPY")),
         }
     }
 

@@ -4,7 +4,7 @@ use super::message::without_values;
 use super::{Description, Origin, Outcome, ResultColumn, ZoneSamples, not_text};
 use crate::address::mysql::Target;
 use crate::address::tls::Mode;
-use crate::{Argument, Row, Session, Settings, Statement, Value};
+use crate::{Argument, Session, Settings, Statement, Value};
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{ClientIdentity, Column, Conn, DriverError, Opts, Params, QueryResult, SslOpts};
@@ -79,15 +79,15 @@ impl Connection {
             "SET NAMES utf8mb4{collation}; {EVERY_SESSION}; SHOW SESSION VARIABLES WHERE variable_name IN \
              ('tx_isolation', 'transaction_isolation', 'wsrep_on', 'log_bin', 'binlog_format')"
         );
-        let variables = script(&mut connection, &variables).await?.rows.values;
-        let is = |name: &str, value: &str| variables.contains(&vec![name.into(), value.into()]);
+        let variables = script(&mut connection, &variables).await?.rows;
+        let is = |name: &str, value: &str| variables.iter().any(|row| row.to_vec() == [name.into(), value.into()]);
         // `init_connect` may have given this session its own zone or mode. Otherwise they follow the server's.
         let own = format!(
             "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
             SELECT IF(@@time_zone = @@global.time_zone, 'DEFAULT', QUOTE(@@time_zone)), \
             IF(@@sql_mode = @@global.sql_mode, 'DEFAULT', QUOTE(@@sql_mode)), {IS_READ_ONLY}, @@max_allowed_packet"
         );
-        let mut own = Row::new(script(&mut connection, &own).await?.rows.values.concat());
+        let mut own = script(&mut connection, &own).await?.rows.only();
         let mut connection = Self {
             connection,
             users_zone: own.text()?,
@@ -116,14 +116,11 @@ impl Connection {
         };
         let samples = ZoneSamples::around_now();
         let known = format!("SELECT CONVERT_TZ('2000-01-01', '+00:00', '{zone}'); COMMIT");
-        if self.script(&known).await?.rows.values.concat() != [Value::Null] {
+        if self.script(&known).await?.rows.flat() != [Value::Null] {
             self.users_zone = format!("'{zone}'");
         } else if let Some(offset) = zone.fixed_offset() {
             self.users_zone = format!("'{}'", SessionZone::Offset(offset));
-        } else if samples
-            .other_zone(&self.script(&samples.query(Engine::MySql)).await?.rows.values.concat(), zone)
-            .is_some()
-        {
+        } else if samples.other_zone(&self.script(&samples.query(Engine::MySql)).await?.rows.flat(), zone).is_some() {
             let message = format!("the server does not know the zone {zone}, and no one offset can stand for it");
             let help = "load the server's zone tables with mysql_tzinfo_to_sql, or give `timezone` as an offset";
             return Err(Error::usage(message, help));
@@ -192,15 +189,15 @@ impl Connection {
         let columns = prepared.as_ref().map_err(Clone::clone)?.columns();
         self.connection.close(prepared?).await.map_err(failure)?;
         let sql = "SELECT id, collation_name FROM information_schema.collations WHERE id IS NOT NULL";
-        let collations = self.script(sql).await?.rows.values;
+        let collations = self.script(sql).await?.rows;
         let describe = |column: &Column| {
             let collation =
-                collations.iter().find(|row| row[0].text() == Some(column.character_set().to_string().into()));
+                collations.iter().find(|row| row.at(0).text() == Some(column.character_set().to_string().into()));
             ResultColumn {
                 name: column.name_str().into_owned(),
                 type_name: if column.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP { "timestamp" } else { "" }
                     .into(),
-                collation: collation.and_then(|row| Some(row[1].text()?.into_owned())),
+                collation: collation.and_then(|row| Some(row.at(1).text()?.into_owned())),
                 origin: (!column.schema_ref().is_empty() && !column.org_name_ref().is_empty()).then(|| Origin {
                     schema: column.schema_str().into(),
                     table: column.org_table_str().into(),
@@ -242,8 +239,10 @@ async fn drain(mut results: QueryResult<'_, 'static, impl Protocol>, keep: Optio
         while let Some(row) = results.next().await.map_err(failure)? {
             returned += 1;
             if let Some(limit) = keep {
-                let values = row.unwrap().into_iter().zip(&*columns).map(|(value, column)| decode(value, column));
-                outcome.keep(values.collect::<Result<_>>()?, limit)?;
+                for (value, column) in row.unwrap().into_iter().zip(&*columns) {
+                    outcome.rows.push_value(decode(value, column)?.view());
+                }
+                outcome.keep_row(limit)?;
             }
         }
         outcome.counts.push(if columns.is_empty() { met } else { returned });

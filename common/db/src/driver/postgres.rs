@@ -4,7 +4,7 @@ use super::message::without_values;
 use super::{Description, Outcome, ResultColumn};
 use crate::address::postgres::Target;
 use crate::address::tls::{Mode, Tls};
-use crate::{Argument, Session, Settings, Statement, Value};
+use crate::{Argument, Rows, Session, Settings, Statement, Value, ValueRef};
 use futures_util::TryStreamExt;
 use postgres_native_tls::MakeTlsConnector;
 use std::pin::pin;
@@ -25,7 +25,7 @@ const EXACT_FORMATS: &str = "; SET LOCAL extra_float_digits = 3; SET LOCAL DateS
 const IS_READ_ONLY: &str = "current_setting('transaction_read_only')::bool::int";
 
 pub(crate) struct Connection {
-    client: Client,
+    pub(super) client: Client,
     _socket: AbortOnDropHandle<()>,
     zone: Option<SessionZone>,
     is_serializable: bool,
@@ -33,6 +33,8 @@ pub(crate) struct Connection {
     pub holds_any_text: bool,
     /// Whether the driver has prepared statements of its own, which a pooler would leave to another client.
     pub keeps_statements: bool,
+    /// Whether its answers can no longer be matched with its statements.
+    pub is_out_of_step: bool,
 }
 
 /// Making a connector reads all the system's authorities, so each is made once.
@@ -89,14 +91,22 @@ impl Connection {
         })?;
         // Whatever ends the socket's task also fails the statement under way, which reports it.
         let _socket = AbortOnDropHandle::new(tokio::spawn(async { drop(socket.await) }));
-        let (is_serializable, is_read_only, holds_any_text, keeps_statements) = Default::default();
-        let mut connection =
-            Self { client, _socket, zone, is_serializable, is_read_only, holds_any_text, keeps_statements };
+        let (is_serializable, is_read_only, holds_any_text, keeps_statements, is_out_of_step) = Default::default();
+        let mut connection = Self {
+            client,
+            _socket,
+            zone,
+            is_serializable,
+            is_read_only,
+            holds_any_text,
+            keeps_statements,
+            is_out_of_step,
+        };
         let sql = format!(
             "SELECT (current_setting('default_transaction_isolation') = 'serializable')::int, {IS_READ_ONLY},
                 (current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII'))::int"
         );
-        let mut row = crate::Row::new(connection.script(&sql).await?.rows.values.concat());
+        let mut row = connection.script(&sql).await?.rows.only();
         (connection.is_serializable, connection.is_read_only) = (row.flag()?, row.flag()?);
         connection.holds_any_text = row.flag()?;
         Ok(connection)
@@ -152,8 +162,12 @@ impl Connection {
                     outcome.start_rows(columns.iter().map(|column| column.name().into()));
                 }
                 SimpleQueryMessage::Row(row) => {
-                    let values = (0..row.len()).map(|at| row.try_get(at).map(Value::from).map_err(failure));
-                    outcome.rows.values.push(values.collect::<Result<_>>()?);
+                    for at in 0..row.len() {
+                        outcome
+                            .rows
+                            .push_value(row.try_get(at).map_err(failure)?.map_or(ValueRef::Null, ValueRef::Text));
+                    }
+                    outcome.rows.end_row();
                 }
                 SimpleQueryMessage::CommandComplete(count) => outcome.counts.push(count),
                 _ => {}
@@ -172,10 +186,11 @@ impl Connection {
         };
         let mut rows = pin!(self.client.query_typed_raw(&statement.sql, arguments).await.map_err(failure)?);
         while let Some(row) = rows.try_next().await.map_err(failure)? {
-            if outcome.rows.values.is_empty() {
+            if outcome.rows.is_empty() {
                 outcome.start_rows(row.columns().iter().map(|column| column.name().into()));
             }
-            outcome.keep((0..row.len()).map(|at| decode(&row, at).map_err(failure)).collect::<Result<_>>()?, limit)?;
+            (0..row.len()).try_for_each(|at| decode(&row, at, &mut outcome.rows)).map_err(failure)?;
+            outcome.keep_row(limit)?;
         }
         outcome.counts.push(rows.rows_affected().unwrap_or(0));
         Ok(outcome)
@@ -191,7 +206,7 @@ impl Connection {
             "SELECT format_type(type, -1) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY t(type, place) ORDER BY place",
             oids.join(",")
         );
-        let names = self.script(&names).await?.rows.values.concat();
+        let names = self.script(&names).await?.rows.flat();
         let mut names = names.iter().map(|name| name.text().unwrap_or_default().into_owned());
         let parameters = names.by_ref().take(prepared.params().len()).collect();
         let columns = prepared.columns().iter().zip(names);
@@ -243,21 +258,29 @@ impl ToSql for Argument {
 }
 
 /// A query casts every other type to text.
-fn decode(row: &Row, at: usize) -> Result<Value, tokio_postgres::Error> {
+fn decode(row: &Row, at: usize, to: &mut Rows) -> Result<(), tokio_postgres::Error> {
+    let float;
     let value = match *row.columns()[at].type_() {
-        Type::BOOL => row.try_get::<_, Option<_>>(at)?.map(Value::Bool),
-        Type::INT2 => row.try_get::<_, Option<i16>>(at)?.map(|number| Value::Int(number.into())),
-        Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| Value::Int(number.into())),
-        Type::INT8 => row.try_get::<_, Option<_>>(at)?.map(Value::Int),
-        Type::FLOAT4 => row.try_get::<_, Option<f32>>(at)?.map(Value::float),
-        Type::FLOAT8 => row.try_get::<_, Option<f64>>(at)?.map(Value::float),
-        Type::BYTEA => row.try_get::<_, Option<_>>(at)?.map(Value::Bytes),
-        _ => row.try_get::<_, Option<_>>(at)?.map(Value::Text),
+        Type::BOOL => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Bool),
+        Type::INT2 => row.try_get::<_, Option<i16>>(at)?.map(|number| ValueRef::Int(number.into())),
+        Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| ValueRef::Int(number.into())),
+        Type::INT8 => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Int),
+        Type::FLOAT4 => {
+            float = row.try_get::<_, Option<f32>>(at)?.map(Value::float);
+            float.as_ref().map(Value::view)
+        }
+        Type::FLOAT8 => {
+            float = row.try_get::<_, Option<f64>>(at)?.map(Value::float);
+            float.as_ref().map(Value::view)
+        }
+        Type::BYTEA => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Bytes),
+        _ => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Text),
     };
-    Ok(value.unwrap_or(Value::Null))
+    to.push_value(value.unwrap_or(ValueRef::Null));
+    Ok(())
 }
 
-fn failure(error: tokio_postgres::Error) -> Error {
+pub(super) fn failure(error: tokio_postgres::Error) -> Error {
     if let Some(error) = error.as_db_error() {
         return refusal(error);
     }

@@ -27,7 +27,7 @@ fn unindexed(table: &Table, key: &[Column], engine: Engine) -> Error {
 async fn is_sorted_whole(tx: &mut Tx, table: &Table, key: &[Column]) -> Result<bool> {
     let order = key.iter().map(|column| tx.engine().quote(&column.name)).collect::<Vec<_>>().join(", ");
     let sql = format!("{}SELECT {order} FROM {} ORDER BY {order} LIMIT 1", tx.syntax().explain, table.sql());
-    let plan = tx.fetch(tx.statement(sql)).await?.values.concat();
+    let plan = tx.fetch(tx.statement(sql)).await?.flat();
     let sorts = |step: &str| {
         ["Sort  (", "filesort", "TEMP B-TREE"].iter().any(|word| step.contains(word)) && !step.contains("Incremental")
     };

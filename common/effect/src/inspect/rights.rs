@@ -23,7 +23,7 @@ async fn account(db: &Db) -> Result<(String, Option<String>)> {
         }
         Engine::Sqlite => "SELECT '', NULL",
     };
-    let mut row = Row::new(tx.script(sql).await?.values.concat());
+    let mut row = tx.script(sql).await?.only();
     Ok((row.text()?, row.maybe_text()?))
 }
 

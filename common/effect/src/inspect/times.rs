@@ -21,7 +21,7 @@ async fn sample(db: &Db, part: &Part, operand: &str, tables: &[TableName]) -> Re
         let rows = tx.fetch(tx.statement(sql)).await;
         tx.rollback().await;
         match rows {
-            Ok(rows) => return Ok(rows.values.concat()),
+            Ok(rows) => return Ok(rows.flat()),
             Err(error) if error.is_transient() => return Err(error),
             // It is another table's, or has no meaning outside its statement.
             Err(_) => {}

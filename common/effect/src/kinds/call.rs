@@ -32,11 +32,11 @@ impl Effect for Call {
 impl Step for Code {
     async fn process(&self, piece: &Piece<'_>, rows: Option<Arc<Rows>>, table: Option<&Table>) -> Result<Processed> {
         let given = rows.as_deref();
-        let Some(caller) = piece.caller.filter(|_| given.is_none_or(|rows| !rows.values.is_empty())) else {
+        let Some(caller) = piece.caller.filter(|_| given.is_none_or(|rows| !rows.is_empty())) else {
             return Ok(Processed::default());
         };
         let called = async {
-            let request = Request { piece, code: self, rows: given, writes: table.is_some() };
+            let request = Request { piece, code: self, rows: rows.as_ref(), writes: table.is_some() };
             read_answer(self, piece, given, caller.call(request).await?, table)
         };
         let names = piece.part.key_names();
@@ -62,7 +62,7 @@ fn read_answer(
     if let Some(given) = given.filter(|_| !matches!(code, Code::Handler(_))) {
         returned::check_integers(given, &answer.rows)?;
     }
-    returned::restore_types(&mut answer.rows, given, table, &names);
+    returned::restore_types(&mut answer.rows, given, table, &names)?;
     for (row, error) in answer.refused {
         skipped.push(refusal(row, &error, given, &names)?);
     }
@@ -78,8 +78,8 @@ fn read_answer(
 
 /// The key of a row that came back with `_error`, and that error without the row's values.
 fn refusal(mut row: Rows, error: &str, given: Option<&Rows>, names: &[String]) -> Result<(Key, String)> {
-    returned::restore_types(&mut row, given, None, names);
-    let error = privacy::text_without(error, &row.columns, row.slices(), names);
+    returned::restore_types(&mut row, given, None, names)?;
+    let error = privacy::text_without(error, &row.columns, row.iter(), names);
     match row.keys(names).filter(|_| !names.is_empty()).and_then(|mut keys| keys.pop()?) {
         Some(key) => Ok((key, error)),
         None => {
@@ -112,7 +112,7 @@ fn conceal_skipped(skipped: &mut [(Key, String)], given: &Rows, names: &[String]
         return;
     }
     let mut rows = HashMap::<_, Vec<_>>::new();
-    for (key, row) in given.keys(names).unwrap_or_default().into_iter().zip(given.slices()) {
+    for (key, row) in given.keys(names).unwrap_or_default().into_iter().zip(given.iter()) {
         rows.entry(key).or_default().push(row);
     }
     for (key, error) in skipped {

@@ -40,7 +40,7 @@ impl Files<'_> {
         let (family, mut tables) = (&self.live.family, Vec::<Batch>::new());
         for batch in load {
             match tables.last_mut().filter(|last| last.member == batch.member) {
-                Some(last) => last.rows.extend(batch.rows),
+                Some(last) => last.rows.extend(batch.rows.iter()),
                 None => tables.push(batch),
             }
         }

@@ -21,7 +21,7 @@ pub(crate) async fn note(tx: &mut Tx, live: &Live, taken: &Taken<'_>) -> Result<
             let mut keys = Vec::new();
             for path in family.paths_to(link.parent) {
                 let rows = family.read(tx, taken.roots(), path, &columns, MAX_CHUNK_BYTES).await?;
-                keys.extend(rows.iter().filter_map(|row| Rows::key(row, &positions)));
+                keys.extend(rows.iter().filter_map(|row| row.key(&positions)));
             }
             all.push(Bereft {
                 parent: live.name(link.parent),

@@ -2,7 +2,7 @@
 
 use stride_base::keys::Key;
 use stride_base::{Kind, Result};
-use stride_db::{Rows, Value};
+use stride_db::{RowRef, Rows, Value};
 use stride_model::layout::Column;
 use stride_table::{Family, KeyedRows, Path, ValueType};
 
@@ -13,7 +13,7 @@ pub(crate) struct Batch {
     /// The columns by which its rows are known in an archive.
     pub handle: Vec<String>,
     /// Each has its `columns`, and then the key of its root.
-    pub rows: Vec<Vec<Value>>,
+    pub rows: Rows,
 }
 
 /// Parents first, and none that is empty.
@@ -45,8 +45,8 @@ impl Batch {
         self.handle.iter().map(|name| self.position(name)).collect()
     }
 
-    pub fn root_key(&self, row: &[Value]) -> Key {
-        Rows::key(row, &Vec::from_iter(self.columns.len()..row.len())).unwrap_or(Key::NULL)
+    pub fn root_key(&self, row: RowRef<'_>) -> Key {
+        row.key(&Vec::from_iter(self.columns.len()..row.values().len())).unwrap_or(Key::NULL)
     }
 
     /// The type that a column has in the live table, if it is there.
@@ -65,9 +65,13 @@ impl Batch {
                 table.column(name)?,
             ));
         }
-        let key = |row: &Vec<Value>| {
+        let key = |row: RowRef<'_>| {
             let text = |(at, kind, column): &(usize, ValueType, &Column)| {
-                kind.adapted(&row[*at], within.engine(), column).as_ref().unwrap_or(&row[*at]).text().map(String::from)
+                kind.adapted(row.at(*at), within.engine(), column)
+                    .as_ref()
+                    .map_or(row.at(*at), Value::view)
+                    .text()
+                    .map(String::from)
             };
             parts.iter().map(text).collect::<Option<_>>().map(Key)
         };

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use stride_base::keys::Key;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Rows, Tx, Value};
+use stride_db::{RowRef, Tx, ValueRef};
 use stride_model::job::Mode;
 use stride_model::layout::{Class, Column};
 use stride_table::{Family, Field, Limits, Role, Roots, Writer};
@@ -175,23 +175,21 @@ impl Receiver {
         let changes_engine = !self.is_restore && engine != self.live.engine();
         for (at, name) in batch.columns.iter().enumerate().filter(|_| !self.is_twin) {
             let (Some(column), Some(kind)) = (table.find_column(name), batch.value_type(&self.live, name)) else {
-                if batch.rows.iter().all(|row| row[at] == Value::Null) {
+                if batch.rows.iter().all(|row| row.at(at).is_null()) {
                     continue;
                 }
                 let error =
                     Kind::Permanent.error(format!("it has no column {name:?}, in which the archive has values"));
                 return Err(error.help("add that column again, or drop it from the archive"));
             };
-            for value in batch.rows.iter_mut().map(|row| &mut row[at]) {
+            batch.rows.change(at, |value| {
                 if changes_engine && !kind.has(value) {
                     let error =
                         Kind::Data.error(format!("the column {name:?} has a value that is not of its declared type"));
                     return Err(error.help("mend it, or archive to SQLite"));
                 }
-                if let Some(adapted) = kind.adapted(value, engine, column) {
-                    *value = adapted;
-                }
-            }
+                Ok(kind.adapted(value, engine, column))
+            })?;
         }
         Ok(())
     }
@@ -204,11 +202,11 @@ impl Receiver {
             let field =
                 |(name, at): (&String, &usize)| Ok(Field { column: table.column(name)?, at: *at, role: Role::Finds });
             let fields = batch.handle.iter().zip(&positions).map(field).collect::<Result<Vec<_>>>()?;
-            let rows: Vec<_> = batch.rows.iter().map(Vec::as_slice).collect();
+            let rows = batch.rows.to_list();
             for at in
                 self.writers[batch.member].finding(tx, (&fields, &rows), "t", |to| Ok(_ = to.push("1 = 1"))).await?
             {
-                let (handle, key) = (batch.handle.join(", "), Rows::key(rows[at], &positions).unwrap_or(Key::NULL));
+                let (handle, key) = (batch.handle.join(", "), rows[at].key(&positions).unwrap_or(Key::NULL));
                 held.push((
                     batch.root_key(rows[at]),
                     format!("the {place} {:?} already has {handle} {key}", table.name()),
@@ -226,16 +224,16 @@ impl Receiver {
     }
 
     /// A row that was archived before its table gained a NOT NULL column gets that one's default.
-    fn takes_default(&self, field: &Field<'_>, row: &[Value]) -> bool {
-        self.is_restore && !field.column.nullable && row[field.at] == Value::Null
+    fn takes_default(&self, field: &Field<'_>, row: RowRef<'_>) -> bool {
+        self.is_restore && !field.column.nullable && row.at(field.at).is_null()
     }
 
     async fn insert(&self, tx: &mut Tx, batch: &Batch) -> Result<()> {
         let (mut fields, mut alike) = (self.fields(batch), BTreeMap::<Vec<_>, Vec<_>>::new());
         fields.retain(|field| !field.column.is_generated());
-        for row in &batch.rows {
+        for row in batch.rows.iter() {
             let left_out = fields.iter().filter(|field| self.takes_default(field, row)).map(|field| field.at);
-            alike.entry(left_out.collect()).or_default().push(row.as_slice());
+            alike.entry(left_out.collect()).or_default().push(row);
         }
         for (left_out, rows) in alike {
             let fields: Vec<_> = fields.iter().filter(|field| !left_out.contains(&field.at)).copied().collect();
@@ -252,7 +250,7 @@ impl Receiver {
         let roots = first.keyed(&self.live, &self.family)?;
         let key = roots.columns_in(tx, self.family.table(0)).await?;
         for batches in load.chunk_by(|one, other| one.member == other.member) {
-            let (batch, given) = (&batches[0], || batches.iter().flat_map(|batch| &batch.rows));
+            let (batch, given) = (&batches[0], || batches.iter().flat_map(|batch| batch.rows.iter()));
             let mut fields = self.fields(batch);
             let is_computed = |name| self.live.table(batch.member).find_column(name).is_none_or(Column::is_generated);
             fields.retain(|field| !(field.column.is_generated() && is_computed(&field.column.name)));
@@ -261,7 +259,7 @@ impl Receiver {
             let kinds: Vec<_> =
                 columns.iter().filter_map(|column| batch.value_type(&self.live, &column.name)).collect();
             let hasher = RandomState::new();
-            let digest = |values: &mut dyn Iterator<Item = &Value>| -> Vec<u64> {
+            let digest = |values: &mut dyn Iterator<Item = ValueRef<'_>>| -> Vec<u64> {
                 kinds.iter().zip(values).map(|(kind, value)| hasher.hash_one(kind.comparable(value))).collect()
             };
             let mut found = HashMap::<_, u64>::new();
@@ -270,12 +268,12 @@ impl Receiver {
                 .flat_map(|keys| self.family.paths_to(batch.member).map(move |path| (keys, path)))
                 .collect::<Vec<_>>()
             {
-                for row in self.family.read(tx, Roots::Keyed(&key, keys), path, &columns, usize::MAX).await? {
-                    *found.entry(digest(&mut row.iter())).or_default() += 1;
+                for row in self.family.read(tx, Roots::Keyed(&key, keys), path, &columns, usize::MAX).await?.iter() {
+                    *found.entry(digest(&mut row.values())).or_default() += 1;
                 }
             }
             for row in given() {
-                let own = digest(&mut fields.iter().map(|field| &row[field.at]));
+                let own = digest(&mut fields.iter().map(|field| row.at(field.at)));
                 match found.get_mut(&own).filter(|count| **count > 0) {
                     Some(count) => *count -= 1,
                     None => return Err(self.blame(batch.member, difference(&columns, &own, &found))),

@@ -182,7 +182,7 @@ impl Taken<'_> {
                 Kind::TooLarge => Kind::TooLarge.error("a row with its children is over the limit of 64 MiB"),
                 _ => error,
             })?;
-            room = room.saturating_sub(rows.iter().flatten().map(Value::size).sum());
+            room = room.saturating_sub(rows.size());
             let columns = columns.iter().map(|column| column.name.clone()).collect();
             load.extend((!rows.is_empty()).then(|| Batch {
                 member: path.member,

@@ -5,7 +5,7 @@ use crate::cutting;
 use std::collections::HashSet;
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::{Error, Kind, Result};
-use stride_db::{Rows, Statement, Tx, Value};
+use stride_db::{RowRef, Rows, Statement, Tx, ValueRef};
 use stride_model::job::Mode;
 use stride_table::{Field, Role, Selection};
 
@@ -14,9 +14,9 @@ fn follow(read: &Rows, rows: &Rows, on: &[String]) -> bool {
     let (Some(&[from]), Some(&[at])) = (read.positions(on).as_deref(), rows.positions(on).as_deref()) else {
         return false;
     };
-    let (mut read, mut last) = (read.values.iter(), None);
-    rows.values.iter().all(|row| match row[at] {
-        Value::Int(id) => last.replace(id) < Some(id) && read.any(|read| read[from] == row[at]),
+    let (mut read, mut last) = (read.iter(), None);
+    rows.iter().all(|row| match row.at(at) {
+        ValueRef::Int(id) => last.replace(id) < Some(id) && read.any(|read| read.at(from) == row.at(at)),
         _ => false,
     })
 }
@@ -33,7 +33,7 @@ impl Target {
         tx: &mut Tx,
         batch: Batch<'_>,
         fields: &[Field<'_>],
-        rows: &[&[Value]],
+        rows: &[RowRef<'_>],
     ) -> Result<()> {
         let adds_keys =
             self.writer.mode == Mode::Insert || (self.writer.mode == Mode::Upsert && !same_names(&self.on, &self.key));
@@ -77,7 +77,7 @@ impl Target {
         &self,
         tx: &mut Tx,
         batch: Batch<'_>,
-        given: (&[Field<'_>], &[&[Value]]),
+        given: (&[Field<'_>], &[RowRef<'_>]),
         may_be_absent: bool,
     ) -> Result<()> {
         let Some(scope) = batch.scope.filter(|_| self.kinship == Kinship::Same) else { return Ok(()) };
@@ -92,7 +92,7 @@ impl Target {
         key.map_or(Ok(()), |key| Err(outside(&key)))
     }
 
-    async fn check_pinned(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<()> {
+    async fn check_pinned(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<()> {
         let deciding = cutting::deciding(self.table(), &self.deciding);
         for pinned in fields.iter().filter(|field| field.role == Role::Pinned) {
             let tested: Vec<_> =
@@ -144,8 +144,11 @@ mod tests {
     #[test]
     fn only_keys_that_were_read_and_come_once_pass_unhashed() {
         let on = ["id".to_owned()];
-        let rows =
-            |ids: &[i64]| Rows { columns: on.to_vec(), values: ids.iter().map(|id| vec![(*id).into()]).collect() };
+        let rows = |ids: &[i64]| {
+            let mut rows = Rows::new(on.to_vec());
+            ids.iter().for_each(|id| rows.push([ValueRef::Int(*id)]));
+            rows
+        };
         for (ids, passes) in
             [(&[1, 2, 4][..], true), (&[4], true), (&[2, 2], false), (&[2, 3], false), (&[4, 1], false)]
         {

@@ -6,7 +6,7 @@ use crate::{cutting, privacy};
 use std::collections::{HashMap, HashSet};
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Db, Rows, Tx, Value};
+use stride_db::{Db, RowRef, Rows, Tx};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
 use stride_model::part::Part;
@@ -176,7 +176,7 @@ impl Target {
 
     /// Locks the rows that these would change.
     pub async fn lock(&self, tx: &mut Tx, returned: &Rows) -> Result<()> {
-        self.writer.first_unmet(tx, &self.fields(returned)?, &returned.slices()).await.map(drop)
+        self.writer.first_unmet(tx, &self.fields(returned)?, &returned.to_list()).await.map(drop)
     }
 
     fn check_on(&self) -> Result<()> {
@@ -269,7 +269,7 @@ impl Target {
         tx: &mut Tx,
         batch: Batch<'_>,
         fields: &[Field<'_>],
-        rows: &[&[Value]],
+        rows: &[RowRef<'_>],
         met: u64,
     ) -> Result<()> {
         if !self.updates_only() || (met == rows.len() as u64 && self.table().is_unique(&self.on)) {
@@ -279,7 +279,7 @@ impl Target {
             return Err(Kind::Contention.error("a row has changed since it was read").with_code(CHANGED));
         }
         let Some(unmet) = self.writer.first_unmet(tx, fields, rows).await? else { return Ok(()) };
-        let key = batch.returned.positions(&self.on).and_then(|at| Rows::key(rows[unmet], &at)).unwrap_or(Key::NULL);
+        let key = batch.returned.positions(&self.on).and_then(|at| rows[unmet].key(&at)).unwrap_or(Key::NULL);
         let message =
             format!("the returned row with {} = {key} meets no row of {:?}", self.on.join(","), self.table().name());
         Err(Kind::Data.error(message).help(match self.table().relation.is_secured {
@@ -289,7 +289,7 @@ impl Target {
     }
 
     /// Tells how many rows it wrote. An error loses their values.
-    async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[&[Value]]) -> Result<u64> {
+    async fn put(&self, tx: &mut Tx, batch: Batch<'_>, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<u64> {
         let within = batch.span.bounds().filter(|_| self.kinship == Kinship::Same && same_names(&self.on, &self.key));
         let put = async {
             let limits = Limits { within, older_than: batch.older_than };
@@ -319,10 +319,10 @@ impl Target {
 
     /// Writes all but the skipped keys' rows. Within `max_skipped`, keys that the database refuses join those.
     pub async fn write(&self, tx: &mut Tx, batch: Batch<'_>, skipped: &mut Vec<(Key, String)>) -> Result<u64> {
-        if batch.returned.values.is_empty() {
+        if batch.returned.is_empty() {
             return Ok(0);
         }
-        let (fields, rows) = (self.fields(batch.returned)?, batch.returned.slices());
+        let (fields, rows) = (self.fields(batch.returned)?, batch.returned.to_list());
         self.check(tx, batch, &fields, &rows).await?;
         tx.become_strict().await?;
         if batch.part.spec.tolerance.max_skipped == 0 || batch.span.bounds().is_none() {
@@ -358,8 +358,8 @@ impl Target {
         skipped: &mut Vec<(Key, String)>,
     ) -> Result<u64> {
         let left: HashSet<_> = skipped.iter().map(|(key, _)| key.clone()).collect();
-        let (mut groups, mut places) = (Vec::<(Key, Vec<&[Value]>)>::new(), HashMap::new());
-        for (owner, row) in owners.into_iter().zip(&batch.returned.values).filter(|(owner, _)| !left.contains(owner)) {
+        let (mut groups, mut places) = (Vec::<(Key, Vec<RowRef<'_>>)>::new(), HashMap::new());
+        for (owner, row) in owners.into_iter().zip(batch.returned.iter()).filter(|(owner, _)| !left.contains(owner)) {
             let place = *places.entry(owner.clone()).or_insert(groups.len());
             if place == groups.len() {
                 groups.push((owner, Vec::new()));
@@ -391,9 +391,9 @@ impl Target {
 
     /// Moves the table's sequences past the numbers that `write` gave it. No rollback takes that back.
     pub async fn advance_counters(&self, tx: &mut Tx, returned: &Rows) -> Result<()> {
-        if returned.values.is_empty() {
+        if returned.is_empty() {
             return Ok(());
         }
-        self.writer.advance_counters(tx, &self.fields(returned)?, &returned.slices()).await
+        self.writer.advance_counters(tx, &self.fields(returned)?, &returned.to_list()).await
     }
 }

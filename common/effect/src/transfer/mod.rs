@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use std::sync::Arc;
 use stride_base::keys::Key;
 use stride_base::{Engine, Kind, Result};
-use stride_db::{MAX_ROW_BYTES, Rows, Tx, Value};
+use stride_db::{MAX_ROW_BYTES, Rows, Tx};
 use stride_model::part::Part;
 use stride_table::{Lock, Reader, Scope, Table};
 use stride_template::Template;
@@ -78,9 +78,9 @@ pub(crate) fn without_oversized(
     skipped: &mut Vec<(Key, String)>,
 ) -> Result<Arc<Rows>> {
     let too_large = || Kind::TooLarge.error("a row is over the limit of 8 MiB").help("read fewer columns");
-    let oversized = rows.values.iter().filter(|row| row.iter().map(Value::size).sum::<usize>() > MAX_ROW_BYTES);
+    let oversized = rows.iter().filter(|row| row.size() > MAX_ROW_BYTES);
     let positions = rows.positions(key).filter(|_| !key.is_empty());
-    let keys = oversized.map(|row| positions.as_ref().and_then(|at| Rows::key(row, at)).ok_or_else(too_large));
+    let keys = oversized.map(|row| positions.as_ref().and_then(|at| row.key(at)).ok_or_else(too_large));
     let keys = keys.collect::<Result<Vec<_>>>()?;
     if keys.is_empty() {
         return Ok(rows);
@@ -179,7 +179,7 @@ impl Transfer {
         if let Some((key, error)) = oversized.get(piece.part.spec.tolerance.max_skipped as usize) {
             return Err(Kind::Permanent.error(format!("key {key}: {error}")));
         }
-        let has_rows = given.as_ref().or(seen.witness.as_ref()).is_some_and(|rows| !rows.values.is_empty());
+        let has_rows = given.as_ref().or(seen.witness.as_ref()).is_some_and(|rows| !rows.is_empty());
         if let Some(caller) =
             piece.caller.filter(|caller| self.manner.keeps_calls && has_rows && caller.kept().is_none())
         {

@@ -23,7 +23,7 @@ impl Seen {
             let known: HashMap<_, _> = keyed.keys(on)?.into_iter().zip(own(keyed)?).collect();
             Some(rows.keys(on)?.iter().map(|link| known.get(link)?.clone()).collect())
         };
-        linked().or_else(|| own(rows)).unwrap_or_else(|| vec![None; rows.values.len()])
+        linked().or_else(|| own(rows)).unwrap_or_else(|| vec![None; rows.len()])
     }
 
     /// The keys that its rows have.
@@ -33,9 +33,9 @@ impl Seen {
 
     fn retain(&mut self, key: &[String], on: &[String], keep: impl Fn(&Key) -> bool) {
         let kept = |rows: &Rows| {
-            let owned = rows.values.iter().zip(self.owners(rows, key, on));
-            let values = owned.filter(|(_, owner)| owner.as_ref().is_none_or(&keep)).map(|(row, _)| row.clone());
-            Rows { columns: rows.columns.clone(), values: values.collect() }.into()
+            let owned = rows.iter().zip(self.owners(rows, key, on));
+            let kept = owned.filter(|(_, owner)| owner.as_ref().is_none_or(&keep)).map(|(row, _)| row);
+            Rows::of(rows.columns.clone(), kept).into()
         };
         (self.given, self.witness) = (self.given.as_deref().map(kept), self.witness.as_deref().map(kept));
     }

@@ -5,7 +5,7 @@ use crate::target::Target;
 use std::collections::{HashMap, HashSet};
 use stride_base::keys::Key;
 use stride_base::{Engine, Error, Result};
-use stride_db::{Rows, Tx, Value, args};
+use stride_db::{Rows, Tx, ValueRef, args};
 use stride_model::job::Mode;
 use stride_model::layout::Column;
 use stride_model::part::Part;
@@ -59,11 +59,11 @@ fn used_columns<'t>(
 }
 
 /// Each key's rows, with only these columns, in an order of their own.
-fn by_key<'r>(rows: &'r Rows, key: &[String], columns: &[String]) -> HashMap<Key, Vec<Vec<&'r Value>>> {
+fn by_key<'r>(rows: &'r Rows, key: &[String], columns: &[String]) -> HashMap<Key, Vec<Vec<ValueRef<'r>>>> {
     let (mut groups, positions) = (HashMap::<_, Vec<Vec<_>>>::new(), rows.positions(columns).unwrap_or_default());
-    let keys = rows.keys(key).unwrap_or_else(|| vec![None; rows.values.len()]);
-    for (key, row) in keys.into_iter().zip(&rows.values) {
-        groups.entry(key.unwrap_or(Key::NULL)).or_default().push(positions.iter().map(|at| &row[*at]).collect());
+    let keys = rows.keys(key).unwrap_or_else(|| vec![None; rows.len()]);
+    for (key, row) in keys.into_iter().zip(rows.iter()) {
+        groups.entry(key.unwrap_or(Key::NULL)).or_default().push(positions.iter().map(|at| row.at(*at)).collect());
     }
     for group in groups.values_mut().filter(|group| group.len() > 1) {
         group.sort_by_cached_key(|row| row.iter().map(|value| value.text()).collect::<Vec<_>>());

@@ -98,7 +98,7 @@ impl Transfer {
         let aside = applied.skipped.iter().chain(&applied.conflicts).map(|(key, _)| key).chain(&applied.deferred);
         let (aside, rows): (HashSet<_>, _) = (aside.collect(), seen.given.as_deref().unwrap_or(returned));
         let owners = if aside.is_empty() { Vec::new() } else { seen.owners(rows, &piece.part.key_names(), self.on()) };
-        applied.rows = (rows.values.len() - owners.iter().flatten().filter(|key| aside.contains(key)).count()) as i64;
+        applied.rows = (rows.len() - owners.iter().flatten().filter(|key| aside.contains(key)).count()) as i64;
         applied.conflicts.extend(seen.left_out.iter().map(|key| (key.clone(), LEFT_OUT.into())));
         Ok(applied)
     }
@@ -116,7 +116,7 @@ impl Transfer {
         let passed = self.pass(piece, self.leave_out(piece, now).await?, None).await?;
         // The job's own rows are locked, but not those that `read` joins.
         if let Some(joined) =
-            self.target.as_ref().filter(|target| target.is_joined && !passed.processed.returned.values.is_empty())
+            self.target.as_ref().filter(|target| target.is_joined && !passed.processed.returned.is_empty())
         {
             joined.lock(tx, &passed.processed.returned).await?;
             let again = self.leave_out(piece, see_locked(source, locking, tx, &scope, piece).await?).await?;
@@ -133,7 +133,7 @@ impl Transfer {
         passed: &Passed,
     ) -> Result<Applied> {
         let returned = &*passed.processed.returned;
-        let watching = self.source.as_ref().zip(self.scope(piece)).filter(|_| !returned.values.is_empty());
+        let watching = self.source.as_ref().zip(self.scope(piece)).filter(|_| !returned.is_empty());
         let Some((source, scope)) = watching else {
             return self.write(piece, tx, passed, returned, Applied::default()).await;
         };
@@ -203,8 +203,8 @@ impl Transfer {
         let known: HashSet<_> = seen.keys(&key).into_iter().chain(now.keys(&key)).chain([Key::NULL]).collect();
         let mut aside: HashSet<_> = passed.processed.skipped.iter().map(|(key, _)| key.clone()).collect();
         let owners = seen.owners(returned, &key, self.on()).into_iter().zip(now.owners(returned, &key, self.on()));
-        let mut values = Vec::new();
-        for (row, (owner, present_owner)) in returned.values.iter().zip(owners) {
+        let mut unchanged = Rows::new(returned.columns.clone());
+        for (row, (owner, present_owner)) in returned.iter().zip(owners) {
             match owner.or(present_owner).filter(|owner| known.contains(owner)) {
                 None if seen.given.is_none() && self.target.as_ref().is_some_and(|target| target.updates_only()) => {
                     let message = "a returned key is not among the chunk's, so whether its row has changed is unknown";
@@ -215,7 +215,7 @@ impl Transfer {
                         applied.conflicts.push((owner, CHANGED_IN_CALL.into()));
                     }
                 }
-                _ => values.push(row.clone()),
+                _ => unchanged.push(row.values()),
             }
         }
         if !self.manner.keeps_calls && !applied.conflicts.is_empty() {
@@ -225,6 +225,6 @@ impl Transfer {
             }
             applied.deferred = applied.conflicts.drain(..).map(|(key, _)| key).collect();
         }
-        Ok((Some(Rows { columns: returned.columns.clone(), values }), applied))
+        Ok((Some(unchanged), applied))
     }
 }

@@ -62,10 +62,10 @@ pub trait Waiting: Sync {
 }
 
 /// Runs a query that has the run's parameters.
-async fn query(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Vec<Value>>> {
+async fn query(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Row>> {
     let scope = Scope::with_layout(tx, part, None).await?;
     let template = scope.template(tx, sql).await?;
-    Ok(tx.fetch(scope.render(tx, &template, Selection::Nothing)?).await?.values)
+    Ok(tx.fetch(scope.render(tx, &template, Selection::Nothing)?).await?.iter().map(Row::from).collect())
 }
 
 /// The table, if it is there and the condition means something in it.
@@ -154,7 +154,7 @@ impl Window {
             let key = if watched.table.primary_key().is_empty() { "" } else { &key };
             let sql =
                 format!("SELECT hashtext(ROW({key})::text) & {}, COUNT(*) {} GROUP BY 1", GROUPS - 1, watched.rows());
-            for mut row in query(&mut tx, &self.part, &sql).await?.into_iter().map(Row::new) {
+            for mut row in query(&mut tx, &self.part, &sql).await? {
                 let (group, rows) = (row.int()?, row.int()?);
                 *counts.entry(group).or_default() += rows;
             }

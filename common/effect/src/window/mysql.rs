@@ -25,9 +25,9 @@ impl Window {
             watched.rows()
         );
         let mut tx = self.db.begin(Session { isolation, ..self.part.reading() }).await?;
-        let rows = query(&mut tx, &self.part, &sql).await?.into_iter().map(Row::new);
+        let rows = query(&mut tx, &self.part, &sql).await?;
         tx.commit().await?;
-        rows.map(|mut row| Ok((row.int()?, (row.int()?, row.int()?)))).collect()
+        rows.into_iter().map(|mut row| Ok((row.int()?, (row.int()?, row.int()?)))).collect()
     }
 
     /// The groups in which what is committed is not all that is written.

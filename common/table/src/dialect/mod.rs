@@ -8,7 +8,7 @@ use crate::form::Form;
 use crate::writer::Bulk;
 use stride_base::keys::{Bounds, Key};
 use stride_base::{Engine, Result};
-use stride_db::{Rows, Statement, Value};
+use stride_db::{RowRef, Rows, Statement};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 
@@ -172,11 +172,11 @@ pub fn scanned_tables(engine: Engine, plan: &Rows) -> Vec<String> {
 }
 
 /// How many rows fit where each value is a parameter. One always does.
-fn within_one_statement<'a>(rows: impl Iterator<Item = &'a [Value]>) -> usize {
+fn within_one_statement<'a>(rows: impl Iterator<Item = RowRef<'a>>) -> usize {
     let (mut cells, mut bytes) = (0, 0);
-    let fits = |row: &&[Value]| {
-        cells += row.len();
-        bytes += row.iter().map(Value::size).sum::<usize>();
+    let fits = |row: &RowRef<'_>| {
+        cells += row.values().len();
+        bytes += row.size();
         cells <= 30_000 && bytes <= 2 << 20
     };
     rows.take(1_000).take_while(fits).count().max(1)

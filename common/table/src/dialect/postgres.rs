@@ -1,12 +1,13 @@
 //! PostgreSQL.
 
 use super::{Catalogue, Dialect, Named};
+use crate::Relation;
 use crate::form::{self, Form};
 use crate::writer::{Bulk, Field};
 use std::borrow::Cow;
 use stride_base::keys::{Bounds, Key};
 use stride_base::{Kind, Result, time};
-use stride_db::{Argument, Rows, Statement, Tx, Value, args};
+use stride_db::{Argument, RowRef, Rows, Spelt, Statement, Tx, ValueRef, args};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 
@@ -67,6 +68,8 @@ static CATALOGUE: Catalogue = Catalogue {
 /// The types whose binary form the driver reads. Any other is cast to text by the server.
 const DECODED: [&str; 9] =
     ["boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "character varying", "bytea"];
+/// How much of the rows a statement takes as arrays. The driver copies them twice, and keeps its buffers.
+const ARRAY_BYTES: usize = 1 << 20;
 const MOMENT: &str = "timestamp with time zone";
 const CLOCK: &str = "timestamp without time zone";
 
@@ -80,41 +83,51 @@ pub(crate) fn operator(column: &Column, plain: &str) -> String {
 }
 
 /// A value as the text from which its column's type reads it.
-fn spell(column: &Column, value: &Value) -> Result<Option<String>> {
+fn spell<'v>(column: &Column, value: ValueRef<'v>) -> Result<Option<Cow<'v, str>>> {
     Ok(match (value, column.capacity) {
-        (Value::Text(text), _) if column.class == Class::Bytes => Some(format!("\\x{}", hex::encode(text))),
-        (Value::Bytes(bytes), _) if column.type_name == "uuid" && bytes.len() == 16 => Some(hex::encode(bytes)),
-        (Value::Bytes(bytes), _) if column.class != Class::Bytes => {
+        (ValueRef::Text(text), _) if column.class == Class::Bytes => Some(format!("\\x{}", hex::encode(text)).into()),
+        (ValueRef::Bytes(bytes), _) if column.type_name == "uuid" && bytes.len() == 16 => {
+            Some(hex::encode(bytes).into())
+        }
+        (ValueRef::Bytes(bytes), _) if column.class != Class::Bytes => {
             let message = format!("the bytes for the column {:?} are not UTF-8 text", column.name);
             let unfit = |_| Kind::Data.error(message).help("make the column bytea, or have `read` turn them into text");
             Some(str::from_utf8(bytes).map_err(unfit)?.into())
         }
         // MySQL's BIT is a number.
-        (Value::Int(_) | Value::Number(_), Some(Capacity::Bits(width))) => {
+        (ValueRef::Int(_) | ValueRef::Number(_), Some(Capacity::Bits(width))) => {
             let text = value.text().unwrap_or_default();
-            Some(text.parse().map_or_else(|_| text.to_string(), |bits: u64| format!("{bits:00$b}", width as usize)))
+            Some(
+                text.parse()
+                    .map_or_else(|_| text.to_string(), |bits: u64| format!("{bits:00$b}", width as usize))
+                    .into(),
+            )
         }
-        _ => value.text().map(Cow::into_owned),
+        _ => value.text(),
     })
+}
+
+/// The value for an integer column, if it needs no reading. Its inner None is NULL.
+fn integer(value: ValueRef<'_>) -> Option<Option<i64>> {
+    match value {
+        ValueRef::Null => Some(None),
+        ValueRef::Int(number) => Some(Some(number)),
+        ValueRef::Bool(flag) => Some(Some(flag.into())),
+        _ => None,
+    }
 }
 
 /// One column's values as an array, and the expression that gives the element `name` the column's type.
 fn array<'a>(
     column: &Column,
     name: &str,
-    values: impl Iterator<Item = &'a Value> + Clone,
+    values: impl Iterator<Item = ValueRef<'a>> + Clone,
 ) -> Result<(Argument, String)> {
-    let integer = |value: &Value| match value {
-        Value::Null => Some(None),
-        Value::Int(number) => Some(Some(*number)),
-        Value::Bool(flag) => Some(Some(i64::from(*flag))),
-        _ => None,
-    };
     let cast = format!("{name}::{}", column.type_name);
     if let Some(integers) = (column.class == Class::Integer).then(|| values.clone().map(integer).collect()).flatten() {
         return Ok((Argument::Ints(integers), cast));
     }
-    let texts = values.map(|value| spell(column, value)).collect::<Result<Vec<_>>>()?;
+    let texts = values.map(|value| Ok(spell(column, value)?.map(Cow::into_owned))).collect::<Result<Vec<_>>>()?;
     // A plain cast would drop the offset, and keep the reading of another zone's clock.
     let cast = match column.type_name == CLOCK && texts.iter().flatten().any(|text| form::has_offset(text)) {
         true => format!("CASE WHEN substr({name}, 12) ~ '[-+Zz]' THEN {name}::timestamptz::timestamp ELSE {cast} END"),
@@ -139,10 +152,54 @@ fn select_arrays(to: &mut Statement, arrays: Vec<(Argument, String)>, is_numbere
 
 fn select_rows(to: &mut Statement, bulk: &Bulk<'_>, is_numbered: bool) -> Result<()> {
     let typed = |(number, field): (usize, &Field<'_>)| {
-        array(field.column, &format!("c{number}"), bulk.rows.iter().map(|row| &row[field.at]))
+        array(field.column, &format!("c{number}"), bulk.rows.iter().map(|row| row.at(field.at)))
     };
     select_arrays(to, bulk.fields.iter().enumerate().map(typed).collect::<Result<_>>()?, is_numbered);
     Ok(())
+}
+
+/// Whether COPY does to the table what INSERT would. It passes over rules, and refuses policies and most views.
+pub(crate) async fn takes_copy(tx: &mut Tx, table: &Relation) -> Result<bool> {
+    let sql = "SELECT 1 FROM pg_class WHERE oid = ?::text::regclass AND relkind IN ('r', 'p') AND NOT relhasrules";
+    Ok(!table.is_secured && !tx.look_up(sql, args![&table.sql]).await?.is_empty())
+}
+
+/// Inserts the rows by COPY, unless a value needs an expression to be read.
+pub(crate) async fn copy(tx: &mut Tx, bulk: Bulk<'_>) -> Result<Option<u64>> {
+    let needs_zone = |field: &Field<'_>| {
+        let has_offset = |row: &RowRef<'_>| matches!(row.at(field.at), ValueRef::Text(text) if form::has_offset(text));
+        field.column.type_name == CLOCK && bulk.rows.iter().any(has_offset)
+    };
+    if bulk.rows.is_empty() || bulk.fields.is_empty() || bulk.fields.iter().any(needs_zone) {
+        return Ok(None);
+    }
+    let (sql, values) =
+        (format!("COPY {} FROM STDIN", bulk.table_and_columns()), CopiedValues { bulk, row: 0, field: 0 });
+    tx.copy_in(&sql, bulk.fields.len(), values).await.map(Some)
+}
+
+/// Every value of the rows, in order.
+struct CopiedValues<'a> {
+    bulk: Bulk<'a>,
+    row: usize,
+    field: usize,
+}
+
+impl<'a> Iterator for CopiedValues<'a> {
+    type Item = Result<Spelt<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Field { column, at, .. } = self.bulk.fields[self.field];
+        let value = self.bulk.rows.get(self.row)?.at(at);
+        self.field += 1;
+        if self.field == self.bulk.fields.len() {
+            (self.row, self.field) = (self.row + 1, 0);
+        }
+        Some(match integer(value).filter(|_| column.class == Class::Integer) {
+            Some(number) => Ok(number.map_or(Spelt::Null, Spelt::Int)),
+            None => spell(column, value).map(|text| text.map_or(Spelt::Null, Spelt::Text)),
+        })
+    }
 }
 
 /// Moves a column's sequence up to `greatest`, as the other engines do, so that the next insert finds its number free.
@@ -275,7 +332,12 @@ impl Dialect for Postgres {
     }
 
     fn batch(&self, bulk: &Bulk<'_>) -> usize {
-        bulk.rows.len()
+        let mut bytes = 0;
+        let fits = |row: &&RowRef<'_>| {
+            bytes += row.size();
+            bytes <= ARRAY_BYTES
+        };
+        bulk.rows.iter().take_while(fits).count().max(1)
     }
 
     fn given(&self, to: &mut Statement, bulk: &Bulk<'_>, is_numbered: bool) -> Result<()> {
@@ -315,7 +377,7 @@ impl Dialect for Postgres {
     }
 
     fn scans(&self, plan: &Rows) -> Vec<String> {
-        let lines: Vec<_> = plan.values.iter().filter_map(|row| row.first()?.text()).collect();
+        let lines: Vec<_> = plan.iter().filter_map(|row| row.get(0)?.text()).collect();
         let scanned = |(at, line): (usize, &Cow<'_, str>)| {
             let bounded = lines.get(at + 1).is_some_and(|next| next.contains("Index Cond"));
             let whole = line.contains("Seq Scan") || (line.contains("Scan using") && !bounded);

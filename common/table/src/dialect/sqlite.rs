@@ -3,7 +3,7 @@
 use super::{Catalogue, Dialect, Named};
 use crate::writer::Bulk;
 use stride_base::{Result, time};
-use stride_db::{Rows, Statement, Value};
+use stride_db::{Rows, Statement, Value, ValueRef};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 
@@ -26,18 +26,18 @@ static CATALOGUE: Catalogue = Catalogue {
     glance: "SELECT rowid, sql FROM sqlite_schema WHERE ? = 'main' AND name = ? AND type <> 'trigger'",
 };
 
-fn convert(column: &Column, value: &Value) -> Value {
+fn convert(column: &Column, value: ValueRef<'_>) -> Value {
     match value {
-        Value::Text(text) if column.class == Class::Decimal && matches!(&**text, "Infinity" | "-Infinity") => {
-            Value::Number(text.clone())
+        ValueRef::Text(text @ ("Infinity" | "-Infinity")) if column.class == Class::Decimal => {
+            Value::Number(text.into())
         }
         // As text, a column that keeps text keeps every digit, and a numeric one still makes a number of it.
-        Value::Number(digits)
+        ValueRef::Number(digits)
             if !matches!(column.class, Class::Decimal | Class::Bytes) && !column.type_name.is_empty() =>
         {
-            Value::Text(digits.clone())
+            Value::Text(digits.into())
         }
-        _ => value.clone(),
+        _ => value.into(),
     }
 }
 
@@ -45,7 +45,7 @@ fn convert(column: &Column, value: &Value) -> Value {
 fn values(to: &mut Statement, bulk: &Bulk<'_>, is_numbered: bool) {
     to.recurs = bulk.rows.len().is_multiple_of(1_000);
     to.push("VALUES ").each(bulk.rows.iter().enumerate(), ", ", |to, (number, row)| {
-        to.push("(").each(bulk.fields, ", ", |to, field| _ = to.bind(convert(field.column, &row[field.at])));
+        to.push("(").each(bulk.fields, ", ", |to, field| _ = to.bind(convert(field.column, row.at(field.at))));
         to.push(if is_numbered { format!(", {number})") } else { ")".into() });
     });
 }
@@ -148,7 +148,7 @@ impl Dialect for Sqlite {
     }
 
     fn scans(&self, plan: &Rows) -> Vec<String> {
-        let steps: Vec<_> = plan.values.iter().filter_map(|row| row.last()?.text()).collect();
+        let steps: Vec<_> = plan.iter().filter_map(|row| row.values().next_back()?.text()).collect();
         let stored = |name: &&str| {
             let computed = ["MATERIALIZE", "CO-ROUTINE"].map(|how| format!("{how} {name}"));
             let made_here = steps.iter().any(|step| computed.iter().any(|made| made == step));

@@ -64,7 +64,7 @@ impl KeyedRows {
     pub async fn check_found(&self, tx: &mut Tx, table: &Table) -> Result<()> {
         let mut found = 0;
         for statement in self.statements(tx, table, "SELECT COUNT(*)").await? {
-            found += Row::new(tx.fetch(statement).await?.values.concat()).parse::<u64>()?;
+            found += tx.fetch(statement).await?.only().parse::<u64>()?;
         }
         if found == self.count { Ok(()) } else { Err(self.miscount(found)) }
     }
@@ -111,7 +111,7 @@ impl Bereft {
             ));
             let (mut rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..named.len()));
             form::restore(&mut rows, &forms, Zone::utc())?;
-            found.extend(rows.values.iter().filter_map(|row| Rows::key(row, &positions)));
+            found.extend(rows.iter().filter_map(|row| row.key(&positions)));
         }
         Ok(found)
     }

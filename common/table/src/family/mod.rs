@@ -75,8 +75,8 @@ struct Server {
 impl Server {
     async fn of(tx: &mut Tx) -> Result<Self> {
         let engine = tx.engine();
-        let is_mariadb = engine == Engine::MySql
-            && Row::new(tx.script("SELECT VERSION()").await?.values.concat()).text()?.contains("MariaDB");
+        let is_mariadb =
+            engine == Engine::MySql && tx.script("SELECT VERSION()").await?.only().text()?.contains("MariaDB");
         Ok(Self { engine, is_mariadb })
     }
 }

@@ -148,7 +148,7 @@ impl Family {
     async fn counted(tx: &mut Tx, select: Statement) -> Result<u64> {
         let mut to = select.prefixed("SELECT COUNT(*) FROM (");
         to.push(") AS counted");
-        Row::new(tx.fetch(to).await?.values.concat()).parse()
+        tx.fetch(to).await?.only().parse()
     }
 
     pub async fn count(&self, tx: &mut Tx, roots: Roots<'_>, path: &Path) -> Result<u64> {
@@ -164,7 +164,7 @@ impl Family {
         self.write_rows(&mut to, roots, path)?;
         let of = if self.engine() == Engine::Postgres { format!(" OF {}", alias(path.member)) } else { String::new() };
         to.push(format!("{}{of}{ending}", tx.syntax().for_update));
-        if is_on_mysql { Row::new(tx.fetch(to).await?.values.concat()).parse() } else { Self::counted(tx, to).await }
+        if is_on_mysql { tx.fetch(to).await?.only().parse() } else { Self::counted(tx, to).await }
     }
 
     /// InnoDB lets a child be added unless its parent's entry is locked in the very index that its key refers to.
@@ -189,13 +189,7 @@ impl Family {
         Ok(())
     }
 
-    async fn fetch(
-        &self,
-        tx: &mut Tx,
-        columns: Vec<(String, &Column)>,
-        rest: Statement,
-        bytes: usize,
-    ) -> Result<Vec<Vec<stride_db::Value>>> {
+    async fn fetch(&self, tx: &mut Tx, columns: Vec<(String, &Column)>, rest: Statement, bytes: usize) -> Result<Rows> {
         let readable = |(name, column): &(String, &Column)| {
             dialect::of(self.engine()).readable(name, &column.type_name, column.collation.as_deref())
         };
@@ -210,7 +204,7 @@ impl Family {
         }
         rows.columns = columns.iter().map(|(_, column)| column.name.clone()).collect();
         form::restore(&mut rows, &forms, Zone::utc())?;
-        Ok(rows.values)
+        Ok(rows)
     }
 
     /// Each row has these columns, and then the key of its root. Moments are in UTC.
@@ -221,7 +215,7 @@ impl Family {
         path: &Path,
         columns: &[Column],
         bytes: usize,
-    ) -> Result<Vec<Vec<stride_db::Value>>> {
+    ) -> Result<Rows> {
         let own = columns.iter().map(|column| (self.column_on(path, path.member, column), column));
         let list = own.chain(self.key.iter().map(|column| (self.column_on(path, 0, column), column))).collect();
         let mut rest = tx.statement("");
@@ -246,7 +240,7 @@ impl Family {
             rest.push(format!(" WHERE {}", tests.join(" OR ")));
             let key = self.key.iter().map(|column| (self.column_on(path, 0, column), column)).collect();
             let rows = self.fetch(tx, key, rest, stride_db::MAX_CHUNK_BYTES).await?;
-            sharing.extend(rows.iter().map(|row| (Rows::key(row, &positions).unwrap_or(Key::NULL), path.member)));
+            sharing.extend(rows.iter().map(|row| (row.key(&positions).unwrap_or(Key::NULL), path.member)));
         }
         Ok(sharing)
     }

@@ -5,7 +5,7 @@ use crate::writer::Bulk;
 use crate::{Field, Limits, Role, Scope, Selection, Writer, dialect};
 use std::ops::Range;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, Statement, Tx, Value};
+use stride_db::{Row, RowRef, Statement, Tx};
 use stride_model::job::Mode;
 use stride_model::layout::Column;
 
@@ -31,7 +31,7 @@ impl Record {
             "SELECT {NUMBER} FROM {sql} WHERE {NUMBER} >= {first} AND {NUMBER} < {} ORDER BY {NUMBER} DESC LIMIT 1",
             first + CHUNK_ROOM
         );
-        let last = tx.script(&last).await?.values.pop().map(|row| Row::new(row).int()).transpose()?;
+        let last = tx.script(&last).await?.first().map(|row| Row::from(row).int()).transpose()?;
         Ok(last.map_or(first, |last| last + 1))
     }
 
@@ -178,7 +178,7 @@ impl Record {
     }
 
     async fn insert(&self, tx: &mut Tx, ordinal: i64, writer: &Writer, bulk: Bulk<'_>) -> Result<u64> {
-        let is_given = |field: &&Field<'_>| bulk.rows.iter().all(|row| row[field.at] != Value::Null);
+        let is_given = |field: &&Field<'_>| bulk.rows.iter().all(|row| !row.at(field.at).is_null());
         let given = |column: &Column| bulk.fields.iter().filter(is_given).find(|field| field.column == column);
         let inserter = writer.in_mode(Mode::Insert);
         if let Some(identity) = self.identity.iter().map(given).collect::<Option<Vec<_>>>() {
@@ -187,7 +187,7 @@ impl Record {
             return self.note_found(tx, ordinal, Bulk { fields: &finding, ..bulk }, None).await.map(|_| added);
         }
         let is_mixed = |field: &Field<'_>| {
-            self.identity.contains(field.column) && bulk.rows.iter().any(|row| row[field.at] != Value::Null)
+            self.identity.contains(field.column) && bulk.rows.iter().any(|row| !row.at(field.at).is_null())
         };
         if self.engine == Engine::MySql && bulk.fields.iter().any(is_mixed) {
             let message =
@@ -197,7 +197,7 @@ impl Record {
         let added = inserter.insert_returning(tx, bulk, &self.identity).await?;
         let finding: Vec<_> =
             (0..).zip(&self.identity).map(|(at, column)| Field { column, at, role: Role::Finds }).collect();
-        let rows: Vec<_> = added.iter().map(Vec::as_slice).collect();
+        let rows = added.to_list();
         self.note_found(tx, ordinal, writer.bulk(&finding, &rows), None).await.map(|_| rows.len() as u64)
     }
 
@@ -207,7 +207,7 @@ impl Record {
         tx: &mut Tx,
         ordinal: i64,
         writer: &Writer,
-        (fields, rows): (&[Field<'_>], &[&[Value]]),
+        (fields, rows): (&[Field<'_>], &[RowRef<'_>]),
         limits: Limits<'_>,
     ) -> Result<u64> {
         let found = if writer.mode == Mode::Insert { Vec::new() } else { writer.lock_found(tx, fields, rows).await? };

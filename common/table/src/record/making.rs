@@ -113,7 +113,7 @@ impl Kept {
     pub async fn size(&self, db: &Db) -> Result<(i64, i64)> {
         let (Self(sql), mut tx) = (self, db.begin(Session { writes: db.engine() != Engine::Sqlite, ..PATIENT }).await?);
         let parts = stride_template::parse_name(sql)?;
-        let rows = Row::new(tx.script(&format!("SELECT COUNT(*) FROM {sql}")).await?.values.concat()).int()?;
+        let rows = tx.script(&format!("SELECT COUNT(*) FROM {sql}")).await?.only().int()?;
         let bytes = match db.engine() {
             Engine::Postgres => {
                 // Without statistics, an undo would sort a range's rows for each chunk that it cuts.

@@ -5,7 +5,7 @@ use crate::{Lock, Reference, Scope, dialect};
 use std::collections::HashMap;
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Result};
-use stride_db::{Row, Rows, Tx, list};
+use stride_db::{Row, RowRef, Rows, Tx, list};
 use stride_model::layout::Column;
 
 /// What a run did to a row.
@@ -37,7 +37,7 @@ pub enum Restore {
 }
 
 async fn numbers(tx: &mut Tx, sql: String) -> Result<Vec<i64>> {
-    tx.script(&sql).await?.values.into_iter().map(|row| Row::new(row).int()).collect()
+    tx.script(&sql).await?.iter().map(|row| Row::from(row).int()).collect()
 }
 
 impl Record {
@@ -64,7 +64,7 @@ impl Record {
                 known.into_iter().find(|(letter, _)| *letter == change).map_or(Recorded::Gone, |(_, change)| change),
             ))
         };
-        tx.fetch(select).await?.values.into_iter().map(Row::new).map(read).collect()
+        tx.fetch(select).await?.iter().map(Row::from).map(read).collect()
     }
 
     /// Locks the table's rows that these stand for, and tells how each one's columns stand.
@@ -99,7 +99,7 @@ impl Record {
             let read = |_| row.int().map(|code| Standing { was_changed: code & 1 != 0, is_overwritten: code & 2 != 0 });
             Ok((number, self.columns.new.iter().map(read).collect::<Result<_>>()?))
         };
-        tx.script(&sql).await?.values.into_iter().map(Row::new).map(read).collect()
+        tx.script(&sql).await?.iter().map(Row::from).map(read).collect()
     }
 
     /// Those for which the table has a row that passes the test.
@@ -191,9 +191,9 @@ impl Record {
         let (mut rows, positions) = (tx.fetch(select).await?, Vec::from_iter(0..list.len()));
         forms.push(crate::form::Form::Plain);
         crate::form::restore(&mut rows, &forms, scope.zone)?;
-        let read = |mut row: Vec<_>| {
-            Ok((Row::new(row.split_off(list.len())).int()?, Rows::key(&row, &positions).unwrap_or(Key::NULL)))
+        let read = |row: RowRef<'_>| {
+            Ok((Row::new(vec![row.at(list.len()).into()]).int()?, row.key(&positions).unwrap_or(Key::NULL)))
         };
-        rows.values.into_iter().map(read).collect()
+        rows.iter().map(read).collect()
     }
 }

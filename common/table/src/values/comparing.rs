@@ -4,7 +4,7 @@ use super::{ValueType, array_elements, utc_reading};
 use crate::fit::Decimal;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
-use stride_db::Value;
+use stride_db::{Value, ValueRef};
 
 /// Deeper documents are compared as they are spelt.
 const DEEPEST_JSON: usize = 100;
@@ -32,7 +32,7 @@ fn json(text: &str, depth: usize) -> Option<String> {
 
 impl ValueType {
     /// Two values of this type are the same if this is. NULL has none.
-    pub fn comparable(&self, value: &Value) -> Option<String> {
+    pub fn comparable(&self, value: ValueRef<'_>) -> Option<String> {
         let text = value.text()?;
         let own = match self {
             Self::Bool => Some(["true", "t", "1"].contains(&&*text).to_string()),
@@ -45,7 +45,10 @@ impl ValueType {
             }
             Self::Json => json(&text, 0),
             Self::List(element) => array_elements(&text).map(|elements| {
-                format!("{:?}", Vec::from_iter(elements.into_iter().map(|text| element.comparable(&text.into()))))
+                format!(
+                    "{:?}",
+                    Vec::from_iter(elements.into_iter().map(|text| element.comparable(Value::from(text).view())))
+                )
             }),
             Self::Uuid | Self::Bytes | Self::Text | Self::TextOrNumber => None,
         };
@@ -67,7 +70,7 @@ mod tests {
             (ValueType::Duration, ["-838:00:10.500000", "-838:00:10.5", "-838:00:10"]),
             (ValueType::List(ValueType::Float64.into()), ["{1,NULL}", r#"{"1.0",NULL}"#, "{1}"]),
         ] {
-            let [one, same, other] = [one, same, other].map(|text| kind.comparable(&text.into()));
+            let [one, same, other] = [one, same, other].map(|text| kind.comparable(ValueRef::Text(text)));
             assert!(one == same && one != other, "{kind:?}");
         }
     }

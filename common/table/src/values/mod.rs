@@ -10,7 +10,7 @@ pub use reading::utc_reading;
 use crate::form::has_offset;
 use serde::{Deserialize, Serialize};
 use stride_base::Engine;
-use stride_db::Value;
+use stride_db::{Value, ValueRef};
 use stride_model::layout::{Class, Column};
 
 /// Archived files name these, so none may change.
@@ -130,32 +130,32 @@ impl ValueType {
     }
 
     /// Whether a value that was read from such a column is of this type. In SQLite, any column may hold anything.
-    pub fn has(&self, value: &Value) -> bool {
+    pub fn has(&self, value: ValueRef<'_>) -> bool {
         match (self, value) {
-            (_, Value::Null) | (Self::Bytes, Value::Bytes(_)) => true,
-            (Self::Bytes, _) | (_, Value::Bytes(_)) => false,
-            (Self::Int64, value) => matches!(value, Value::Int(_)),
-            (Self::Text, value) => matches!(value, Value::Text(_)),
-            (Self::Float64, Value::Int(number)) => *number as f64 as i128 == i128::from(*number),
-            (Self::Float64, Value::Text(text)) => ["Infinity", "-Infinity", "NaN"].contains(&&**text),
+            (_, ValueRef::Null) | (Self::Bytes, ValueRef::Bytes(_)) => true,
+            (Self::Bytes, _) | (_, ValueRef::Bytes(_)) => false,
+            (Self::Int64, value) => matches!(value, ValueRef::Int(_)),
+            (Self::Text, value) => matches!(value, ValueRef::Text(_)),
+            (Self::Float64, ValueRef::Int(number)) => number as f64 as i128 == i128::from(number),
+            (Self::Float64, ValueRef::Text(text)) => ["Infinity", "-Infinity", "NaN"].contains(&text),
             _ => true,
         }
     }
 
     /// The form in which a value of this type goes into a column, if that is another. A column that has no zone holds
     /// a moment as its reading in UTC.
-    pub fn adapted(&self, value: &Value, engine: Engine, to: &Column) -> Option<Value> {
+    pub fn adapted(&self, value: ValueRef<'_>, engine: Engine, to: &Column) -> Option<Value> {
         match value {
-            Value::Text(text) if to.class == Class::Time && to.is_moment() != has_offset(text) => {
+            ValueRef::Text(text) if to.class == Class::Time && to.is_moment() != has_offset(text) => {
                 let offset = if to.is_moment() { "+00:00" } else { "" };
                 utc_reading(text).map(|reading| format!("{reading}{offset}").into())
             }
-            Value::Bool(flag) if engine != Engine::Postgres => Some(Value::Int((*flag).into())),
+            ValueRef::Bool(flag) if engine != Engine::Postgres => Some(Value::Int(flag.into())),
             // SQLite would make a float of it.
-            Value::Number(digits) if *self == Self::Unsigned64 && engine == Engine::Sqlite => Some(digits.into()),
+            ValueRef::Number(digits) if *self == Self::Unsigned64 && engine == Engine::Sqlite => Some(digits.into()),
             // As text, MySQL's BIT would take its digits for bits.
-            Value::Text(digits) if *self == Self::Unsigned64 && engine != Engine::Sqlite => {
-                Some(digits.parse().map_or_else(|_| Value::Number(digits.clone()), Value::Int))
+            ValueRef::Text(digits) if *self == Self::Unsigned64 && engine != Engine::Sqlite => {
+                Some(digits.parse().map_or_else(|_| Value::Number(digits.into()), Value::Int))
             }
             _ => None,
         }

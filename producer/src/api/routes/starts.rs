@@ -62,7 +62,7 @@ pub struct Restore {
 
 /// A number keeps its digits.
 fn text_of(raw: &RawValue, what: &str) -> Result<String> {
-    let text = Value::from_json(raw).map_err(malformed)?.text().map(String::from);
+    let text = stride_db::read_json(raw.get(), |value| value.text().map(String::from)).map_err(malformed)?;
     plain(&text.ok_or_else(|| Error::usage(format!("{what} is null"), "give it a value"))?).map(String::from)
 }
 

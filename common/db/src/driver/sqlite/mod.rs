@@ -138,10 +138,11 @@ fn step(
         if returned == 1 {
             outcome.start_rows(row.as_ref().column_names().map(String::from));
         }
-        let columns = outcome.rows.columns.iter().enumerate();
-        let values =
-            columns.map(|(at, name)| decode(row.get_ref(at).map_err(failure)?, name)).collect::<Result<_>>()?;
-        outcome.keep(values, limit)?;
+        for at in 0..outcome.rows.columns.len() {
+            let value = decode(row.get_ref(at).map_err(failure)?, &outcome.rows.columns[at])?;
+            outcome.rows.push_value(value.view());
+        }
+        outcome.keep_row(limit)?;
     }
     // `changes` still tells of an earlier statement after one that is no INSERT, UPDATE or DELETE.
     let has_changed = connection.total_changes() != changes_before;

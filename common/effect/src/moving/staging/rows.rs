@@ -35,7 +35,7 @@ impl StagedRows {
             return Ok(false);
         }
         let asked = self.0.begin(Session::OWN_READ).await?.script("SELECT @@innodb_flush_log_at_trx_commit").await?;
-        match Row::new(asked.values.concat()).int()? {
+        match asked.only().int()? {
             0 => Err(Error::usage(
                 "the archive's server may forget a commit when it crashes, and by then the live rows would be gone",
                 "SET GLOBAL innodb_flush_log_at_trx_commit = 1",

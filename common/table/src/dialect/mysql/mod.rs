@@ -7,7 +7,7 @@ use super::{Catalogue, Dialect, Named, within_one_statement};
 use crate::form::Form;
 use crate::writer::Bulk;
 use stride_base::Result;
-use stride_db::{Rows, Statement, Value};
+use stride_db::{RowRef, Rows, Statement, Value, ValueRef};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 use value::{bind_decimal, bind_value, goes_alone, lookup};
@@ -116,7 +116,7 @@ impl Dialect for MySql {
             Class::Bytes => _ = to.bind(Value::from(text).into_bytes()),
             // As text, 0 would be the year 2000.
             _ if column.type_name == "year" => _ = to.bind(text.parse().map_or_else(|_| text.into(), Value::Int)),
-            _ => bind_value(to, column, &text.into(), None),
+            _ => bind_value(to, column, ValueRef::Text(text), None),
         }
     }
 
@@ -159,7 +159,8 @@ impl Dialect for MySql {
     }
 
     fn batch(&self, bulk: &Bulk<'_>) -> usize {
-        let joins_others = |row: &&[Value]| !bulk.fields.iter().any(|field| goes_alone(field.column, &row[field.at]));
+        let joins_others =
+            |row: &RowRef<'_>| !bulk.fields.iter().any(|field| goes_alone(field.column, row.at(field.at)));
         within_one_statement(bulk.rows.iter().copied().take_while(joins_others))
     }
 
@@ -170,9 +171,9 @@ impl Dialect for MySql {
                 match &*field.column.type_name {
                     // Beside a NULL, the derived table would hold digits, which these read in another way.
                     "bit" | "year" => {
-                        _ = to.push("CAST(").bind(value::number(field.column, &row[field.at])).push(" AS UNSIGNED)")
+                        _ = to.push("CAST(").bind(value::number(field.column, row.at(field.at))).push(" AS UNSIGNED)")
                     }
-                    _ => bind_value(to, field.column, &row[field.at], bulk.users_zone),
+                    _ => bind_value(to, field.column, row.at(field.at), bulk.users_zone),
                 }
                 to.push(if number == 0 { format!(" AS c{place}") } else { String::new() });
             });
@@ -191,7 +192,7 @@ impl Dialect for MySql {
         to.recurs = bulk.rows.len().is_multiple_of(1_000);
         to.push(format!("INSERT INTO {} VALUES ", bulk.table_and_columns())).each(bulk.rows, ", ", |to, row| {
             let bind = |to: &mut Statement, field: &crate::Field<'_>| {
-                bind_value(to, field.column, &row[field.at], bulk.users_zone)
+                bind_value(to, field.column, row.at(field.at), bulk.users_zone)
             };
             to.push("(").each(bulk.fields, ", ", bind).push(")");
         });
@@ -208,19 +209,19 @@ impl Dialect for MySql {
         to.recurs = false;
         to.push(format!("UPDATE {} SET ", bulk.table.sql())).each(bulk.assigned(), ", ", |to, at| {
             let field = &bulk.fields[at];
-            bind_value(to.push(format!("{} = ", bulk.name(at))), field.column, &row[field.at], bulk.users_zone);
+            bind_value(to.push(format!("{} = ", bulk.name(at))), field.column, row.at(field.at), bulk.users_zone);
         });
         to.push(" WHERE ").each(bulk.finding(), " AND ", |to, at| {
-            let (column, value) = (bulk.fields[at].column, &row[bulk.fields[at].at]);
+            let (column, value) = (bulk.fields[at].column, row.at(bulk.fields[at].at));
             to.push(format!("{} = ", bulk.name(at)));
             match (column.class, value) {
                 _ if matches!(&*column.type_name, "bit" | "year") => {
                     _ = to.push("CAST(").bind(value::number(column, value)).push(" AS UNSIGNED)")
                 }
-                (Class::Integer | Class::Decimal, Value::Text(digits) | Value::Number(digits)) => {
+                (Class::Integer | Class::Decimal, ValueRef::Text(digits) | ValueRef::Number(digits)) => {
                     self.bind_key(to, column, digits)
                 }
-                (Class::Decimal, Value::Int(number)) => _ = to.bind(*number),
+                (Class::Decimal, ValueRef::Int(number)) => _ = to.bind(number),
                 _ => bind_value(to, column, value, bulk.users_zone),
             }
         });
@@ -230,12 +231,12 @@ impl Dialect for MySql {
     fn scans(&self, plan: &Rows) -> Vec<String> {
         let names = ["select_type", "table", "type", "possible_keys"].map(String::from);
         let Some(at) = plan.positions(&names) else { return Vec::new() };
-        let scanned = |row: &Vec<Value>| {
-            let whole = matches!(&*row[at[2]].text()?, "ALL" | "index") && row[at[3]] == Value::Null;
-            let table = row[at[1]].text()?;
-            let is_target = matches!(&*row[at[0]].text()?, "INSERT" | "REPLACE");
+        let scanned = |row: RowRef<'_>| {
+            let whole = matches!(&*row.at(at[2]).text()?, "ALL" | "index") && row.at(at[3]).is_null();
+            let table = row.at(at[1]).text()?;
+            let is_target = matches!(&*row.at(at[0]).text()?, "INSERT" | "REPLACE");
             (whole && !is_target && !table.starts_with('<')).then(|| table.into_owned())
         };
-        plan.values.iter().filter_map(scanned).collect()
+        plan.iter().filter_map(scanned).collect()
     }
 }

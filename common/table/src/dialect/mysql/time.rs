@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use std::collections::HashSet;
 use stride_base::Result;
 use stride_base::time::SessionZone;
-use stride_db::{Row, Statement, Tx, Value};
+use stride_db::{Row, Statement, Tx, ValueRef};
 use stride_model::layout::Column;
 
 const MICROS: i64 = 1_000_000;
@@ -134,12 +134,13 @@ impl RepeatedHours {
             goes_back(week, 168 * HOUR),
             goes_back(hour, HOUR),
         );
-        let changes = tx.script(&sql).await?.values.into_iter().map(|row| Row::new(row).int());
+        let answer = tx.script(&sql).await?;
+        let changes = answer.iter().map(|row| Row::from(row).int());
         Ok(Self(changes.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|hour| hour - 2..=hour + 3).collect()))
     }
 
-    pub fn has(&self, column: &Column, value: &Value) -> bool {
-        let moment = || if let Value::Text(text) = value { form::moment(text) } else { None };
+    pub fn has(&self, column: &Column, value: ValueRef<'_>) -> bool {
+        let moment = || if let ValueRef::Text(text) = value { form::moment(text) } else { None };
         !self.0.is_empty() && column.is_moment() && moment().is_some_and(|at| self.0.contains(&(at.as_second() / HOUR)))
     }
 }
@@ -147,7 +148,7 @@ impl RepeatedHours {
 /// Gives the session its present offset for a zone, in which NOW() is the same and no hour repeats. Returns its own.
 pub(crate) async fn fix_offset(tx: &mut Tx) -> Result<String> {
     let asked = tx.script("SELECT @@time_zone, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())").await?;
-    let mut row = Row::new(asked.values.concat());
+    let mut row = asked.only();
     let (zone, offset) = (row.text()?, SessionZone::Offset(row.parse()?));
     tx.set_zone(&offset.to_string()).await.map(|()| zone)
 }

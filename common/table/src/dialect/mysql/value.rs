@@ -5,7 +5,7 @@ use crate::fit::Decimal;
 use crate::writer::Bulk;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
-use stride_db::{Statement, Value};
+use stride_db::{Statement, Value, ValueRef};
 use stride_model::layout::{Class, Column};
 
 /// A derived table gives a parameter a short type.
@@ -51,9 +51,9 @@ fn long_numbers(json: &RawValue, path: String, depth: usize, found: &mut Vec<(St
     }
 }
 
-fn long_numbers_in(column: &Column, value: &Value) -> Vec<(String, String)> {
+fn long_numbers_in(column: &Column, value: ValueRef<'_>) -> Vec<(String, String)> {
     let mut found = Vec::new();
-    if let ("json", Value::Text(text) | Value::Number(text)) = (&*column.type_name, value)
+    if let ("json", ValueRef::Text(text) | ValueRef::Number(text)) = (&*column.type_name, value)
         && text.split(|c: char| !c.is_ascii_digit() && c != '.').any(|digits| digits.len() > 15)
         && let Ok(json) = serde_json::from_str(text)
     {
@@ -63,49 +63,49 @@ fn long_numbers_in(column: &Column, value: &Value) -> Vec<(String, String)> {
 }
 
 /// Whether the value would not survive a derived table, so that its row needs a statement of its own.
-pub(super) fn goes_alone(column: &Column, value: &Value) -> bool {
+pub(super) fn goes_alone(column: &Column, value: ValueRef<'_>) -> bool {
     value.size() >= LONGEST_IN_DERIVED || !long_numbers_in(column, value).is_empty()
 }
 
 /// The number for a BIT or a YEAR column. Text of ones and zeros is PostgreSQL's bit string.
-pub(super) fn number(column: &Column, value: &Value) -> Value {
+pub(super) fn number(column: &Column, value: ValueRef<'_>) -> Value {
     let bits = match value {
         _ if column.type_name != "bit" => None,
-        Value::Text(text) => u64::from_str_radix(text, 2).ok(),
-        Value::Bytes(bytes) if bytes.len() <= 8 => {
+        ValueRef::Text(text) => u64::from_str_radix(text, 2).ok(),
+        ValueRef::Bytes(bytes) if bytes.len() <= 8 => {
             Some(bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
         }
         _ => None,
     };
-    bits.map_or_else(|| value.clone(), |bits| Value::Number(bits.to_string()))
+    bits.map_or_else(|| value.into(), |bits| Value::Number(bits.to_string()))
 }
 
 /// Only an integer column gets an integer: a prepared statement remembers that a parameter was one, and would make
 /// 7 of a later "007".
-fn convert(column: &Column, value: &Value) -> Value {
+fn convert(column: &Column, value: ValueRef<'_>) -> Value {
     match (column.class, &*column.type_name, value) {
-        (_, "json", Value::Bool(flag)) => flag.to_string().into(),
-        (_, _, Value::Bool(flag)) => convert(column, &Value::Int((*flag).into())),
-        (Class::Integer, _, Value::Text(text)) => text.parse().map_or_else(|_| value.clone(), Value::Int),
-        (Class::Integer, ..) | (_, "year", Value::Int(_)) => value.clone(),
+        (_, "json", ValueRef::Bool(flag)) => flag.to_string().into(),
+        (_, _, ValueRef::Bool(flag)) => convert(column, ValueRef::Int(flag.into())),
+        (Class::Integer, _, ValueRef::Text(text)) => text.parse().map_or_else(|_| value.into(), Value::Int),
+        (Class::Integer, ..) | (_, "year", ValueRef::Int(_)) => value.into(),
         (_, "bit", _) => {
             let bits = number(column, value).text().and_then(|digits| digits.parse::<u64>().ok());
-            bits.map_or_else(|| value.clone(), |bits| Value::Bytes(bits.to_be_bytes().into()))
+            bits.map_or_else(|| value.into(), |bits| Value::Bytes(bits.to_be_bytes().into()))
         }
-        (Class::Bytes, _, Value::Text(text)) => Value::Bytes(text.clone().into()),
-        (_, _, Value::Int(number)) => number.to_string().into(),
+        (Class::Bytes, _, ValueRef::Text(text)) => Value::Bytes(text.into()),
+        (_, _, ValueRef::Int(number)) => number.to_string().into(),
         // The shortest digits of the greatest FLOAT are out of its range.
-        (_, "float", Value::Number(digits)) if column.capacity.is_none() => match digits.parse::<f32>() {
+        (_, "float", ValueRef::Number(digits)) if column.capacity.is_none() => match digits.parse::<f32>() {
             Ok(number) if number.is_finite() => Value::float(f64::from(number)),
-            _ => value.clone(),
+            _ => value.into(),
         },
-        _ => value.clone(),
+        _ => value.into(),
     }
 }
 
 /// `users_zone` is given while the session has another.
-pub(super) fn bind_value(to: &mut Statement, column: &Column, value: &Value, users_zone: Option<&str>) {
-    if let (Class::Time, Value::Text(text)) = (column.class, value) {
+pub(super) fn bind_value(to: &mut Statement, column: &Column, value: ValueRef<'_>, users_zone: Option<&str>) {
+    if let (Class::Time, ValueRef::Text(text)) = (column.class, value) {
         return time::bind(to, column, text, users_zone);
     }
     let numbers = long_numbers_in(column, value);
@@ -113,7 +113,7 @@ pub(super) fn bind_value(to: &mut Statement, column: &Column, value: &Value, use
         to.bind(convert(column, value));
         return;
     }
-    to.push("JSON_REPLACE(").bind(value.clone());
+    to.push("JSON_REPLACE(").bind(value);
     for (path, digits) in numbers {
         bind_decimal(to.push(", ").bind(path).push(", "), &digits);
     }
@@ -123,7 +123,7 @@ pub(super) fn bind_value(to: &mut Statement, column: &Column, value: &Value, use
 /// A field of the derived table, in the form in which the target's index can look it up.
 pub(super) fn lookup(bulk: &Bulk<'_>, field: usize) -> String {
     let (column, at) = (bulk.fields[field].column, bulk.fields[field].at);
-    let texts = || bulk.rows.iter().filter_map(|row| row[at].text());
+    let texts = || bulk.rows.iter().filter_map(|row| row.at(at).text());
     match (column.class, &column.collation) {
         (Class::Integer, _) if texts().any(|text| text.parse::<i64>().is_err()) => {
             format!("CAST(v.c{field} AS DECIMAL(65, 0))")
