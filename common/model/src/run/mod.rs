@@ -1,5 +1,14 @@
 //! A run: one firing of a job, with its own copy of the job's definition.
 
+mod draft;
+mod gate;
+mod state;
+mod totals;
+
+pub use gate::{Gate, MadeGate};
+pub use state::{Origin, Stage, State};
+pub use totals::{Cause, Skipped, Totals};
+
 use crate::fleet::{PartFilter, SourceState};
 use crate::notify::Notify;
 use crate::param::Params;
@@ -8,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use stride_base::Result;
-use stride_base::keys::{Bounds, Key};
 use stride_base::time::Millis;
 use uuid::Uuid;
 
@@ -25,152 +33,6 @@ impl From<RunId> for stride_db::Value {
 impl std::fmt::Display for RunId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display, strum::EnumString,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum State {
-    Queued,
-    Running,
-    Stopping,
-    Paused,
-    Succeeded,
-    Partial,
-    Failed,
-    Cancelled,
-    Skipped,
-}
-
-impl State {
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::Queued | Self::Running | Self::Stopping | Self::Paused)
-    }
-
-    /// Whether the run stays as it is until someone asks for more.
-    pub fn is_at_rest(self) -> bool {
-        !self.is_open() || self == Self::Paused
-    }
-}
-
-/// What asked for a run.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
-pub enum Origin {
-    Manual,
-    Trigger,
-    /// A trigger that no leader saw on time.
-    Late,
-    Backfill,
-    /// It waits for its time, and then goes beside its job's other runs.
-    Timer,
-    /// Its needs have succeeded.
-    Flow,
-}
-
-impl Origin {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Manual => "person",
-            Self::Trigger | Self::Late => "trigger",
-            Self::Backfill => "backfill",
-            Self::Timer => "timer",
-            Self::Flow => "flow",
-        }
-    }
-}
-
-/// Where a run stands in its work.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
-pub enum Stage {
-    Before,
-    /// It repeats the calls that earlier runs left unsettled.
-    Calls,
-    Rows,
-    After,
-}
-
-/// Why a piece left a key undone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    /// The database or the job's code refused it. It counts towards `max_skipped`.
-    #[default]
-    Poison,
-    /// Its row changed while a call with an outside effect was made for it.
-    Conflict,
-    /// The application was using its row. Its chunk comes back to it, and is not done until then.
-    Deferred,
-}
-
-/// A key that was stepped over, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Skipped {
-    pub key: Key,
-    /// All that was stepped over with it, where that is more than the key. Another table may have rows there.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub span: Option<Bounds>,
-    #[serde(default)]
-    pub cause: Cause,
-    pub error: String,
-    pub range: i64,
-    /// The run's round when the key was last tried.
-    pub round: i64,
-}
-
-/// A gate that a run has made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MadeGate {
-    /// None for the store's ledger.
-    pub source: Option<String>,
-    /// Whether its id is the run's own, as in format 1.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_runs_id: bool,
-}
-
-/// What a piece must pass to commit: a row in the database that holds the ledger.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Gate {
-    /// It comes from the run and the source's name, so a URL that leads to another source's database finds no gate.
-    pub id: Uuid,
-    pub source: Option<String>,
-    /// The only one that may commit.
-    pub epoch: i64,
-}
-
-/// What a run has committed.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
-    pub rows: i64,
-    pub chunks_done: i64,
-    pub skipped: i64,
-    /// Those of the skipped keys that are conflicts.
-    pub conflicts: i64,
-    /// The rows that `write` met or inserted.
-    pub written: i64,
-    /// Rows that were committed into its window too late for it.
-    pub late: i64,
-    /// What is in the undo record that it keeps, or works from.
-    pub record_rows: i64,
-    pub record_bytes: i64,
-}
-
-impl std::iter::Sum for Totals {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |sum, more| Self {
-            rows: sum.rows + more.rows,
-            chunks_done: sum.chunks_done + more.chunks_done,
-            skipped: sum.skipped + more.skipped,
-            conflicts: sum.conflicts + more.conflicts,
-            written: sum.written + more.written,
-            late: sum.late + more.late,
-            record_rows: sum.record_rows + more.record_rows,
-            record_bytes: sum.record_bytes + more.record_bytes,
-        })
     }
 }
 
@@ -259,91 +121,7 @@ pub struct Run {
     pub is_sealed: bool,
 }
 
-fn variant_of(params: &Params) -> String {
-    let values: serde_json::Value =
-        params.iter().map(|(name, param)| serde_json::json!([name, param.to_json()])).collect();
-    if params.is_empty() {
-        String::new()
-    } else {
-        Uuid::new_v5(&Uuid::nil(), values.to_string().as_bytes()).to_string()
-    }
-}
-
 impl Run {
-    /// A run that is in no store yet.
-    pub fn draft(name: &str, spec: Arc<Spec>, origin: Origin, at: Millis) -> Self {
-        let scheduled_at = if spec.timing.is_in_seconds { at - at.rem_euclid(1_000) } else { at };
-        Self {
-            id: RunId(0),
-            uuid: Uuid::new_v4(),
-            name: name.into(),
-            spec,
-            origin,
-            timer: None,
-            flow: None,
-            given: Params::new(),
-            variant: String::new(),
-            is_anew: false,
-            listing: None,
-            only_parts: PartFilter::default(),
-            key_count: None,
-            missing: None,
-            undoes: None,
-            undone_by: None,
-            is_forgotten: false,
-            state: State::Queued,
-            outcome: None,
-            resumes: false,
-            stage: Stage::Before,
-            is_doubted: false,
-            has_consent: false,
-            epoch: 1,
-            opened: 0,
-            gates: Vec::new(),
-            sources: BTreeMap::new(),
-            consumers: Vec::new(),
-            round: 0,
-            revision: 0,
-            scheduled_at,
-            since: 0,
-            started_at: None,
-            finished_at: None,
-            is_planned: false,
-            ranges: 0,
-            chunks: 0,
-            allowance: None,
-            chunk_limit: None,
-            totals: Totals::default(),
-            tables: BTreeMap::new(),
-            held: None,
-            problem: None,
-            error: None,
-            notify_at: None,
-            worked: 0,
-            resumed_at: None,
-            is_sealed: false,
-        }
-    }
-
-    /// The same draft, with `--param` values.
-    pub fn with_given(self, given: Params) -> Result<Self> {
-        let variant = variant_of(&given);
-        Ok(Self { spec: self.spec.with_values(&given)?.into(), given, variant, ..self })
-    }
-
-    /// The run that a job of its flow is to have: for its time, and with its parameters.
-    pub fn draft_of_member(&self, name: &str, spec: &Spec) -> Result<Self> {
-        let mut differing = self.given.clone();
-        differing.retain(|name, param| spec.can_use(name) && spec.params.get(name) != Some(param));
-        let spec = if self.given.is_empty() { spec.clone() } else { spec.with_values(&self.given)? };
-        // They are to hold through a retry after an edit.
-        let mut given = self.spec.params.clone();
-        given.retain(|name, param| spec.params.get(name) == Some(param));
-        let draft = Self::draft(name, spec.into(), Origin::Flow, self.scheduled_at);
-        let (flow, variant) = (Some(self.id), variant_of(&differing));
-        Ok(Self { flow, given, variant, is_anew: self.is_anew, has_consent: self.has_consent, ..draft })
-    }
-
     pub fn leads_flow(&self) -> bool {
         self.flow == Some(self.id)
     }
@@ -351,11 +129,6 @@ impl Run {
     /// Whether it is that run, or in that run's flow.
     pub fn belongs_to(&self, run: RunId) -> bool {
         self.id == run || self.flow == Some(run)
-    }
-
-    /// The variant of all its parameters. An edit of the file can give two variants the same values.
-    pub fn full_variant(&self) -> String {
-        variant_of(&self.spec.params)
     }
 
     /// Its `:run.date`.
@@ -469,11 +242,6 @@ impl Run {
         self.fleet_sources().any(|source| self.sources.get(source).is_none_or(is_shut))
     }
 
-    /// How many have been listed.
-    pub fn fleet_parts(&self) -> i64 {
-        self.sources.values().map(|state| state.parts.end - state.parts.start).sum()
-    }
-
     /// Whether it has rows of its own, which no edit of the job's table can change.
     pub fn has_own_rows(&self) -> bool {
         if self.spec.fleet.is_some() {
@@ -508,48 +276,5 @@ impl Run {
     /// Whether it is to pause before all its chunks are done.
     pub fn is_limited(&self) -> bool {
         self.chunk_limit.is_some_and(|limit| limit < self.chunks)
-    }
-
-    /// Whether its ledger counts the rows that `write` met. That of format 1 did not.
-    pub fn counts_written(&self) -> bool {
-        self.spec.work.write().is_some() && !self.gates.iter().any(|gate| gate.has_runs_id)
-    }
-
-    /// What keeps these sums from being a success, though every range is done.
-    pub fn shortfall(&self, totals: &Totals) -> Option<String> {
-        let (done, all, work) = (totals.chunks_done, self.chunks, &self.spec.work);
-        if done != all {
-            let held = format!("the ledger holds {done} of the {all} chunks that were reported done");
-            return Some(format!("{held}; was its database restored?"));
-        }
-        let must_write = self.counts_written() && work.write().is_some_and(|write| !write.may_be_empty);
-        (must_write && totals.rows > 0 && totals.written == 0 && totals.skipped == 0).then(|| {
-            format!(
-                "{} rows were read, and the job's code returned none to write; mend it and `stride run --new`, \
-                 or if that is no fault, set `write.may_be_empty = true` and retry",
-                totals.rows
-            )
-        })
-    }
-
-    /// Its gate in a source or, with none, in the store.
-    pub fn gate(&self, source: Option<&str>) -> Gate {
-        let id = match self.made_gate(source) {
-            Some(made) if made.has_runs_id => self.uuid,
-            _ => Uuid::new_v5(&self.uuid, source.unwrap_or_default().as_bytes()),
-        };
-        Gate { id, source: source.map(Into::into), epoch: self.epoch }
-    }
-
-    pub fn gate_of(&self, range: &crate::range::Range) -> Gate {
-        self.gate(self.spec.ledger_source_of(range.source.as_deref()))
-    }
-
-    pub fn made_gate(&self, source: Option<&str>) -> Option<&MadeGate> {
-        self.gates.iter().find(|made| made.source.as_deref() == source)
-    }
-
-    pub fn made_gates(&self) -> impl Iterator<Item = Gate> {
-        self.gates.iter().map(|made| self.gate(made.source.as_deref()))
     }
 }
