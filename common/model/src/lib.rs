@@ -19,3 +19,4 @@ pub mod run;
 pub mod schedule;
 pub mod several;
 pub mod spec;
+mod spelling;
