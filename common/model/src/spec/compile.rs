@@ -1,12 +1,12 @@
 //! From a job's keys to its spec. Each rule is tied to the key that breaks it.
 
+use super::mistake::{Checked, require};
 use super::{AtKey, Call, Code, Copy, Coverage, Firings, Limits, Mistake, Placement, Read, Reading, Shards, Spec, Sql};
 use super::{Program, Service, Timing, Tolerance, Work, Write};
 use crate::flow::Flow;
 use crate::job::{Action, Feed, Job, Misfire, Mode, ShardCount, Split};
-use crate::notify::Notify;
 use crate::param;
-use crate::range::{FIRST_BACK_OFF, LONGEST_WAIT};
+use crate::range::FIRST_BACK_OFF;
 use crate::schedule::Schedule;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -18,15 +18,7 @@ use stride_template::parse_name;
 const MAX_SHARDS: u32 = 10_000;
 const MAX_CHUNKS_IN_RANGE: u64 = 100_000;
 const MAX_SIZE: u64 = 1 << 40;
-const MAX_NOTIFIED: usize = 20;
-const MAX_NOTE_CHARS: usize = 1_000;
 const ONE_ACTION: &str = "give exactly one of `sql`, `command`, `url`, `handler`, `purge` and `archive`";
-
-pub(super) type Checked<T = ()> = Result<T, Mistake>;
-
-pub(super) fn require(holds: bool, key: &'static str, message: impl std::fmt::Display, help: &str) -> Checked {
-    if holds { Ok(()) } else { Err(Mistake(key, Error::usage(message, help))) }
-}
 
 /// Checks a name that becomes part of a topic's, a key's or a table's name.
 pub fn check_name(what: &str, name: &str) -> Result<()> {
@@ -81,11 +73,15 @@ fn step(key: &'static str, action: &Option<Action>) -> Checked<Option<Work>> {
     action.clone().map(|action| work(key, action, None, None, false)).transpose()
 }
 
+/// Whether its `write`, if it has one, goes to the database that holds its rows.
+fn writes_to_own_source(job: &Job) -> bool {
+    let written = job.write.as_ref().and_then(|write| write.source.as_ref());
+    written.is_none_or(|source| Some(source) == job.source.as_ref() && job.sources.len() < 2)
+}
+
 /// Whether the job's rows are read and written by one consumer, in one database.
 fn stays_in_one_database(job: &Job) -> bool {
-    let written = job.write.as_ref().and_then(|write| write.source.as_ref());
-    let is_own = |source| Some(source) == job.source.as_ref() && job.sources.len() < 2;
-    job.feed == Feed::Pull && written.is_none_or(is_own)
+    job.feed == Feed::Pull && writes_to_own_source(job)
 }
 
 fn read(job: &Job) -> Checked<Option<Read>> {
@@ -167,10 +163,8 @@ fn coverage(job: &Job) -> Checked<Option<Coverage>> {
 /// `verify`, `max_rows` and `undo` each work in the transaction that changes the rows.
 fn check_safeguards(job: &Job, work: &Work) -> Checked {
     let changes_rows = !work.statements().is_empty() || work.write().is_some();
-    let written = job.write.as_ref().and_then(|write| write.source.as_ref());
-    let is_at_home = written.is_none_or(|source| Some(source) == job.source.as_ref() && job.sources.len() < 2);
     require(
-        job.verify.is_none() || (changes_rows && is_at_home),
+        job.verify.is_none() || (changes_rows && writes_to_own_source(job)),
         "verify",
         "`verify` tests the job's rows in the transaction that changes them",
         "it needs `sql`, or a `write` to the job's own source",
@@ -356,39 +350,5 @@ impl Spec {
             spec.ledger_source = spec.write_source().or(with_sql).map(Into::into);
         }
         Ok(spec)
-    }
-
-    /// The rules for a job that is about to be stored. One that is stored already still runs if it breaks them.
-    pub fn check_new(&self) -> Checked {
-        require(self.job.undoing.is_none(), "undoing", "a job has no key `undoing`", "did you mean `undo`?")?;
-        require(self.job.restoring.is_none(), "restoring", "a job has no key `restoring`", "use `stride restore`")?;
-        self.schedule.check_that_it_fires()?;
-        require(self.tolerance.retry_delay <= LONGEST_WAIT, "retry_delay", "it is too long", "give at most \"1h\"")?;
-        for (key, text) in [("description", &self.job.description), ("owner", &self.job.owner)] {
-            let is_short = text.as_ref().is_none_or(|text| text.chars().count() <= MAX_NOTE_CHARS);
-            require(is_short, key, format!("`{key}` is over {MAX_NOTE_CHARS} characters"), "shorten it")?;
-        }
-        let is_too_frequent = self.timing.is_in_seconds && self.job.every.is_some_and(|every| every.millis() < 1_000);
-        require(!is_too_frequent, "every", "the windows of :run.since are whole seconds", "give at least \"1s\"")?;
-        for (key, work) in self.works() {
-            let or_own = |own| if key == "sql" { own } else { key };
-            let (settings, their_key) = match work.code() {
-                Some(Code::Command(Program { env, .. })) => (env, "env"),
-                Some(Code::Url(Service { url, headers, .. })) => {
-                    url.check_http_url().at(or_own("url")).map(|()| (headers, "headers"))?
-                }
-                _ => continue,
-            };
-            settings.iter().try_for_each(|(name, setting)| setting.check_stored(name)).at(or_own(their_key))?;
-        }
-        let has_listener = self.deadline.is_none() || !self.notify.is_empty();
-        require(has_listener, "deadline", "nobody would hear of a run that is late", "add `notify`")?;
-        require(
-            self.notify.len() <= MAX_NOTIFIED,
-            "notify",
-            format!("it has over {MAX_NOTIFIED} entries"),
-            "remove some",
-        )?;
-        self.notify.iter().try_for_each(Notify::check).at("notify")
     }
 }

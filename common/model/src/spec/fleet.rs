@@ -1,6 +1,6 @@
 //! The spec of a job over many tables, and how it is narrowed to one source or one part.
 
-use super::compile::{Checked, require};
+use super::mistake::{Checked, require};
 use super::{AtKey, Mistake, Spec, Work, Write};
 use crate::fleet::{self, Fleet, MAX_PARTS, Pattern, Site, Tables};
 use crate::job::{self, Job};

@@ -4,7 +4,10 @@ mod compile;
 mod difference;
 mod edit;
 mod fleet;
+mod mistake;
 mod moving;
+mod new;
+mod sources;
 mod sql;
 mod timing;
 mod undo;
@@ -12,6 +15,7 @@ mod work;
 
 pub use compile::check_name;
 pub use difference::{Difference, Keys};
+pub use mistake::{AtKey, Mistake};
 pub use moving::{Archive, ArchiveTables, Children, ListedChild, Removal, Restore, Restoring};
 pub use timing::{Timing, WindowCondition};
 pub use work::{Call, Code, Copy, Program, Read, Reading, Service, Sql, Undo, Work, Write};
@@ -27,27 +31,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use stride_base::time::{Millis, Period, Window, Zone};
 use stride_base::{Error, Kind, Result, Setting};
-
-/// A job's key, and what is wrong with it.
-#[derive(Debug)]
-pub struct Mistake(pub &'static str, pub Error);
-
-/// Ties an error to a job's key.
-pub trait AtKey<T> {
-    fn at(self, key: &'static str) -> Result<T, Mistake>;
-}
-
-impl<T> AtKey<T> for Result<T> {
-    fn at(self, key: &'static str) -> Result<T, Mistake> {
-        self.map_err(|error| Mistake(key, error))
-    }
-}
-
-impl From<Mistake> for Error {
-    fn from(Mistake(_, error): Mistake) -> Self {
-        error
-    }
-}
 
 /// Which rows a job covers, and how they are cut.
 #[derive(Clone, Debug, PartialEq)]
@@ -276,51 +259,6 @@ impl Spec {
     pub fn settings(&self) -> impl Iterator<Item = &Setting> {
         let notifying = self.notify.iter().flat_map(Notify::settings);
         self.codes().flat_map(Code::settings).chain(notifying)
-    }
-
-    pub fn write_source(&self) -> Option<&str> {
-        self.work.write().map(|write| write.source.as_str())
-    }
-
-    /// Whether it has a `write`, and that goes to its own source.
-    pub fn writes_to_its_source(&self) -> bool {
-        self.write_source().is_some() && self.write_source() == self.source.as_deref()
-    }
-
-    /// The source that rows go to or come from, where that may be another than its own.
-    pub fn second_source(&self) -> Option<&str> {
-        self.write_source().or(self.archive_source())
-    }
-
-    /// Its source, or all those of its fleet.
-    pub fn own_sources(&self) -> &[String] {
-        self.fleet.as_ref().map_or(self.source.as_slice(), |fleet| &fleet.sources)
-    }
-
-    /// Whether any of its chunks count towards the source's `max_chunks`.
-    pub fn uses(&self, source: &str) -> bool {
-        self.own_sources().iter().any(|own| own == source) || self.second_source() == Some(source)
-    }
-
-    /// Its own sources if they are `used`, and the one that it writes to.
-    fn sources_if(&self, are_used: bool) -> Vec<&str> {
-        let mut sources: Vec<_> = self.own_sources().iter().filter(|_| are_used).map(String::as_str).collect();
-        sources.extend(self.second_source().filter(|written| !sources.contains(written)));
-        sources
-    }
-
-    /// The sources that a consumer must know to run it.
-    pub fn consumer_sources(&self) -> Vec<&str> {
-        let reads = self.work.read().is_some() && !self.work.is_pushed();
-        self.sources_if(reads || self.has_sql() || self.writes_to_its_source())
-    }
-
-    /// All the sources that a leader must know.
-    pub fn leader_sources(&self) -> impl Iterator<Item = &str> {
-        let watched = self.limits.pause_when.as_ref().and_then(|condition| condition.source.as_deref());
-        self.sources_if(self.rows.is_some() || self.has_sql() || self.limits.has_conditions())
-            .into_iter()
-            .chain(watched)
     }
 
     pub fn shard_count(&self) -> Option<u32> {

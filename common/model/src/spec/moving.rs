@@ -1,6 +1,6 @@
 //! The spec of a job that takes rows out of its table, and of a run that brings them back.
 
-use super::compile::{Checked, require};
+use super::mistake::{Checked, require};
 use super::{AtKey, Spec, Work};
 use crate::fleet::Site;
 use crate::job::{self, Job};

@@ -1,6 +1,6 @@
 //! The rules for a job's SQL that need only its text and its engine.
 
-use super::compile::{Checked, require};
+use super::mistake::{Checked, require};
 use super::{AtKey, Mistake, Spec};
 use crate::param::BUILT_IN;
 use stride_base::error::suggest;

@@ -1,7 +1,7 @@
 //! What a job's runs share out between them: windows of time, or dates.
 
 use super::Spec;
-use super::compile::{Checked, require};
+use super::mistake::{Checked, require};
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::schedule::Schedule;
