@@ -1,17 +1,14 @@
-//! The file as a TOML tree that remembers its lines: prepared for typed reading, and asked where a key stands.
+//! The file as a TOML tree that remembers its lines, so that an error can say where its key stands.
 
 use crate::files::{File, Files};
-use crate::merging::{self, SqlFile};
+use crate::merging::{self, Misplaced, SqlFile};
+use crate::preparing::{prepare, table};
 use serde::de::DeserializeOwned;
 use std::cell::Cell;
 use stride_base::error::suggest;
 use stride_base::{Error, Kind, Result};
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
-/// Keys whose values are words from a fixed list, and so are read in any letter case.
-const WORD_KEYS: [&str; 10] =
-    ["format", "roll", "shards", "split", "feed", "strategy", "on_failure", "overlap", "misfire", "mode"];
+use toml::de::DeTable;
 
 pub(super) struct Document<'a> {
     files: &'a Files,
@@ -39,103 +36,6 @@ fn remove_at(keys: &mut DeTable<'_>, offset: usize, path: &[String], removed: &m
     blamed.iter().for_each(|key| _ = keys.remove(key.as_str()));
 }
 
-fn table<'a, 'b>(value: &'b mut Spanned<DeValue<'a>>) -> Option<&'b mut DeTable<'a>> {
-    match value.get_mut() {
-        DeValue::Table(table) => Some(table),
-        _ => None,
-    }
-}
-
-fn items<'a, 'b>(value: &'b mut Spanned<DeValue<'a>>) -> Vec<&'b mut Spanned<DeValue<'a>>> {
-    match value.get_mut() {
-        DeValue::Array(items) => items.iter_mut().collect(),
-        _ => Vec::new(),
-    }
-}
-
-/// Turns TOML's own dates into text, as every key that takes a time reads text.
-fn dates_to_text(value: &mut DeValue<'_>) {
-    match value {
-        DeValue::Datetime(time) => *value = DeValue::String(time.to_string().into()),
-        DeValue::Array(items) => items.iter_mut().for_each(|item| dates_to_text(item.get_mut())),
-        DeValue::Table(table) => table.iter_mut().for_each(|(_, item)| dates_to_text(item.get_mut())),
-        _ => {}
-    }
-}
-
-/// Lets settings that are text be written as bare numbers or booleans.
-fn scalars_to_text(settings: &mut DeTable<'_>) {
-    for (_, value) in settings.iter_mut() {
-        let text = match value.get_ref() {
-            DeValue::Integer(number) => number.to_string(),
-            DeValue::Float(number) => number.to_string(),
-            DeValue::Boolean(flag) => flag.to_string(),
-            _ => continue,
-        };
-        *value.get_mut() = DeValue::String(text.into());
-    }
-}
-
-/// Keeps a decimal's digits, which reading it as a float would round.
-fn keep_digits(param: &mut Spanned<DeValue<'_>>) {
-    let digits = match param.get_ref() {
-        DeValue::Float(number) if number.as_str().contains(['e', 'E']) => {
-            number.as_str().parse::<f64>().map(|number| number.to_string()).unwrap_or_default()
-        }
-        DeValue::Float(number) => number.as_str().to_owned(),
-        DeValue::Integer(number) if number.radix() == 10 && number.as_str().parse::<i64>().is_err() => {
-            number.to_string()
-        }
-        _ => return,
-    };
-    let mut decimal = DeTable::new();
-    // `inf` and `nan` stay an empty table, which no parameter accepts.
-    if digits.ends_with(|c: char| c.is_ascii_digit()) {
-        let digits = DeValue::String(digits.trim_start_matches('+').to_owned().into());
-        decimal.insert(Spanned::new(param.span(), "decimal".into()), Spanned::new(param.span(), digits));
-    }
-    *param.get_mut() = DeValue::Table(decimal);
-}
-
-fn prepare_job(job: &mut DeTable<'_>) {
-    for (key, value) in job.iter_mut() {
-        match (key.get_ref().as_ref(), value.get_mut()) {
-            (key, DeValue::String(word)) if WORD_KEYS.contains(&key) => {
-                *word = word.trim().to_lowercase().into();
-                // Unmarked, these stand for no word at all; see `Job::overlap`.
-                if [("overlap", "queue"), ("misfire", "once")].contains(&(key, word)) {
-                    word.to_mut().push('!');
-                }
-            }
-            // In capitals it stands for no zone at all; see `Job::timezone`.
-            ("timezone", DeValue::String(name)) if name == "UTC" => *name = "utc".into(),
-            ("params", DeValue::Table(params)) => params.iter_mut().for_each(|(_, param)| keep_digits(param)),
-            ("env" | "headers", DeValue::Table(settings)) => scalars_to_text(settings),
-            ("write" | "before" | "after" | "notify", DeValue::Table(inner)) => prepare_job(inner),
-            ("notify", DeValue::Array(all)) => all.iter_mut().filter_map(table).for_each(prepare_job),
-            _ => {}
-        }
-    }
-}
-
-/// Gives `job` every key of `defaults` that it lacks. Parameters are merged one by one.
-fn inherit<'a>(job: &mut DeTable<'a>, defaults: &DeTable<'a>) {
-    let alternatives = [["source", "sources"], ["table", "tables"]];
-    let given = alternatives.iter().filter(|keys| keys.iter().any(|key| job.contains_key(*key)));
-    let mut given: Vec<_> = given.flatten().copied().collect();
-    // Only a flow's root has a trigger.
-    if job.contains_key("needs") {
-        given.extend(["cron", "every", "repeat", "at", "enabled"]);
-    }
-    for (key, default) in defaults.iter().filter(|(key, _)| !given.contains(&key.get_ref().as_ref())) {
-        match (job.get_mut(key.get_ref().as_ref()).map(table), default.get_ref()) {
-            (None, _) => drop(job.insert(key.clone(), default.clone())),
-            (Some(Some(own)), DeValue::Table(shared)) if key.get_ref() == "params" => inherit(own, shared),
-            _ => {}
-        }
-    }
-}
-
 impl<'a> Document<'a> {
     pub fn parse(files: &'a Files) -> Result<Self> {
         let (document, unknown_calendars) = Self::parse_leniently(files)?;
@@ -152,18 +52,24 @@ impl<'a> Document<'a> {
                     .map_err(|wrong| self.at_offset(wrong.0, wrong.1))?,
             }
         }
-        let (mut read, mut sql_files) = (Ok(()), Vec::new());
+        self.sql_files = self.read_sql_files().map_err(|wrong| self.at_offset(wrong.0, wrong.1))?;
+        Ok(())
+    }
+
+    fn read_sql_files(&mut self) -> Result<Vec<SqlFile>, Misplaced> {
+        let files = self.files;
+        let mut sql_files = Vec::new();
         for (section, value) in self.root.get_mut().iter_mut() {
             let jobs: Vec<_> = match (section.get_ref().as_ref(), table(value)) {
                 ("defaults", Some(defaults)) => vec![defaults],
                 ("jobs", Some(jobs)) => jobs.iter_mut().filter_map(|(_, job)| table(job)).collect(),
                 _ => Vec::new(),
             };
-            read = read.and_then(|()| {
-                jobs.into_iter().try_for_each(|job| merging::read_sql_files(job, files, &mut sql_files))
-            });
+            for job in jobs {
+                merging::read_sql_files(job, files, &mut sql_files)?;
+            }
         }
-        read.map_err(|wrong| self.at_offset(wrong.0, wrong.1)).map(|()| self.sql_files = sql_files)
+        Ok(sql_files)
     }
 
     /// A job loses a `calendar` that the file lacks, and there is an error for each.
@@ -171,46 +77,10 @@ impl<'a> Document<'a> {
         let mut document =
             Self { files, sql_files: Vec::new(), root: Spanned::new(0..0, DeTable::new()), blamed: Cell::new(0) };
         document.gather()?;
-        let unknown_calendars = document.prepare();
+        let unknown_calendars = prepare(document.root.get_mut());
+        let unknown_calendars =
+            unknown_calendars.into_iter().map(|(error, offset)| document.at_offset(error, offset)).collect();
         Ok((document, unknown_calendars))
-    }
-
-    fn prepare(&mut self) -> Vec<Error> {
-        let root = self.root.get_mut();
-        root.iter_mut().for_each(|(_, value)| dates_to_text(value.get_mut()));
-        let kafka = root.get_mut("kafka").and_then(table);
-        kafka.and_then(|kafka| kafka.get_mut("properties")).and_then(table).into_iter().for_each(scalars_to_text);
-        root.get_mut("defaults").and_then(table).into_iter().for_each(prepare_job);
-        let [defaults, calendars] =
-            ["defaults", "calendars"].map(|key| root.get_mut(key).and_then(table).cloned().unwrap_or_default());
-        let mut unknown = Vec::new();
-        for (_, job) in root.get_mut("jobs").and_then(table).into_iter().flatten() {
-            let Some(job) = table(job) else { continue };
-            prepare_job(job);
-            inherit(job, &defaults);
-            // A job carries its calendar with it, so that the store needs nothing else to schedule it.
-            let known = unknown.len();
-            let named = match job.get_mut("calendar") {
-                Some(value) if value.get_ref().is_array() => items(value),
-                value => Vec::from_iter(value),
-            };
-            for value in named {
-                match value.get_ref().as_str().map(|name| (name.to_owned(), calendars.get(name))) {
-                    Some((_, Some(calendar))) => *value = calendar.clone(),
-                    Some((name, None)) => unknown.push((name, value.span().start)),
-                    None => {}
-                }
-            }
-            if unknown.len() > known {
-                job.remove("calendar");
-            }
-        }
-        root.get_mut("defaults").and_then(table).map(|defaults| defaults.remove("calendar"));
-        let explain = |(name, offset): (String, usize)| {
-            let help = suggest(&name, calendars.keys().map(|key| key.get_ref().as_ref()));
-            self.at_offset(Error::usage(format!("there is no [calendars.{name}]"), help), offset)
-        };
-        unknown.into_iter().map(explain).collect()
     }
 
     /// Tells whether it was there.
