@@ -2,9 +2,9 @@
 
 use crate::{Actor, Deed, Precedent, Store, StoredJob};
 use std::collections::BTreeMap;
+use stride_base::Result;
 use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
-use stride_base::{Kind, Result};
 use stride_db::{BATCH, args, list};
 use stride_model::run::{Run, RunId, State};
 
@@ -62,8 +62,7 @@ impl Store {
         choose: impl Fn(&Situation) -> Result<Choice> + Sync,
     ) -> Result<Found> {
         despite_contention(|| async {
-            let mut tx =
-                if listed.len() > 1 { self.begin(crate::keys::MANY_KEYS).await? } else { self.write().await? };
+            let mut tx = self.write_with_keys(listed).await?;
             let (job, now) = (tx.lock_job(name).await?, tx.now().await?);
             let draft = draft(&job, now)?;
             tx.adopt_lone_roots(&[&draft]).await?;
@@ -91,8 +90,7 @@ impl Store {
             if let Some(since) = since {
                 tx.move_mark(&situation.draft, since).await?;
             }
-            let added = tx.add_runs(vec![situation.draft]).await?.pop();
-            let added = added.ok_or_else(|| Kind::Failed.error("the store did not take the run"))?;
+            let added = tx.add_run(situation.draft).await?;
             let (id, is_restore) = (added.id, added.spec.work.restore().is_some());
             let deed = Deed::of_asking(if is_restore { "restore" } else { "run" }, &added);
             tx.audit(actor, [deed.with("where", added.spec.filter().filter(|_| is_restore).cloned())]).await?;

@@ -74,6 +74,13 @@ impl StoreTx<'_> {
 }
 
 impl Store {
+    /// Adds to a run's trace.
+    pub async fn note(&self, run: RunId, event: &str, detail: String) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.note_run(run, event, Some(detail));
+        tx.commit().await
+    }
+
     pub async fn events(&self, run: RunId, page: Page) -> Result<Vec<Event>> {
         let end = page.sql(&["run_id"], "id", false);
         let sql = &format!(

@@ -31,8 +31,8 @@ pub struct Backlog {
     pub is_troubled: bool,
 }
 
-fn of_source(run: Run, source: &str, fact: SourceFact) -> [(Run, Input); 1] {
-    [(run, Input::Fact(Fact::OfSource(source.into(), fact)))]
+fn of_source(source: &str, fact: SourceFact) -> Input {
+    Input::Fact(Fact::OfSource(source.into(), fact))
 }
 
 impl StoreTx<'_> {
@@ -62,7 +62,7 @@ impl Store {
                 let parts = tx.add_parts(run.id, first, listing).await?;
                 first = parts.end;
                 let fact = SourceFact::Listed { place: place.clone(), parts };
-                run = tx.transition(&of_source(run, source, fact)).await?.swap_remove(0).run;
+                run = tx.transition_one(run, of_source(source, fact)).await?;
             }
             tx.commit().await.map(|()| run)
         })
@@ -75,7 +75,7 @@ impl Store {
         let run = tx.lock_unmoved(run).await?;
         if run.made_gate(Some(source)).is_none() {
             tx.defer("DELETE FROM @parts WHERE run_id = ? AND source_name = ?", args![run.id, source]).await?;
-            tx.transition(&of_source(run, source, SourceFact::Unlisted)).await?;
+            tx.transition_one(run, of_source(source, SourceFact::Unlisted)).await?;
         }
         tx.commit().await
     }

@@ -99,6 +99,11 @@ impl StoreTx<'_> {
 }
 
 impl Store {
+    /// A transaction that can carry a run's `listed` keys.
+    pub(crate) async fn write_with_keys(&self, listed: &[String]) -> Result<StoreTx<'_>> {
+        if listed.len() > 1 { self.begin(MANY_KEYS).await } else { self.write().await }
+    }
+
     /// As they were given, if the run does no others. Format 1 has a lone key that is in no page.
     pub async fn listed_keys(&self, run: &Run) -> Result<Option<Vec<String>>> {
         let Some(count) = run.key_count else { return Ok(None) };

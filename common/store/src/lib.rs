@@ -57,7 +57,6 @@ pub use paging::{Filter, MAX_LISTED, Page};
 pub use parts::Cuts;
 pub use polls::{Poll, PollState};
 pub use prune::PruneCursor;
-pub use timers::MOST_WAITING_TIMERS;
 pub use under_way::Progress;
 pub use views::{
     FlowJobView, FlowView, JobView, NodeView, PartCounts, PartState, PartView, RunView, SourceView, Viewed,

@@ -69,11 +69,11 @@ impl StoreTx<'_> {
 impl Store {
     /// A part, with its plan as far as that has come.
     pub async fn part(&self, run: Arc<Run>, number: i64) -> Result<Part> {
-        let (unplanned, sql) =
-            (Part::of(run.clone(), number), format!("SELECT {COLUMNS} FROM @parts WHERE run_id = ? AND part_no = ?"));
+        let unplanned = Part::of(run.clone(), number);
         if unplanned.spec.rows.is_none() {
             return Ok(unplanned);
         }
+        let sql = format!("SELECT {COLUMNS} FROM @parts WHERE run_id = ? AND part_no = ?");
         match self.query(&sql, args![run.id, number]).await?.pop() {
             Some(row) => read(&run, row),
             None if run.spec.fleet.is_some() => Err(crate::runs::moved_on()),
@@ -122,15 +122,15 @@ impl Store {
             }
             if cuts.iter().any(|(_, cuts)| cuts.found.is_some()) {
                 let missing = tx.note_found(&run, cuts.iter().filter_map(|(_, cuts)| cuts.found.as_deref())).await?;
-                run = tx.transition(&[(run, Input::Fact(Fact::Missing(missing)))]).await?.swap_remove(0).run;
+                run = tx.transition_one(run, Input::Fact(Fact::Missing(missing))).await?;
             }
             // A fleet's parts each go at their own pace.
             let is_alone = run.spec.fleet.is_none();
             let is_last = is_alone && cuts.iter().all(|(_, cuts)| cuts.is_last);
             let fact = Fact::Cut { ranges: new.len() as i64, chunks: first_chunk - run.chunks, is_last };
-            let mut run = tx.transition(&[(run, Input::Fact(fact))]).await?.swap_remove(0).run;
+            let mut run = tx.transition_one(run, Input::Fact(fact)).await?;
             if is_alone && new.iter().any(|range| !range.extent.calls.is_empty()) {
-                run = tx.transition(&[(run, Input::Fact(Fact::Entered(Stage::Calls)))]).await?.swap_remove(0).run;
+                run = tx.transition_one(run, Input::Fact(Fact::Entered(Stage::Calls))).await?;
             }
             tx.add_ranges(&new).await?;
             tx.commit().await.map(|()| run)

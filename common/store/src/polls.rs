@@ -89,11 +89,4 @@ impl Store {
         })
         .await
     }
-
-    /// Adds to a run's trace.
-    pub async fn note(&self, run: RunId, event: &str, detail: String) -> Result<()> {
-        let mut tx = self.write().await?;
-        tx.note_run(run, event, Some(detail));
-        tx.commit().await
-    }
 }

@@ -303,6 +303,12 @@ impl StoreTx<'_> {
         }
         Ok(drafts)
     }
+
+    /// The same for one draft, which must be taken.
+    pub(crate) async fn add_run(&mut self, draft: Run) -> Result<Run> {
+        let added = self.add_runs(vec![draft]).await?.pop();
+        added.ok_or_else(|| Kind::Failed.error("the store did not take the run"))
+    }
 }
 
 impl Store {

@@ -14,7 +14,7 @@ use stride_model::lifecycle::{Command, Fact, Input};
 use stride_model::run::{Run, RunId, State};
 use uuid::Uuid;
 
-pub const MOST_WAITING_TIMERS: i64 = 2_000_000;
+const MOST_WAITING_TIMERS: i64 = 2_000_000;
 /// Of one job's. Others that are due wait for one of these to end.
 const MOST_RUNNING: i64 = 500;
 
@@ -73,8 +73,7 @@ impl StoreTx<'_> {
                 .error(message)
                 .help("cancel some, or find such rows with a job that has a `cron`"));
         }
-        let run = self.add_runs(vec![draft]).await?.pop();
-        let run = run.ok_or_else(|| Kind::Failed.error("the store did not take the run"))?;
+        let run = self.add_run(draft).await?;
         let hash = run.timer.as_ref().map(|name| name_hash(&job.name, name));
         self.insert("@timers", &[args![run.id, &job.name, hash, run.scheduled_at]]).await?;
         self.put_listed(run.id, listed).await?;
@@ -89,7 +88,7 @@ impl StoreTx<'_> {
         }
         let command = Command::Move(draft.into());
         self.note_command(id, &command, actor);
-        let moved = self.transition(&[(timer, Input::Command(command))]).await?.swap_remove(0).run;
+        let moved = self.transition_one(timer, Input::Command(command)).await?;
         self.save_whole(&moved).await?;
         self.audit(actor, [Deed::of_asking("move", &moved)]).await?;
         self.watch_deadlines(&[moved]).await?;
@@ -125,7 +124,7 @@ impl StoreTx<'_> {
 }
 
 impl StoredJob {
-    pub fn holds_timers(&self) -> bool {
+    fn holds_timers(&self) -> bool {
         self.is_paused || self.is_retired
     }
 }
@@ -141,8 +140,7 @@ impl Store {
         draft: impl Fn(&StoredJob, Millis) -> Result<Run> + Sync,
     ) -> Result<(RunId, bool)> {
         despite_contention(|| async {
-            let mut tx =
-                if listed.len() > 1 { self.begin(crate::keys::MANY_KEYS).await? } else { self.write().await? };
+            let mut tx = self.write_with_keys(listed).await?;
             let job = tx.lock_job(job).await?;
             let draft = draft(&job, tx.now().await?)?;
             let mut known = None;

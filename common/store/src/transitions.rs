@@ -54,6 +54,11 @@ impl StoreTx<'_> {
         Ok(transitions)
     }
 
+    /// Gives one locked run its input, and returns it as it then is.
+    pub(crate) async fn transition_one(&mut self, run: Run, input: Input) -> Result<Run> {
+        Ok(self.transition(&[(run, input)]).await?.swap_remove(0).run)
+    }
+
     /// The same command for each.
     pub(crate) async fn command_all(&mut self, runs: Vec<Run>, command: Command) -> Result<()> {
         let inputs: Vec<_> = runs.into_iter().map(|run| (run, Input::Command(command.clone()))).collect();
@@ -148,7 +153,7 @@ impl Store {
             let old = tx.lock_run(id).await?;
             let command = command(&old, &job)?;
             tx.note_command(id, &command, actor);
-            let new = tx.transition(&[(old.clone(), Input::Command(command.clone()))]).await?.swap_remove(0).run;
+            let new = tx.transition_one(old.clone(), Input::Command(command.clone())).await?;
             if new == old {
                 return Ok(old);
             }

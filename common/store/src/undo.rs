@@ -3,8 +3,8 @@
 use crate::tx::StoreTx;
 use crate::{Actor, Deed, Store, StoredJob};
 use std::collections::BTreeMap;
+use stride_base::Result;
 use stride_base::back_off::despite_contention;
-use stride_base::{Kind, Result};
 use stride_db::{Session, args, list};
 use stride_model::fleet::{Listing, SourceState};
 use stride_model::lifecycle::{Command, Fact, Input};
@@ -26,10 +26,9 @@ impl StoreTx<'_> {
         let mut by_source = BTreeMap::<_, Vec<_>>::new();
         let sql = "SELECT plan FROM @parts WHERE run_id = ? AND plan IS NOT NULL ORDER BY part_no";
         for mut row in self.query(sql, args![run.id]).await? {
-            row.json::<Plan>()?
-                .record
-                .into_iter()
-                .for_each(|site| by_source.entry(site.source.clone()).or_default().push(site));
+            if let Some(site) = row.json::<Plan>()?.record {
+                by_source.entry(site.source.clone()).or_default().push(site);
+            }
         }
         if by_source.is_empty() {
             by_source.insert(run.spec.ledger_source.clone().unwrap_or_default(), Vec::new());
@@ -50,8 +49,9 @@ impl Store {
         let name = self.run(id).await?.name;
         despite_contention(|| async {
             let mut tx = self.begin(Session::OWN_BULK).await?;
-            let (job, first, open) =
-                (tx.lock_job(&name).await?, tx.lock_run(id).await?, tx.lock_open_runs(&name).await?);
+            let job = tx.lock_job(&name).await?;
+            let first = tx.lock_run(id).await?;
+            let open = tx.lock_open_runs(&name).await?;
             let listings = tx.records(&first).await?;
             let mut draft =
                 draft(&first, &job, &open, listings.iter().map(|listing| listing.source.clone()).collect())?;
@@ -64,11 +64,7 @@ impl Store {
                     SourceState { place: Some(source.clone()), parts, ..SourceState::default() },
                 );
             }
-            let undo = tx
-                .add_runs(vec![draft])
-                .await?
-                .pop()
-                .ok_or_else(|| Kind::Failed.error("the store did not take the run"))?;
+            let undo = tx.add_run(draft).await?;
             tx.sign(actor);
             for listing in &listings {
                 tx.add_parts(undo.id, undo.sources[&listing.source].parts.start, listing).await?;

@@ -77,10 +77,7 @@ impl StoreTx<'_> {
             None if stored.has_turn => self.add_due_runs(root, flow, jobs, &mut runs).await?,
             None => {}
         }
-        let state = match flow.graph.state(&states_of(&runs), stored.halt) {
-            State::Running if !stored.has_turn => State::Queued,
-            state => state,
-        };
+        let state = stored.state_by(&flow.graph, &states_of(&runs));
         let finished_at = if state.is_open() { None } else { stored.finished_at.or(Some(self.now().await?)) };
         let sql = "UPDATE @flows SET changed = 0, state = ?, has_turn = ?, finished_at = ? WHERE id = ?";
         self.defer(

@@ -6,7 +6,7 @@
 mod adopting;
 mod advancing;
 
-use crate::runs::no_run;
+use crate::runs::{IS_OPEN, no_run};
 use crate::tx::StoreTx;
 use crate::{Actor, Deed, Store, StoredJob, Topic};
 use std::collections::{BTreeSet, HashMap};
@@ -14,10 +14,9 @@ use stride_base::back_off::despite_contention;
 use stride_base::time::Millis;
 use stride_base::{Error, Kind, Result};
 use stride_db::{Row, args, list};
-use stride_model::flow::{Halt, States};
+use stride_model::flow::{Graph, Halt, States};
 use stride_model::run::{Run, RunId, State};
 
-const IS_OPEN: &str = "state IN ('queued', 'running', 'stopping', 'paused')";
 /// What sets a flow going again. One that had ended waits for another turn.
 const GO_ON: &str = "UPDATE @flows SET changed = 1, halt = NULL,
     state = CASE WHEN has_turn = 0 THEN 'queued' ELSE state END, finished_at = NULL WHERE sealed = 0";
@@ -32,6 +31,16 @@ pub(crate) struct StoredFlow {
     pub has_changed: bool,
     pub halt: Option<Halt>,
     pub finished_at: Option<Millis>,
+}
+
+impl StoredFlow {
+    /// The state that its runs give it, which the stored one may not have caught up with.
+    pub fn state_by(&self, graph: &Graph, states: &States) -> State {
+        match graph.state(states, self.halt) {
+            State::Running if !self.has_turn => State::Queued,
+            state => state,
+        }
+    }
 }
 
 /// A flow's runs, each with the state that counts for the jobs which need it.

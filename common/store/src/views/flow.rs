@@ -81,10 +81,7 @@ impl Store {
             }
         });
         let jobs: Vec<_> = jobs.collect();
-        let state = match graph.state(&states, stored.halt) {
-            State::Running if !stored.has_turn => State::Queued,
-            state => state,
-        };
+        let state = stored.state_by(graph, &states);
         Ok(FlowView {
             id,
             flow: id,
