@@ -1,7 +1,7 @@
 //! Calls that may have an outside effect. Each is kept from before it is first made until its piece commits.
 
 use crate::entry::{condition, lost_race};
-use crate::{Ledger, Place};
+use crate::{LONG_READ, Ledger, Place};
 use std::collections::HashSet;
 use stride_base::keys::Key;
 use stride_base::{Kind, Result};
@@ -117,7 +117,7 @@ impl Ledger {
     }
 
     pub async fn kept_call(&self, place: EarlierCall) -> Result<Option<KeptCall>> {
-        let mut tx = self.db.begin(Session { writes: false, ..Session::OWN_BULK }).await?;
+        let mut tx = self.db.begin(LONG_READ).await?;
         let sql = format!(
             "SELECT version, call_for, slice FROM stride_ledger JOIN stride_calls USING (run_uuid, range_no, chunk_no)
              WHERE {} ORDER BY slice_no",
@@ -155,7 +155,7 @@ impl Ledger {
     }
 
     pub async fn called_keys(&self, lineage: Uuid, gate: Uuid) -> Result<CalledKeys> {
-        let mut tx = self.db.begin(Session { writes: false, ..Session::OWN_BULK }).await?;
+        let mut tx = self.db.begin(LONG_READ).await?;
         let mut rows = tx.query("SELECT key_hash FROM stride_called WHERE lineage = ?", args![lineage]).await?;
         let hashes = rows.iter_mut().map(Row::parse).collect::<Result<_>>()?;
         tx.commit().await.map(|()| CalledKeys { lineage, gate, hashes })

@@ -3,6 +3,7 @@
 use crate::{Claim, Ledger, TABLES, marks};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::back_off::despite_contention;
+use stride_base::time::{DAY, Millis};
 use stride_base::{Error, Kind, Result};
 use stride_db::{Row, Session, Tx, Value, args, list};
 use stride_model::run::{Gate, Run, State, Totals};
@@ -12,7 +13,7 @@ use uuid::Uuid;
 /// there, any chunk that is missing went back together with its data, and can be done again.
 pub(crate) const MARKER: i64 = -100;
 /// A sealed gate outlives its run by this long, lest a frozen leader make it anew.
-const SEALED_KEEP: i64 = 7 * 86_400_000;
+const SEALED_KEEP: Millis = 7 * DAY;
 
 /// What a ledger says of a run.
 #[derive(Debug, PartialEq)]
@@ -148,8 +149,10 @@ impl Ledger {
             Err(error) => {
                 tx.rollback().await;
                 // A frozen consumer may hold a gate.
-                for (run, _) in gates.iter().filter(|_| error.kind.is_contention()) {
-                    self.db.end_sessions(run.uuid, None).await;
+                if error.kind.is_contention() {
+                    for (run, _) in gates {
+                        self.db.end_sessions(run.uuid, None).await;
+                    }
                 }
                 return Err(error);
             }

@@ -14,7 +14,9 @@ pub use marks::{Claim, GateRecord, Mark};
 pub use moves::{Tally, record_move};
 pub use schema::{Definition, TABLES};
 
-use stride_db::Db;
+use stride_db::{Db, Session};
+
+const LONG_READ: Session = Session { writes: false, ..Session::OWN_BULK };
 
 #[derive(Clone)]
 pub struct Ledger {

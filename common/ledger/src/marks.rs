@@ -1,7 +1,7 @@
 //! What a database knows of a job's runs, whichever store they were started in. Stores know nothing of each other.
 
-use crate::Ledger;
 use crate::gate::{MARKER, ids};
+use crate::{LONG_READ, Ledger};
 use std::collections::{BTreeMap, HashMap};
 use stride_base::time::Millis;
 use stride_base::{Kind, Result};
@@ -114,7 +114,7 @@ impl Ledger {
         run: &Run,
         times: Option<(Millis, Millis)>,
     ) -> Result<Vec<GateRecord>> {
-        let Some(mut tx) = self.begin(Session { writes: false, ..Session::OWN_BULK }).await? else {
+        let Some(mut tx) = self.begin(LONG_READ).await? else {
             return Ok(Vec::new());
         };
         let (mut values, mut only) = (args![namespace, &run.name], "");

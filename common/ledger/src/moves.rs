@@ -2,7 +2,7 @@
 //! try itself as it commits, or anyone who wants it never to.
 
 use crate::gate::MARKER;
-use crate::{Ledger, lost_race};
+use crate::{LONG_READ, Ledger, lost_race};
 use std::collections::BTreeMap;
 use stride_base::Result;
 use stride_db::{Session, Tx, Value, args};
@@ -74,7 +74,7 @@ impl Ledger {
             "SELECT token, {column} FROM stride_moves WHERE run_uuid = ? AND token > ? AND {column} IS NOT NULL
              ORDER BY token LIMIT {most}"
         );
-        let (mut tx, mut texts) = (self.db.begin(Session { writes: false, ..Session::OWN_BULK }).await?, Vec::new());
+        let (mut tx, mut texts) = (self.db.begin(LONG_READ).await?, Vec::new());
         for mut row in tx.query(&sql, args![gate, &*after]).await? {
             *after = row.text()?;
             texts.push(row.text()?);

@@ -160,8 +160,7 @@ impl Template {
     fn collect_comparisons(&self, group: &Group, outer: &[TableName], found: &mut Vec<Comparison>) {
         let has_placeholder = |node: &Node| node.holds(&|node| node.is_mark() || matches!(node.item, Item::Param(_)));
         for arm in group.arms() {
-            let mut tables = if group.is_statement() { names::tables_of(arm, self.engine) } else { Vec::new() };
-            tables.extend_from_slice(outer);
+            let tables = names::tables_in_scope(group, arm, outer, self.engine);
             let conditions = arm.iter().filter(|clause| !clause.is(&["SET"]));
             for term in conditions.flat_map(|clause| terms(&clause.nodes, &["AND", "OR", ","])) {
                 let sides = sides(term);

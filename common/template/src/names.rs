@@ -151,7 +151,10 @@ impl TableName {
     /// As a FROM clause has it.
     pub fn sql(&self, engine: Engine) -> String {
         let name = self.parts.iter().map(|part| engine.quote(part)).collect::<Vec<_>>().join(".");
-        self.alias.iter().fold(name, |name, alias| format!("{name} AS {}", engine.quote(alias)))
+        match &self.alias {
+            Some(alias) => format!("{name} AS {}", engine.quote(alias)),
+            None => name,
+        }
     }
 }
 
@@ -169,6 +172,13 @@ pub(crate) fn tables_of(arm: &Arm, engine: Engine) -> Vec<TableName> {
         }
         after_join = is_join;
     }
+    tables
+}
+
+/// The tables that a name in one of a group's arms may belong to, the nearest first.
+pub(crate) fn tables_in_scope(group: &Group, arm: &Arm, outer: &[TableName], engine: Engine) -> Vec<TableName> {
+    let mut tables = if group.is_statement() { tables_of(arm, engine) } else { Vec::new() };
+    tables.extend_from_slice(outer);
     tables
 }
 

@@ -229,8 +229,7 @@ impl Template {
 
     fn collect_bounded(&self, group: &Group, outer: &[TableName], found: &mut Vec<BoundedColumn>) {
         for arm in group.arms() {
-            let mut tables = if group.is_statement() { names::tables_of(arm, self.engine) } else { Vec::new() };
-            tables.extend_from_slice(outer);
+            let tables = names::tables_in_scope(group, arm, outer, self.engine);
             for node in arm.iter().flat_map(|clause| &clause.nodes) {
                 match &node.item {
                     Item::Group(inner) => self.collect_bounded(inner, &tables, found),

@@ -1,6 +1,6 @@
 //! Hours of the day.
 
-use super::Millis;
+use super::{DAY, Millis};
 use crate::{Error, Result};
 use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ impl Window {
 
     /// How long after `time` the window next ends.
     pub fn left(self, time: Time) -> Millis {
-        (time.duration_until(self.end).as_millis() as Millis).rem_euclid(86_400_000)
+        (time.duration_until(self.end).as_millis() as Millis).rem_euclid(DAY)
     }
 }
 

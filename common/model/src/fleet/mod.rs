@@ -117,7 +117,7 @@ pub fn some_of<T: std::fmt::Display>(all: &[T]) -> String {
     if all.len() > NAMES_SHOWN { format!("{first}, and {} more", all.len() - NAMES_SHOWN) } else { first }
 }
 
-pub fn named_twice(one: &Site, other: &Site) -> Error {
+fn named_twice(one: &Site, other: &Site) -> Error {
     let help = "list each table once, and give each source a database of its own";
     let what = if one.to_string() == other.to_string() {
         format!("{one} is listed twice")

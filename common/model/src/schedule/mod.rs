@@ -110,9 +110,14 @@ impl Schedule {
         }
     }
 
+    /// The same with no calendar, no start and no end.
+    fn triggers_alone(&self) -> Self {
+        Self { days: Days::default(), start: None, end: None, ..self.clone() }
+    }
+
     /// Refuses a `cron` that fires in some month, but not on the day that `workday` picks there.
     fn check_workday(&self) -> Result<(), Mistake> {
-        let mut plain = Self { days: Days::default(), start: None, end: None, ..self.clone() };
+        let mut plain = self.triggers_alone();
         plain.triggers.retain(|trigger| trigger.key == "cron" && self.days.workday.is_some());
         let is_reached = |day: Date| plain.fires_between(day, day) || self.days.included().any(|other| other == day);
         let months = self.zone.clock(LOOKED_AT_FROM).date().series(jiff::Span::new().months(1)).take(MONTHS_LOOKED_AT);
@@ -147,7 +152,7 @@ impl Schedule {
 
     /// Whether no two of its firings fall on one day, whatever its calendar leaves out.
     pub(crate) fn is_at_most_daily(&self) -> bool {
-        let plain = Self { days: Days::default(), start: None, end: None, ..self.clone() };
+        let plain = self.triggers_alone();
         let times = plain.times(LOOKED_AT_FROM).take(FIRINGS_LOOKED_AT);
         let dates: Vec<_> = times.map(|at| self.zone.clock(at).date()).collect();
         let is_frequent =
