@@ -68,15 +68,11 @@ impl StoreTx<'_> {
 
     /// That of the first firing that a paused job misses.
     pub(crate) async fn watch_missed_firing(&mut self, job: &StoredJob) -> Result<()> {
-        let row = job
-            .missed_from
-            .zip(job.spec.deadline)
-            .map(|(at, deadline)| args![at + deadline.millis(), &job.name, Value::Null, at]);
-        if row.is_some() {
-            let earlier = "DELETE FROM @deadlines WHERE due = ? AND run_id IS NULL AND job = ?";
-            self.defer(earlier, row.iter().flat_map(|row| &row[..2]).cloned().collect()).await?;
-        }
-        self.insert(DEADLINES, row.as_slice()).await
+        let Some((at, deadline)) = job.missed_from.zip(job.spec.deadline) else { return Ok(()) };
+        let due = at + deadline.millis();
+        let earlier = "DELETE FROM @deadlines WHERE due = ? AND run_id IS NULL AND job = ?";
+        self.defer(earlier, args![due, &job.name]).await?;
+        self.insert(DEADLINES, &[args![due, &job.name, Value::Null, at]]).await
     }
 }
 

@@ -59,8 +59,10 @@ impl Filter {
         sql.extend(self.to.map(|to| format!(" AND {time} <= {to}")));
         sql.extend(self.run.map(|run| format!(" AND run_id = {run}")));
         for (column, text) in [("actor", &self.actor), ("action", &self.action)] {
-            sql.extend(text.as_ref().map(|_| format!(" AND {column} = ?")));
-            values.extend(text.as_ref().map(Value::from));
+            if let Some(text) = text {
+                sql += &format!(" AND {column} = ?");
+                values.push(Value::from(text));
+            }
         }
         (sql, values)
     }

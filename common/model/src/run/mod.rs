@@ -202,11 +202,8 @@ impl Run {
     /// A timer starts as its job is by then, unless that has become another kind of job.
     pub fn spec_at_start(&self, current: &Spec) -> Result<Arc<Spec>> {
         let spec = self.spec_under(current)?;
-        Ok(if spec.check_takes_timers().is_ok() && self.spec.has_rows_of(current) {
-            spec.into()
-        } else {
-            self.spec.clone()
-        })
+        let is_same_kind = spec.check_takes_timers().is_ok() && self.spec.has_rows_of(current);
+        Ok(if is_same_kind { spec.into() } else { self.spec.clone() })
     }
 
     pub fn shard_count(&self) -> Option<u32> {

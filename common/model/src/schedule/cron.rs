@@ -205,27 +205,29 @@ impl Cron {
         let mut fields: Vec<_> = text.split_whitespace().collect();
         let crontab = fields.len() == 5;
         if crontab {
-            if let Some(error) = [(Field::DayOfMonth, fields[2]), (Field::DayOfWeek, fields[4])]
-                .into_iter()
-                .find(|(_, text)| text.contains(['?', '#', 'L']) || text.ends_with('W'))
-                .map(|(field, text)| field.wrong(text))
-            {
-                return Err(error.help("five fields are crontab's; for Quartz's ?, L, W and #, put the seconds first"));
+            for (field, text) in [(Field::DayOfMonth, fields[2]), (Field::DayOfWeek, fields[4])] {
+                if text.contains(['?', '#', 'L']) || text.ends_with('W') {
+                    let help = "five fields are crontab's; for Quartz's ?, L, W and #, put the seconds first";
+                    return Err(field.wrong(text).help(help));
+                }
             }
             fields.insert(0, "0");
         }
-        let (&[second, minute, hour, day, month, weekday], year @ ([] | [_])) =
-            fields.split_first_chunk().unwrap_or((&[""; 6], &["", ""]))
-        else {
-            let help = "give 5 fields (crontab), 6 or 7 (Quartz, seconds first), or @hourly, @daily, @weekly, @monthly";
-            return Err(Error::usage(format!("it has {} fields", fields.len()), help));
+        let (second, minute, hour, day, month, weekday, year) = match fields[..] {
+            [second, minute, hour, day, month, weekday] => (second, minute, hour, day, month, weekday, "*"),
+            [second, minute, hour, day, month, weekday, year] => (second, minute, hour, day, month, weekday, year),
+            _ => {
+                let help =
+                    "give 5 fields (crontab), 6 or 7 (Quartz, seconds first), or @hourly, @daily, @weekly, @monthly";
+                return Err(Error::usage(format!("it has {} fields", fields.len()), help));
+            }
         };
         let cron = Self {
             seconds: Field::Second.set(second, crontab)?,
             minutes: Field::Minute.set(minute, crontab)?,
             hours: Field::Hour.set(hour, crontab)?,
             months: Field::Month.set(month, crontab)?,
-            years: year.iter().find(|year| **year != "*").map(|year| Field::Year.set(year, false)).transpose()?,
+            years: if year == "*" { None } else { Some(Field::Year.set(year, false)?) },
             days: match crontab {
                 true => {
                     let in_month = Days::OfMonth(Field::DayOfMonth.set(day, true)?);

@@ -81,10 +81,15 @@ impl ArchiveTables {
         if self.source.as_deref().is_none_or(|own| own == source) {
             return schema.map(String::from).into_iter().chain([name]).collect();
         }
-        let schema = schema.filter(|_| self.names_schema || !is_beside_root);
-        vec![
-            self.names_source.then_some(source).into_iter().chain(schema).chain([&*name]).collect::<Vec<_>>().join("_"),
-        ]
+        let mut words: Vec<&str> = Vec::new();
+        if self.names_source {
+            words.push(source);
+        }
+        if self.names_schema || !is_beside_root {
+            words.extend(schema);
+        }
+        words.push(&name);
+        vec![words.join("_")]
     }
 }
 

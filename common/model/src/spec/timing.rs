@@ -1,12 +1,12 @@
 //! What a job's runs share out between them: windows of time, or dates.
 
-use super::Spec;
 use super::mistake::{Checked, require};
+use super::{Mistake, Spec};
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::schedule::Schedule;
-use stride_base::Engine;
 use stride_base::time::Millis;
+use stride_base::{Engine, Error};
 use stride_template::{Comparison, PartNames, TableName, Template};
 
 const ONE_FORM: &str = "write it as `at >= :run.since AND at < :run.scheduled_at`";
@@ -78,19 +78,13 @@ impl Spec {
     /// A timer would do a window or a date that another run does too.
     pub fn check_takes_timers(&self) -> stride_base::Result<()> {
         if self.flow.is_some() {
-            return Err(stride_base::Error::usage(
-                "a timer starts one run, and not a flow",
-                "give the root an `at`, or add --only",
-            ));
+            return Err(Error::usage("a timer starts one run, and not a flow", "give the root an `at`, or add --only"));
         }
         if !self.timing.has_windows && !self.timing.owns_dates {
             return Ok(());
         }
         let message = "the job does each window or date once, and so takes no timer";
-        Err(stride_base::Error::usage(
-            message,
-            "run one of its times with --scheduled-at, or give timers a job of their own",
-        ))
+        Err(Error::usage(message, "run one of its times with --scheduled-at, or give timers a job of their own"))
     }
 
     /// Whether anything in a run could use the parameter. Its code is given them all.
@@ -114,15 +108,13 @@ impl Spec {
             for start in template.comparisons().into_iter().filter(is_start) {
                 let own: Vec<_> = ends.iter().filter(|end| bare(&end.operand) == bare(&start.operand)).collect();
                 require(!own.is_empty(), key, endless, ONE_FORM)?;
-                let end = own.iter().find(|end| end.operator.len() != start.operator.len());
-                let fate = if start.operator == ">" { "done by neither" } else { "done by both" };
-                require(
-                    end.is_some(),
-                    key,
-                    format!("a row at the edge between two windows would be {fate}"),
-                    ONE_FORM,
-                )?;
-                let sql = end.iter().fold(start.text, |start, end| format!("{start}\nAND {}", end.text));
+                // Of the two operators, exactly one must take the edge in.
+                let Some(end) = own.iter().find(|end| end.operator.len() != start.operator.len()) else {
+                    let fate = if start.operator == ">" { "done by neither" } else { "done by both" };
+                    let message = format!("a row at the edge between two windows would be {fate}");
+                    return Err(Mistake(key, Error::usage(message, ONE_FORM)));
+                };
+                let sql = format!("{}\nAND {}", start.text, end.text);
                 conditions.push(WindowCondition { sql, operand: start.operand, tables: start.tables });
             }
         }

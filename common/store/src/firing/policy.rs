@@ -24,12 +24,15 @@ fn due_times(job: &mut StoredJob, first: Millis, now: Millis) -> (Vec<Millis>, O
     let last = schedule.last(first, now);
     job.next_at = schedule.next(last);
     let catches_up = policy.misfire == Misfire::Once || now - last <= grace;
-    let which = match if catches_up { (first < last).then(|| schedule.last(first, last - 1)) } else { Some(last) } {
-        None => None,
-        Some(until) if until == first => Some("this firing was".into()),
-        Some(until) => Some(format!("the firings from this one to {} were", rfc3339(until))),
-    };
-    let dropped = which.map(|which| format!("misfire: {which} missed by more than {}", policy.misfire_after));
+    let last_dropped = if catches_up { (first < last).then(|| schedule.last(first, last - 1)) } else { Some(last) };
+    let dropped = last_dropped.map(|until| {
+        let which = if until == first {
+            "this firing was".to_owned()
+        } else {
+            format!("the firings from this one to {} were", rfc3339(until))
+        };
+        format!("misfire: {which} missed by more than {}", policy.misfire_after)
+    });
     (Vec::from_iter(catches_up.then_some(last)), dropped)
 }
 
