@@ -5,7 +5,7 @@ use crate::listing::side_by_side;
 use stride_base::{Error, Result};
 use stride_effect::outline::{self as family, Outlined};
 use stride_model::part::Part;
-use stride_model::range::Extent;
+use stride_model::range::{Extent, KeyList};
 use stride_process::Node;
 
 /// A part, with the plan and the ranges that a run would give it.
@@ -20,10 +20,15 @@ impl Cut {
     }
 }
 
+/// A part's listed keys, each once. Every shard has the same lists.
+pub(crate) fn key_lists(extents: &[Extent]) -> Vec<KeyList> {
+    let first_shard = extents.iter().filter(|extent| extent.shard.unwrap_or(0) == 0);
+    first_shard.flat_map(|extent| extent.lists.iter().cloned()).collect()
+}
+
 /// The tables that a part takes rows of. `extents` are its own, if it has been cut.
 pub async fn outline(node: &Node, part: &Part, extents: &[Extent]) -> Result<Vec<Outlined>> {
-    let first_shard = extents.iter().filter(|extent| extent.shard.unwrap_or(0) == 0);
-    let lists: Vec<_> = first_shard.flat_map(|extent| extent.lists.iter().cloned()).collect();
+    let lists = key_lists(extents);
     family::of(&node.sources, part, part.run.key_count.map(|_| &lists[..])).await
 }
 

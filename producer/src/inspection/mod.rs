@@ -3,6 +3,7 @@
 mod cuts;
 mod groups;
 
+pub(crate) use cuts::key_lists;
 pub use cuts::{Cut, outline};
 pub use groups::grouped;
 

@@ -4,10 +4,11 @@ mod sample;
 
 pub use sample::Sample;
 
-use crate::inspection::{Cut, Draft, outline};
+use crate::inspection::{Cut, Draft, key_lists, outline};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
+use std::collections::BTreeMap;
 use stride_base::{Result, counted, time};
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Trial, try_chunk};
@@ -81,16 +82,16 @@ async fn objections(draft: &Draft<'_>, cuts: &[Cut], trial: &Trial) -> Result<Ve
         let keys = counted(trial.conflicts.len(), "key");
         objections.push(format!("{keys} of this chunk would stay; the first is {key}: {why}"));
     }
-    let (Some(most), mut counts) = (spec.max_rows(), std::collections::BTreeMap::new()) else { return Ok(objections) };
+    let Some(most) = spec.max_rows() else { return Ok(objections) };
+    let mut counts = BTreeMap::new();
     for Cut { part, extents } in cuts {
-        let first_shard = extents.iter().filter(|extent| extent.shard.unwrap_or(0) == 0);
-        let lists: Vec<_> = first_shard.flat_map(|extent| extent.lists.iter().cloned()).collect();
+        let lists = key_lists(extents);
         let rows = counts.entry(&part.spec.ledger_source).or_insert(0);
         *rows += cap::count(&draft.node.sources, part, draft.listed.map(|_| &lists[..]), most + 1 - *rows).await?;
     }
-    objections.extend(
-        counts.values().any(|rows| *rows > most).then(|| format!("the job matches more rows than `max_rows` = {most}")),
-    );
+    if counts.values().any(|rows| *rows > most) {
+        objections.push(format!("the job matches more rows than `max_rows` = {most}"));
+    }
     Ok(objections)
 }
 
