@@ -3,7 +3,7 @@
 use crate::alerts;
 use serde_json::{Value, json};
 use std::sync::Arc;
-use stride_base::time::rfc3339;
+use stride_base::time::{Millis, Zone, parse_time, rfc3339};
 use stride_base::{Kind, Result};
 use stride_model::notify::Notify;
 use stride_model::run::{Run, RunId, State};
@@ -18,9 +18,8 @@ struct Lateness {
     why: String,
 }
 
-fn has_missed(deadline: &Deadline, finished_at: Option<&String>) -> Result<bool> {
-    let ended = finished_at.map(|at| stride_base::time::parse_time(at, stride_base::time::Zone::utc()));
-    Ok(ended.transpose()?.is_none_or(|ended| ended > deadline.due))
+fn has_missed(deadline: &Deadline, finished_at: Option<Millis>) -> bool {
+    finished_at.is_none_or(|ended| ended > deadline.due)
 }
 
 fn of_no_run(deadline: &Deadline, spec: &Spec, listeners: &[Notify], why: String) -> Lateness {
@@ -36,10 +35,13 @@ async fn of_paused_job(node: &Node, deadline: &Deadline) -> Result<Option<Latene
 }
 
 async fn of_run(node: &Node, deadline: &Deadline, run: &Run, listeners: &[Notify]) -> Result<Option<Lateness>> {
+    let finished_at = if run.state.is_open() { None } else { run.finished_at };
+    if !run.was_dropped() && !has_missed(deadline, finished_at) {
+        return Ok(None);
+    }
     let view = node.store.run_view(run.id).await?;
     let why = match view.waiting_on.as_ref().or(view.error.as_ref()) {
         Some(why) if run.was_dropped() => format!("it never started: {why}"),
-        _ if !has_missed(deadline, view.finished_at.as_ref().filter(|_| !view.state.is_open()))? => return Ok(None),
         Some(why) => format!("it is {}: {why}", view.state),
         None => format!("it is {}", view.state),
     };
@@ -51,12 +53,12 @@ async fn in_flow(node: &Node, deadline: &Deadline, root: &Run) -> Result<Option<
     let flow = node.store.flow_view(root.id).await?;
     let member: Option<&Arc<Spec>> = root.spec.members().find(|(name, _)| **name == deadline.job).map(|(_, spec)| spec);
     let Some((spec, job)) = member.zip(flow.jobs.iter().find(|job| job.job == deadline.job)) else {
-        let (listeners, why) = (root.spec.notify.clone(), format!("its flow is {}", flow.state));
-        return Ok(has_missed(deadline, flow.finished_at.as_ref())?.then(|| Lateness {
-            listeners,
-            body: json!(flow),
-            why,
-        }));
+        let finished_at = flow.finished_at.as_deref().map(|at| parse_time(at, Zone::utc())).transpose()?;
+        if !has_missed(deadline, finished_at) {
+            return Ok(None);
+        }
+        let why = format!("its flow is {}", flow.state);
+        return Ok(Some(Lateness { listeners: root.spec.notify.clone(), body: json!(flow), why }));
     };
     let listeners = if spec.notify.is_empty() { &root.spec.notify } else { &spec.notify };
     match job.run {
