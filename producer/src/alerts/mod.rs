@@ -11,9 +11,10 @@ use stride_model::notify::Notify;
 use stride_model::run::RunId;
 use stride_process::Node;
 use stride_store::Alert;
+use tokio::sync::OnceCell;
 
 /// `[api] url`, or else where a producer listens.
-async fn console(node: &Node) -> Result<Option<String>> {
+async fn console_url(node: &Node) -> Result<Option<String>> {
     if let Some(url) = &node.config.api.url {
         return Ok(Some(url.trim_end_matches('/').into()));
     }
@@ -25,9 +26,14 @@ async fn console(node: &Node) -> Result<Option<String>> {
     }))
 }
 
+/// Where alerts link to. It is looked up for the first alert of a pass, and kept for the others.
+#[derive(Default)]
+pub(crate) struct Console(OnceCell<Option<String>>);
+
 /// One for each listener. `body` gains the `url` of its run's page, or else of its job's.
 pub(crate) async fn for_each(
     node: &Node,
+    console: &Console,
     listeners: Vec<Notify>,
     key: String,
     run: Option<RunId>,
@@ -40,7 +46,8 @@ pub(crate) async fn for_each(
             format!("job={}", percent_encoding::utf8_percent_encode(job, percent_encoding::NON_ALPHANUMERIC))
         }
     };
-    body["url"] = console(node).await?.map(|console| format!("{console}/#{page}")).into();
+    let url = console.0.get_or_try_init(|| console_url(node)).await?;
+    body["url"] = url.as_ref().map(|url| format!("{url}/#{page}")).into();
     Ok(listeners.into_iter().map(|to| Alert { to, key: key.clone(), run, body: body.clone() }).collect())
 }
 

@@ -1,7 +1,7 @@
 //! Tells a job's listeners, once, that its calendar's dates are running out.
 
 use super::Lead;
-use crate::alerts;
+use crate::alerts::{self, Console};
 use std::time::Duration;
 use stride_base::Result;
 use stride_model::spec::Spec;
@@ -18,18 +18,20 @@ pub fn running_out(spec: &Spec, now: i64) -> Option<(String, String)> {
     Some((last.to_string(), format!("its calendar's dates run out on {last}, after which it fires on holidays too")))
 }
 
-async fn tell(node: &Node, StoredJob { name, spec, .. }: &StoredJob, now: i64) -> Result<()> {
+async fn tell(node: &Node, console: &Console, StoredJob { name, spec, .. }: &StoredJob, now: i64) -> Result<()> {
     let Some((last, warning)) = running_out(spec, now).filter(|_| spec.is_scheduled()) else { return Ok(()) };
     let notice = format!("calendar/{last}/{name}");
     let body = serde_json::json!({ "job": name, "state": "calendar", "error": warning });
-    let alerts = alerts::for_each(node, spec.notify.clone(), alerts::key_of(node, &notice), None, body).await?;
+    let alerts =
+        alerts::for_each(node, console, spec.notify.clone(), alerts::key_of(node, &notice), None, body).await?;
     if alerts.is_empty() { Ok(()) } else { node.store.alert_once(&notice, &alerts).await }
 }
 
 pub async fn pass(node: &Node) -> Result<()> {
     let (now, mut result) = (node.store.now().await?, Ok(()));
+    let console = Console::default();
     for job in node.store.jobs_with_dates_to_notify().await? {
-        result = result.and(tell(node, &job, now).await);
+        result = result.and(tell(node, &console, &job, now).await);
     }
     result
 }

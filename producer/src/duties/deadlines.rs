@@ -1,6 +1,6 @@
 //! Queues an alert for each run that has not ended by its `deadline`, whether or not it has started.
 
-use crate::alerts;
+use crate::alerts::{self, Console};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use stride_base::time::{Millis, Zone, parse_time, rfc3339};
@@ -78,7 +78,7 @@ async fn judge(node: &Node, deadline: &Deadline) -> Result<Option<Lateness>> {
     }
 }
 
-async fn alerts_of(node: &Node, deadline: &Deadline) -> Result<Vec<Alert>> {
+async fn alerts_of(node: &Node, console: &Console, deadline: &Deadline) -> Result<Vec<Alert>> {
     let Lateness { listeners, mut body, why } = match judge(node, deadline).await {
         Ok(Some(lateness)) => lateness,
         Err(error) if error.kind != Kind::Missing => return Err(error),
@@ -89,13 +89,14 @@ async fn alerts_of(node: &Node, deadline: &Deadline) -> Result<Vec<Alert>> {
     let key =
         alerts::key_of(node, &format!("late/{}/{}/{:?}", deadline.job, deadline.due, deadline.run.map(|run| run.0)));
     let run = body["id"].as_i64().map(RunId).or(deadline.run);
-    alerts::for_each(node, Notify::of_lateness(&listeners).cloned().collect(), key, run, body).await
+    alerts::for_each(node, console, Notify::of_lateness(&listeners).cloned().collect(), key, run, body).await
 }
 
 pub async fn pass(node: &Node, only: Option<RunId>) -> Result<()> {
+    let console = Console::default();
     let mut settled = Vec::new();
     for deadline in node.store.due_deadlines(only).await? {
-        let alerts = alerts_of(node, &deadline).await?;
+        let alerts = alerts_of(node, &console, &deadline).await?;
         settled.push((deadline, alerts));
     }
     if settled.is_empty() { Ok(()) } else { node.store.settle_deadlines(&settled).await }

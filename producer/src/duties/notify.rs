@@ -1,7 +1,7 @@
 //! Queues the alerts that a run's rest calls for, and sends all that are queued.
 
 use super::{Lead, deadlines};
-use crate::alerts::{self, delivery};
+use crate::alerts::{self, Console, delivery};
 use serde_json::json;
 use std::time::Duration;
 use stride_base::Result;
@@ -11,23 +11,28 @@ use stride_process::{FailureLog, Node};
 use stride_store::{Alert, Topic};
 
 /// Another state and each day's reminder have other keys.
-async fn alerts_of(node: &Node, run: &Run) -> Result<Vec<Alert>> {
+async fn alerts_of(node: &Node, console: &Console, run: &Run) -> Result<Vec<Alert>> {
     let speaks_for_flow = run.leads_flow() && !run.state.is_open() && run.state != State::Skipped && !run.owes_window();
     if speaks_for_flow {
         let flow = node.store.flow_view(run.id).await?;
         let key = format!("{}/flow/{}", run.uuid, flow.finished_at.as_deref().unwrap_or_default());
         let listeners = run.spec.notify.iter().filter(|notify| notify.asks_for(flow.state)).cloned().collect();
-        return alerts::for_each(node, listeners, key, Some(run.id), json!(flow)).await;
+        return alerts::for_each(node, console, listeners, key, Some(run.id), json!(flow)).await;
     }
     let days = run.notify_at.zip(run.finished_at).map_or(0, |(due, ended)| (due - ended) / DAY);
     let (key, view) = (format!("{}/{}/{}/{days}", run.uuid, run.epoch, run.state), node.store.run_view(run.id).await?);
-    alerts::for_each(node, run.listeners().cloned().collect(), key, Some(run.id), json!(view)).await
+    alerts::for_each(node, console, run.listeners().cloned().collect(), key, Some(run.id), json!(view)).await
 }
 
 async fn report(node: &Node, only: Option<RunId>) -> Result<()> {
+    let console = Console::default();
     let mut result = Ok(());
     for run in node.store.due_notifications(only).await? {
-        result = result.and(async { node.store.report_run(&run, &alerts_of(node, &run).await?).await }.await);
+        let reported = match alerts_of(node, &console, &run).await {
+            Ok(alerts) => node.store.report_run(&run, &alerts).await,
+            Err(error) => Err(error),
+        };
+        result = result.and(reported);
     }
     result
 }
