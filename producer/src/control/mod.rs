@@ -3,13 +3,16 @@
 mod backfill;
 pub(crate) mod doubts;
 mod flow;
+mod precedents;
+mod request;
 mod start;
 mod timer;
 mod undo;
 
 pub use backfill::BackfillView;
 pub use flow::Verb;
-pub use start::{Request, Started};
+pub use request::Request;
+pub use start::Started;
 pub use timer::Timer;
 
 use crate::duties::settle;

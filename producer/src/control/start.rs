@@ -1,42 +1,15 @@
 //! Starting a run, or continuing the job's unfinished one.
 
-use super::doubts::{self, CLOCKS_APART};
-use super::{Control, check_not_retired, refused};
+use super::precedents::{check_last_was_whole, check_window, check_would_start};
+use super::{Control, Request, check_not_retired, doubts, refused};
 use crate::rivals::Rivals;
-use std::sync::Arc;
 use std::time::Duration;
-use stride_base::time::{self, Millis, rfc3339};
-use stride_base::{Error, Kind, Result};
-use stride_model::fleet::{PartFilter, some_of};
-use stride_model::job::Overlap;
+use stride_base::time::Millis;
+use stride_base::{Kind, Result};
+use stride_model::fleet::some_of;
 use stride_model::lifecycle::{self, Command, Input};
-use stride_model::run::{Origin, Run, RunId, State};
-use stride_model::spec::{Archive, Restoring, Spec};
+use stride_model::run::{Run, RunId, State};
 use stride_store::{Choice, Found, Precedent, Situation, StoredJob};
-
-const MAX_KEYS: usize = 2_000_000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub params: Vec<(String, String)>,
-    pub scheduled_at: Option<String>,
-    /// Where the first window begins.
-    pub since: Option<String>,
-    /// The only keys to do, each as `--key` takes it.
-    pub keys: Option<Arc<[String]>>,
-    pub parts: Vec<String>,
-    /// Pause after this many more chunks.
-    pub limit: Option<u32>,
-    pub undo: bool,
-    /// Given to bring archived rows back in place of doing the job: those that pass a condition, or that a run moved.
-    pub restore: Option<(Option<String>, Restoring)>,
-    pub new: bool,
-    pub amend: bool,
-    /// Whether a job of a flow is run alone.
-    pub only: bool,
-    /// Whether its giver stays to report the run's end.
-    pub follows: bool,
-}
 
 pub enum Started {
     New(Run),
@@ -45,209 +18,6 @@ pub enum Started {
     Had(Precedent),
     /// The same, by a run for this time in another store.
     HadElsewhere(Millis),
-}
-
-fn time_in(spec: &Spec, text: &Option<String>) -> Result<Option<Millis>> {
-    text.as_deref().map(|text| time::parse_time(text, spec.zone())).transpose()
-}
-
-impl Request {
-    /// The run that this request would add. It may lack a parameter.
-    pub fn draft(&self, name: &str, spec: &Arc<Spec>, now: Millis) -> Result<Run> {
-        if self.keys.is_some() && spec.rows.is_none() {
-            return Err(Error::usage("the job has no table, and so no keys", "leave out --key or --keys"));
-        }
-        let at = time_in(spec, &self.scheduled_at)?.unwrap_or(now);
-        let is_for_one = self.keys.is_some() || !self.parts.is_empty() || self.undo || self.since.is_some();
-        if spec.flow.is_some() && is_for_one && !self.only && self.restore.is_none() {
-            let message = "--key, --keys, --part, --since and --undo are for one job, and this one leads a flow";
-            return Err(Error::usage(message, "add --only"));
-        }
-        let spec = &if self.only { spec.alone()?.into() } else { spec.clone() };
-        let spec = &match self.restore.clone() {
-            Some(_) if self.keys.is_some() && matches!(spec.work.archive(), Some(Archive::Files(_))) => {
-                return Err(Error::usage(
-                    "files are restored whole, so no key can be picked",
-                    "--run takes one run's files",
-                ));
-            }
-            Some((filter, picking)) => spec.restoring(filter, picking)?.into(),
-            None if self.undo => spec.with_undo()?.into(),
-            None => spec.clone(),
-        };
-        let draft = Run::draft(name, spec.clone(), Origin::Manual, at).with_given(spec.read_params(&self.params)?)?;
-        if !self.parts.is_empty() && spec.fleet.is_none() {
-            return Err(Error::usage("the job has neither `sources` nor `tables`", "leave out --part"));
-        }
-        let only_parts = PartFilter::new(&self.parts, spec.own_sources())?;
-        let keys = self.keys.as_deref().map(|keys| match keys {
-            [only] => only.clone(),
-            _ => uuid::Uuid::new_v5(&uuid::Uuid::nil(), keys.join("\0").as_bytes()).to_string(),
-        });
-        let restore = self.restore.as_ref().map(|(filter, picking)| format!("restore {filter:?} {:?} ", picking.run));
-        let listing = (restore.is_some() || keys.is_some() || !only_parts.is_empty())
-            .then(|| format!("{}{}{only_parts}", restore.unwrap_or_default(), keys.unwrap_or_default()));
-        let key_count = self.keys.as_ref().map(|keys| keys.len() as i64);
-        Ok(Run { listing, only_parts, key_count, allowance: self.limit.map(Into::into), is_anew: self.new, ..draft })
-    }
-
-    /// The same request for these keys alone. Each counts once, and their order does not.
-    pub fn with_keys(self, mut keys: Vec<String>) -> Result<Self> {
-        keys.sort_unstable();
-        keys.dedup();
-        if keys.len() > MAX_KEYS {
-            return Err(Error::usage(
-                format!("a run takes at most {MAX_KEYS} keys"),
-                "divide them, or pick them with `where`",
-            ));
-        }
-        Ok(Self { keys: Some(keys.into()), ..self })
-    }
-
-    /// Reads `--since`.
-    pub fn first_since(&self, draft: &Run, mark: Option<Millis>) -> Result<Option<Millis>> {
-        let Some(since) = time_in(&draft.spec, &self.since)? else { return Ok(None) };
-        let (message, help) = match mark {
-            _ if !draft.takes_window() => ("--since begins the first window of :run.since".into(), "leave it out"),
-            Some(mark) => {
-                (format!("--since is for a first window, and this one begins at {}", rfc3339(mark)), "leave it out")
-            }
-            None if since >= draft.scheduled_at => {
-                ("--since is not before the run's time".into(), "give an earlier one")
-            }
-            None => return Ok(Some(since - since.rem_euclid(1_000))),
-        };
-        Err(Error::usage(message, help))
-    }
-
-    fn check_same(&self, run: &Run, draft: &Run) -> Result<()> {
-        if let Some(first) = run.undoes {
-            let message = format!("run {} of {:?}, the undo of run {first}, is unfinished", run.id, run.name);
-            return Err(refused(
-                message,
-                format!("`stride undo {first}` continues it, and `stride cancel {}` ends it", run.id),
-            ));
-        }
-        if run.spec.work.restore().is_some() != self.restore.is_some() {
-            let which = if self.restore.is_some() { "which archives" } else { "a restore" };
-            let help = format!("`stride resume {0}` continues it, and `stride cancel {0}` ends it", run.id);
-            return Err(refused(format!("run {} of {:?}, {which}, is unfinished", run.id, run.name), help));
-        }
-        let (first, last) = run.spec.times_owned(run.scheduled_at);
-        let may_change_params = self.amend && !run.spec.timing.has_windows;
-        let has_other_params = match run.spec.read_params(&self.params) {
-            Ok(_) if self.amend && draft.variant == run.variant => false,
-            Ok(other) => !other.is_empty(),
-            Err(_) => draft.given != run.given,
-        };
-        let differing = if has_other_params && !may_change_params {
-            "--param"
-        } else if self.scheduled_at.is_some() && !(first..=last).contains(&draft.scheduled_at) {
-            "--scheduled-at"
-        } else if draft.only_parts != run.only_parts {
-            "--part"
-        } else if draft.listing != run.listing {
-            if self.restore.is_some() { "--where, --run, --key or --keys" } else { "--key or --keys" }
-        } else if draft.spec.flow.is_some() && run.spec.flow.is_none() {
-            "--only"
-        } else if self.undo && !run.spec.has_undo() {
-            "--undo"
-        } else {
-            return Ok(());
-        };
-        let message =
-            format!("run {} of {:?} is unfinished, and was started with another {differing}", run.id, run.name);
-        Err(refused(
-            message,
-            format!("repeat its flags, or `stride resume {0}`; or end it with `stride cancel {0}`", run.id),
-        ))
-    }
-
-    /// The run that it is about, if there is one already.
-    fn existing(&self, Situation { job, draft, open, owner, last, .. }: &Situation) -> Result<Option<Found>> {
-        let owner = owner.as_ref().filter(|_| draft.listing.is_none());
-        let is_held = |run: &&Run| job.is_paused && run.is_waiting_firing();
-        let unfinished = open.iter().find(|run| run.state != State::Queued).or(open.iter().find(|run| !is_held(run)));
-        let is_amendable = |run: &&Precedent| self.amend && run.state != State::Succeeded && !run.is_pruned;
-        let of_owner = |owner: &Precedent| match owner.state.is_open() || is_amendable(&owner) {
-            true => Found::Unfinished(owner.id),
-            false => Found::Ended(owner.clone()),
-        };
-        if let Some(owner) = owner.filter(|_| self.scheduled_at.is_some()) {
-            return Ok(Some(of_owner(owner)));
-        }
-        if let Some(run) = unfinished {
-            return self.check_same(run, draft).map(|()| Some(Found::Unfinished(run.id)));
-        }
-        if self.amend {
-            let last = if draft.given.is_empty() || !draft.spec.timing.has_windows { &last[0] } else { &last[1] };
-            let last =
-                last.as_ref().filter(is_amendable).filter(|_| self.scheduled_at.is_none() && draft.listing.is_none());
-            let nothing = || refused(format!("{:?} has no unfinished run to amend", job.name), "leave out --amend");
-            return last.map(|last| Some(Found::Unfinished(last.id))).ok_or_else(nothing);
-        }
-        Ok(owner.filter(|_| draft.spec.timing.owns_dates).map(of_owner))
-    }
-}
-
-/// Refuses a new run over the rows that an ended one did a part of. Another window or date has other rows.
-fn check_last_was_whole(Situation { draft, last, undone, .. }: &Situation) -> Result<()> {
-    let timing = draft.spec.timing;
-    let has_same_rows = |last: &&Precedent| {
-        let takes_own_rows = draft.spec.flow.is_none() && (draft.spec.work.moves_rows() || timing.has_windows);
-        !takes_own_rows && (!timing.names_date || last.has_date_of(draft))
-    };
-    let Some(last) = last
-        .iter()
-        .flatten()
-        .filter(has_same_rows)
-        .find(|last| last.state != State::Succeeded && undone.get(&last.id) != Some(&State::Succeeded))
-    else {
-        return Ok(());
-    };
-    let Precedent { id, job, state, rows, .. } = last;
-    let rest = match () {
-        () if last.is_pruned => "it has been pruned".into(),
-        () if undone.contains_key(id) => format!("its undo has left some rows, which `stride undo {id}` tries again"),
-        () => format!("`stride retry {id}` does only the rest"),
-    };
-    let done = if *rows == 0 { "some of its work".into() } else { format!("{rows} rows") };
-    Err(refused(
-        format!("run {id} of {job:?} ended as {state} with {done} committed, which a new run would do again"),
-        format!("{rest}; `stride run --new` does every row"),
-    ))
-}
-
-/// Refuses a new run that would queue behind one which is going nowhere.
-fn check_would_start(Situation { job, open, .. }: &Situation, is_led: bool) -> Result<()> {
-    let is_held = |run: &Run| job.is_paused && run.is_waiting_firing();
-    let blocks = |run: &&Run| run.state == State::Paused || (!is_led && !is_held(run));
-    let Some(Run { id, name, .. }) = open.iter().find(blocks).filter(|_| job.spec.firings.overlap != Overlap::Allow)
-    else {
-        return Ok(());
-    };
-    Err(refused(
-        format!("run {id} of {name:?} is unfinished, and a new run would wait for it"),
-        format!("continue it by leaving out --new, or end it with `stride cancel {id}`"),
-    ))
-}
-
-fn check_window(Situation { draft, owner, mark, now, .. }: &Situation) -> Result<()> {
-    let at = rfc3339(draft.scheduled_at);
-    if draft.spec.timing.is_in_seconds && draft.scheduled_at > now + CLOCKS_APART {
-        return Err(Error::usage(
-            format!("{at} is in the future, where no window can end"),
-            "give a time that has passed",
-        ));
-    }
-    match mark.filter(|mark| draft.takes_window() && draft.scheduled_at <= *mark && !(draft.is_anew && owner.is_some()))
-    {
-        Some(mark) => Err(refused(
-            format!("other runs have had the windows up to {}, and so the rows of {at}", rfc3339(mark)),
-            "give a later time, or none",
-        )),
-        None => Ok(()),
-    }
 }
 
 impl Control<'_> {
@@ -332,12 +102,13 @@ impl Control<'_> {
             return self.check_flow_done_elsewhere(&first).await.map(|()| Started::HadElsewhere(at));
         }
         // An unfinished run was looked at when it began.
-        let gaps =
-            if request.new || !self.has_unfinished(name).await? { self.doubt_undo(&first).await } else { Ok(()) };
-        let gaps = match gaps {
-            Err(error) if error.kind != Kind::Doubt => return Err(error),
-            gaps => gaps.err(),
-        };
+        let mut gaps = None;
+        if request.new || !self.has_unfinished(name).await? {
+            match self.doubt_undo(&first).await {
+                Err(doubt) if doubt.kind == Kind::Doubt => gaps = Some(doubt),
+                looked => looked?,
+            }
+        }
         let is_led = config.kafka.is_some() || store.leader().await?.is_some();
         let choose = |situation: &Situation| {
             let Situation { job, draft, mark, .. } = situation;
