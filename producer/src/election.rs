@@ -1,17 +1,15 @@
 //! Who leads. The store's leader row alone decides. The Redis lock only says who asks for it first.
 
-use crate::apply::OwnFile;
 use crate::duties::Lead;
 use crate::metrics;
+use crate::own_file::OwnFile;
 use std::sync::Arc;
 use std::time::Duration;
 use stride_base::Result;
 use stride_model::member::{Member, Role};
-use stride_process::FailureLog;
-use stride_process::Node;
 use stride_process::server::Readiness;
-use stride_store::Fence;
-use stride_store::POLL;
+use stride_process::{FailureLog, Node};
+use stride_store::{Fence, POLL};
 use stride_transport::Transport;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;

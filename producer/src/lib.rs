@@ -12,10 +12,12 @@ pub mod inspection;
 pub mod key_file;
 pub mod listing;
 mod metrics;
+mod own_file;
 mod placement;
 pub mod preview;
-pub mod rivals;
+mod rivals;
 
+use own_file::OwnFile;
 use std::sync::Arc;
 use stride_base::Result;
 use stride_consumer::Handlers;
@@ -30,7 +32,7 @@ pub struct Producer {
     node: Arc<Node>,
     transport: Transport,
     pub address: String,
-    file: tokio::sync::Mutex<apply::OwnFile>,
+    file: tokio::sync::Mutex<OwnFile>,
     ready: Readiness,
     _server: tokio_util::sync::DropGuard,
 }
@@ -43,7 +45,7 @@ impl Producer {
         let (listener, address) = listen.bind().await?;
         let routes = api::served(&node, address, handlers)?;
         let member = node.member(Role::Producer, &transport, Some(address.to_string()));
-        let file = apply::OwnFile::start(&node, member).await?.into();
+        let file = OwnFile::start(&node, member).await?.into();
         let ready = Readiness::default();
         let _server = server::serve(listener, routes, [others, std::slice::from_ref(&ready)].concat())?;
         Ok(Self { node, transport, address: address.to_string(), file, ready, _server })

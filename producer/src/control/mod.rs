@@ -96,7 +96,7 @@ impl Control<'_> {
         self.node.store.command(id, &self.actor, resume).await
     }
 
-    pub async fn resume(&self, id: RunId) -> Result<Run> {
+    async fn resume(&self, id: RunId) -> Result<Run> {
         self.until_stopped(self.go_on(id, None).await?).await
     }
 
