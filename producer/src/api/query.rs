@@ -77,13 +77,14 @@ impl Query {
     }
 
     /// The page of those items whose fields have the values that the filters give.
-    pub fn sifted<T: Serialize>(&self, items: Vec<T>, page: Page) -> Vec<T> {
+    pub fn sifted<T: Serialize>(&self, items: Vec<T>, page: Page, id: Option<fn(&T) -> i64>) -> Answered<Vec<T>> {
         let passes = |item: &T| {
             let item = serde_json::json!(item);
             let field = |name: &String| item[name].as_str().map_or_else(|| item[name].to_string(), String::from);
             self.filters().all(|(name, wanted)| field(name) == *wanted)
         };
-        if self.filters().next().is_some() { page.of(items.into_iter().filter(passes)) } else { items }
+        let items = if self.filters().next().is_some() { page.of(items.into_iter().filter(passes)) } else { items };
+        self.listed(items, page, id)
     }
 
     /// A full page links to the next one: by its last item's id, where the items have ids, and else by an offset.

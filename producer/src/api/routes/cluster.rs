@@ -45,7 +45,7 @@ async fn seen_nodes(call: &Call) -> Result<Vec<NodeView>> {
 pub async fn nodes(call: Call) -> Answered<Vec<NodeView>> {
     let page = call.query.page(ALL, ALL)?;
     let nodes = call.query.unsifted(page).of(seen_nodes(&call).await?);
-    call.query.listed(call.query.sifted(nodes, page), page, None)
+    call.query.sifted(nodes, page, None)
 }
 
 pub async fn audit(call: Call) -> Answered<Vec<AuditLine>> {

@@ -20,27 +20,27 @@ pub async fn one(call: Call) -> Answered<RunView> {
 pub async fn events(call: Call) -> Answered<Vec<Event>> {
     let (page, run) = (call.query.page(ALL, ALL)?, call.store().run(call.run()).await?);
     let events = call.store().events(run.id, call.query.unsifted(page)).await?;
-    call.query.listed(call.query.sifted(events, page), page, Some(|event| event.id))
+    call.query.sifted(events, page, Some(|event| event.id))
 }
 
 pub async fn logs(call: Call) -> Answered<Vec<LogLine>> {
     let (page, run) = (call.query.page(ALL, ALL)?, call.store().run(call.run()).await?);
     let lines = call.store().log(run.id, call.query.unsifted(page)).await?;
-    call.query.listed(call.query.sifted(lines, page), page, Some(|line| line.id))
+    call.query.sifted(lines, page, Some(|line| line.id))
 }
 
 pub async fn parts(call: Call) -> Answered<Vec<PartView>> {
     let page = call.query.page(ALL, ALL)?;
     let Page { offset, limit, .. } = call.query.unsifted(page);
     let parts = call.store().part_views(call.run(), offset, limit).await?;
-    call.query.listed(call.query.sifted(parts, page), page, None)
+    call.query.sifted(parts, page, None)
 }
 
 pub async fn skipped(call: Call) -> Answered<Vec<SkippedView>> {
     let page = call.query.page(1_000, MAX_LISTED)?;
     let Page { offset, limit, .. } = call.query.unsifted(page);
     let keys = call.store().skipped_keys(call.run(), offset, limit).await?;
-    call.query.listed(call.query.sifted(keys, page), page, None)
+    call.query.sifted(keys, page, None)
 }
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
@@ -52,7 +52,7 @@ pub struct Stretch {
 pub async fn ranges(call: Call) -> Answered<Vec<Stretch>> {
     let (page, map) = (call.query.page(ALL, ALL)?, call.store().range_map(call.run()).await?);
     let stretches = call.query.unsifted(page).of(map.into_iter().map(|(state, count)| Stretch { state, count }));
-    call.query.listed(call.query.sifted(stretches, page), page, None)
+    call.query.sifted(stretches, page, None)
 }
 
 pub(super) async fn seen_flow(call: &Call) -> Result<FlowView> {
