@@ -1,5 +1,6 @@
 //! Finds the keys in a plain list, or in a table as a spreadsheet saves it.
 
+use std::fmt::Display;
 use stride_base::error::suggest;
 use stride_base::{Error, list_of};
 
@@ -27,6 +28,10 @@ pub struct Sheet<'a> {
     pub fits: &'a dyn Fn(&[String]) -> bool,
 }
 
+fn mistake(line: u64, message: impl Display, help: impl Display) -> (u64, Error) {
+    (line, Error::usage(message, help))
+}
+
 fn is_called(cell: &str, name: &str) -> bool {
     let plain = |text: &str| text.trim().to_lowercase().replace([' ', '-'], "_");
     plain(cell) == plain(name)
@@ -52,8 +57,7 @@ impl Sheet<'_> {
         let breaks =
             |text: &str| text.matches('\n').count() + text.matches('\r').count() - text.matches("\r\n").count();
         let next = move || {
-            let has_more =
-                reader.read_record(&mut record).map_err(|error| (number, Error::usage(error, "save it as CSV")));
+            let has_more = reader.read_record(&mut record).map_err(|error| mistake(number, error, "save it as CSV"));
             // A line ends after both its CR and its LF.
             let read = reader.position().byte() as usize;
             let read = read + usize::from(self.text[..read].ends_with('\r') && self.text[read..].starts_with('\n'));
@@ -61,9 +65,10 @@ impl Sheet<'_> {
             let own = number + breaks(&raw[..raw.len() - raw.trim_start_matches(['\r', '\n']).len()]) as u64;
             number += breaks(raw) as u64;
             if raw.matches('"').count() % 2 == 1 && raw.trim().contains(['\r', '\n']) {
-                return Some(Err((
+                return Some(Err(mistake(
                     own,
-                    Error::usage("a quote is never closed, and would hide the lines after it", "close or double it"),
+                    "a quote is never closed, and would hide the lines after it",
+                    "close or double it",
                 )));
             }
             let cell = |cell: &str| {
@@ -85,10 +90,7 @@ impl Sheet<'_> {
                 [] => return Ok(None),
                 [only] => places.push(only),
                 _ => {
-                    return Err((
-                        header.number,
-                        Error::usage(format!("two columns are called {name:?}"), "rename one"),
-                    ));
+                    return Err(mistake(header.number, format!("two columns are called {name:?}"), "rename one"));
                 }
             }
         }
@@ -113,26 +115,23 @@ impl Sheet<'_> {
         };
         if let Some(line) = title.iter().find(may_be_key).filter(|_| self.columns.is_empty()) {
             let message = format!("it may be a key, or a title above the header in line {}", header.number);
-            return Err((
-                line.number,
-                Error::usage(message, "name the header with --column; or put one in the first line"),
-            ));
+            return Err(mistake(line.number, message, "name the header with --column; or put one in the first line"));
         }
         let key = |Line { number, cells }| {
             if cells.iter().skip(header.cells.len()).any(|cell| !cell.is_empty()) {
-                return Err((
+                return Err(mistake(
                     number,
-                    Error::usage(
-                        "it has more cells than the header",
-                        "put quotes around a value that holds the separator",
-                    ),
+                    "it has more cells than the header",
+                    "put quotes around a value that holds the separator",
                 ));
             }
             let filled =
                 places.iter().map(|at| cells.get(*at).filter(|cell| !cell.is_empty()).cloned()).collect::<Option<_>>();
-            filled
-                .map(|cells| Line { number, cells })
-                .ok_or((number, Error::usage("its key is empty", "fill it in, or remove the line")))
+            filled.map(|cells| Line { number, cells }).ok_or(mistake(
+                number,
+                "its key is empty",
+                "fill it in, or remove the line",
+            ))
         };
         lines.map(|line| key(line?)).collect::<Read<_>>().map(Some)
     }
@@ -141,24 +140,16 @@ impl Sheet<'_> {
         let (number, cells) = first.map_or((1, Vec::new()), |line| (line.number, line.cells));
         let message = format!("no header names the column {}", list_of(self.names()));
         let nearest = suggest(&self.names()[0], cells.iter().map(String::as_str));
-        (
-            number,
-            Error::usage(
-                message,
-                format!("pass --column NAME: {nearest} If each line is one key, put quotes around it"),
-            ),
-        )
+        mistake(number, message, format!("pass --column NAME: {nearest} If each line is one key, put quotes around it"))
     }
 
     /// Each key's cells, in the order of the key's columns.
     pub fn lines(&self) -> Read<Vec<Line>> {
         if self.names().len() != self.key.len() {
-            return Err((
+            return Err(mistake(
                 1,
-                Error::usage(
-                    format!("the job's key is {}", list_of(self.key)),
-                    "give --column once for each of its columns",
-                ),
+                format!("the job's key is {}", list_of(self.key)),
+                "give --column once for each of its columns",
             ));
         }
         let first_lines = |separator| self.split(separator).take(MOST_TITLE_LINES).map_while(Result::ok);
@@ -179,8 +170,8 @@ impl Sheet<'_> {
             first_lines(separator).next().is_some() && first_lines(separator).all(|line| line.cells.len() > 1);
         let has_other_cells = first_lines(separator).any(|line| line.filled() > self.key.len());
         if first_lines(separator).next().is_some() && (!self.columns.is_empty() || (is_table && has_other_cells)) {
-            return Err(self
-                .no_header(first_lines(separator).max_by_key(|line| (line.filled(), std::cmp::Reverse(line.number)))));
+            let fullest = first_lines(separator).max_by_key(|line| (line.filled(), std::cmp::Reverse(line.number)));
+            return Err(self.no_header(fullest));
         }
         let without_empty_ends = |mut line: Line| {
             line.cells.truncate(line.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
@@ -195,7 +186,7 @@ impl Sheet<'_> {
             return Ok(line);
         }
         let message = format!("it has {} values, and the job's key is {}", line.cells.len(), list_of(self.key));
-        Err((line.number, Error::usage(message, "give one key in each line, or add a header")))
+        Err(mistake(line.number, message, "give one key in each line, or add a header"))
     }
 }
 
