@@ -1,7 +1,7 @@
 //! Tries what a run will need of Kafka, rights included.
 
-use super::{Client, Kafka, PROBE, TIMEOUT, refused};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use super::{Kafka, PROBE, TIMEOUT};
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::FutureRecord;
@@ -11,9 +11,7 @@ use stride_base::{Kind, Result};
 
 impl Kafka {
     async fn check_creation(&self, topic: &str) -> Result<()> {
-        let admin = Client::<AdminClient<_>>::new(
-            self.settings(&[]).create_with_context(self.complaint.clone()).map_err(refused)?,
-        );
+        let admin = self.admin()?;
         let new = NewTopic::new(topic, self.partitions as i32, TopicReplication::Fixed(-1));
         let options = AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).validate_only(true);
         match admin.create_topics([&new], &options).await.map_err(|error| self.unreachable(error))?.pop() {

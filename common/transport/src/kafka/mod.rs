@@ -121,7 +121,9 @@ impl Kafka {
         let mut settings = ClientConfig::new();
         settings.set("bootstrap.servers", &self.brokers).set("client.id", "stride");
         let theirs = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        SHARED.iter().chain(own).copied().chain(theirs).for_each(|(key, value)| _ = settings.set(key, value));
+        for (key, value) in SHARED.iter().chain(own).copied().chain(theirs) {
+            settings.set(key, value);
+        }
         settings
     }
 
@@ -173,6 +175,10 @@ impl Kafka {
         Ok(kept.insert((Client::new(producer).into(), Instant::now())).0.clone())
     }
 
+    fn admin(&self) -> Result<Client<AdminClient<Complaint>>> {
+        self.settings(&[]).create_with_context(self.complaint.clone()).map(Client::new).map_err(refused)
+    }
+
     /// How many partitions the pool's topic has: 0 if it does not exist.
     pub async fn partitions(&self, pool: &str) -> Result<usize> {
         let (producer, topic) = (self.producer()?, self.topic(pool));
@@ -184,7 +190,9 @@ impl Kafka {
         });
         let (count, code) =
             asked.await.map_err(|error| Kind::Failed.error(error))?.map_err(|error| self.failure(&error, pool))?;
-        self.denial(code, pool).map_or(Ok(()), Err)?;
+        if let Some(denial) = self.denial(code, pool) {
+            return Err(denial);
+        }
         self.complaint.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         Ok(count)
     }
@@ -195,8 +203,7 @@ impl Kafka {
         if found >= self.partitions as usize {
             return Ok(found);
         }
-        let admin = self.settings(&[]).create_with_context(self.complaint.clone()).map_err(refused)?;
-        let admin = Client::<AdminClient<_>>::new(admin);
+        let admin = self.admin()?;
         let options = AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT));
         let answers = if found == 0 {
             // A message is of no use once its lease is over.
