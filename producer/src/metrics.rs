@@ -87,13 +87,8 @@ fn stalled(runs: &[Viewed], now: Millis) -> Vec<RunId> {
         let place = (view.run.epoch, view.rows, view.progress);
         let moved_at = match known.get(&view.id) {
             _ if view.run.held.is_some() => now,
-            Some((was, at)) => {
-                if *was == place {
-                    *at
-                } else {
-                    now
-                }
-            }
+            Some((was, at)) if *was == place => *at,
+            Some(_) => now,
             None => view.run.started_at.unwrap_or(now),
         };
         seen.insert(view.id, (place, moved_at));

@@ -107,14 +107,12 @@ pub(super) fn of_successor(run: &Run, later: Option<&Precedent>) -> Option<Doubt
 pub(super) fn of_unsettled(earlier: &Run, draft: &Run) -> Option<Doubt> {
     let timing = draft.spec.timing;
     let has_same_rows = !timing.has_windows && (!timing.names_date || earlier.date() == draft.date());
-    let what = match () {
-        () if draft.listing.is_some() => {
-            "if that has any of these rows, they could be called for again under a new idempotency key"
-        }
-        () if has_same_rows && !draft.is_anew && earlier.spec.params != draft.spec.params => {
-            "its rows would be done with that run's parameters, and again with these"
-        }
-        () => return None,
+    let what = if draft.listing.is_some() {
+        "if that has any of these rows, they could be called for again under a new idempotency key"
+    } else if has_same_rows && !draft.is_anew && earlier.spec.params != draft.spec.params {
+        "its rows would be done with that run's parameters, and again with these"
+    } else {
+        return None;
     };
     let id = earlier.id;
     let what = format!("run {id} has made a call whose result was never written; {what}");

@@ -14,12 +14,15 @@ const MOST_PUSHED_KEYS: u64 = 100;
 
 fn most_keys(part: &Part) -> u64 {
     let work = &part.spec.work;
-    let most = match () {
+    let most = if work.code().is_some() && work.read().is_none() {
         // Such code is told only its chunk's ends.
-        () if work.code().is_some() && work.read().is_none() => 1,
-        () if work.is_pushed() => MOST_PUSHED_KEYS,
-        () if part.layout().is_some_and(|layout| layout.has_ids()) => MOST_IDS,
-        () => MOST_KEYS,
+        1
+    } else if work.is_pushed() {
+        MOST_PUSHED_KEYS
+    } else if part.layout().is_some_and(|layout| layout.has_ids()) {
+        MOST_IDS
+    } else {
+        MOST_KEYS
     };
     most.min(part.spec.chunk_size)
 }

@@ -19,7 +19,9 @@ use stride_model::run::{MadeGate, Run, Stage};
 use stride_process::{Node, has_exited};
 
 async fn check(node: &Node, sources: &Sources, run: &Run) -> Result<Part> {
-    outcome::lack(node, run).map_or(Ok(()), Err)?;
+    if let Some(lack) = outcome::lack(node, run) {
+        return Err(lack);
+    }
     // A fleet's parts are checked as their turn comes.
     if run.spec.fleet.is_some() {
         if run.stage == Stage::Before && run.spec.before.is_some() {
@@ -38,7 +40,8 @@ async fn check(node: &Node, sources: &Sources, run: &Run) -> Result<Part> {
 async fn check_all(node: &Node, runs: &[Run]) -> Vec<Result<Part>> {
     let sources = if runs.len() > 1 { node.sources.with_memory(&Memory::default()) } else { node.sources.clone() };
     let mut checked = Vec::new();
-    for runs in [&runs[..runs.len().min(1)], runs.get(1..).unwrap_or_default()] {
+    let (first, others) = runs.split_at(runs.len().min(1));
+    for runs in [first, others] {
         checked.extend(join_all(runs.iter().map(|run| check(node, &sources, run))).await);
     }
     checked

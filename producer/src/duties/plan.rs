@@ -41,11 +41,11 @@ pub(super) async fn next_cuts(node: &Node, sources: &Sources, part: &Part, cutte
 
 async fn plan(node: &Node, run: &Run) -> Result<Run> {
     let mut part = node.store.part(run.clone().into(), 0).await?;
-    // Only now can what `before` has made be checked.
-    if run.spec.before.is_some() && part.plan.is_none() {
-        inspect::inspect(&node.sources, &part).await?;
-    }
     if part.plan.is_none() {
+        // Only now can what `before` has made be checked.
+        if run.spec.before.is_some() {
+            inspect::inspect(&node.sources, &part).await?;
+        }
         stride_effect::of(&part.spec.work).open(&node.sources, &part).await?;
     }
     let listed = node.store.listed_keys(run).await?;

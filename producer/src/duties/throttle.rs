@@ -201,12 +201,15 @@ async fn look_at(
 /// Watches each source of a fleet that has conditions, or whose ranges come back undone. Left alone, the ranges of one
 /// that is down would take the consumers' room from the others.
 async fn watch_sources(node: &Arc<Node>, first: &Run) {
+    if first.spec.fleet.is_none() {
+        return;
+    }
     let limits = &first.spec.limits;
     let has_conditions =
         limits.max_replica_lag.is_some() || limits.pause_when.as_ref().is_some_and(|own| own.source.is_none());
     let mut idle: VecDeque<_> = first.fleet_sources().map(|source| (source.clone(), Unreplayed::default())).collect();
     let (mut looks, mut log) = (JoinSet::new(), FailureLog::of("holding a source"));
-    while first.spec.fleet.is_some() {
+    loop {
         tokio::time::sleep(EVERY).await;
         while let Some(Ok((source, unreplayed, recorded))) = looks.try_join_next() {
             log.note(recorded);

@@ -28,10 +28,13 @@ async fn pass(lead: &Lead) -> Result<()> {
 }
 
 pub(super) async fn run(lead: Lead) {
+    if lead.transport.carrier() != Carrier::Kafka {
+        // A loop that ends would end the lead.
+        return std::future::pending().await;
+    }
     let mut log = FailureLog::of("Kafka");
-    while lead.transport.carrier() == Carrier::Kafka {
+    loop {
         log.note(pass(&lead).await);
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
-    std::future::pending().await
 }

@@ -91,11 +91,11 @@ impl Planner<'_> {
     /// the parts stay, but how they stand to each other is judged again.
     async fn list_all(&mut self) -> Result<()> {
         let is_listed = self.run.has_own_rows();
-        let Some(fleet) =
-            self.run.spec.fleet.as_ref().filter(|_| !is_listed || (self.run.round > 0 && self.run.undoes.is_none()))
-        else {
+        let may_be_edited = self.run.round > 0 && self.run.undoes.is_none();
+        if is_listed && !may_be_edited {
             return Ok(());
-        };
+        }
+        let Some(fleet) = self.run.spec.fleet.as_ref() else { return Ok(()) };
         let found = listing::list(self.node, &self.run, self.run.fleet_sources().cloned().collect()).await?;
         if is_listed {
             return fleet.judge(&found.listings, &self.run.only_parts, false);
@@ -120,7 +120,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The same for `max_rows`.
+    /// Counts all the listed sources before any is begun, so that `max_rows` refuses before any work.
     async fn count_all(&mut self) -> Result<()> {
         self.read_run().await?;
         let (node, run) = (self.node, self.run.clone());
@@ -179,9 +179,9 @@ impl Planner<'_> {
         lane.rests_until = waits.is_some().then(|| Instant::now() + REST);
         let problem = waits.map(|error| error.to_string());
         if self.run.sources.get(&source).and_then(|state| state.problem.as_ref()) != problem.as_ref() {
-            problem
-                .iter()
-                .for_each(|problem| tracing::warn!(job = self.run.name, run = self.run.id.0, source, "{problem}"));
+            if let Some(problem) = &problem {
+                tracing::warn!(job = self.run.name, run = self.run.id.0, source, "{problem}");
+            }
             self.tell(&source, SourceFact::Blocked(problem)).await?;
         }
         Ok(())
