@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 use stride_base::error::excerpt;
 use stride_base::{Error, Kind, Result, parse_url, secret};
+use stride_model::run::RunId;
 use stride_process::Node;
 use stride_producer::api::{self, OUTCOME, Refusal};
 use stride_producer::control::Control;
-use stride_store::Actor;
+use stride_store::{Actor, FlowView, JobView, RunView};
 use tower::ServiceExt;
 
 const TOKEN_VARIABLE: &str = "STRIDE_TOKEN";
@@ -73,6 +74,10 @@ impl Received {
 /// As a part of a path.
 pub fn encoded(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+pub fn timer_path(job: &str, name: &str) -> String {
+    format!("/jobs/{}/timers/{}", encoded(job), encoded(name))
 }
 
 /// A query of those that have a value.
@@ -158,6 +163,19 @@ impl Client {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.send(Method::GET, path, Value::Null).await?.read()
+    }
+
+    pub async fn job(&self, name: &str) -> Result<JobView> {
+        self.get(&format!("/jobs/{}", encoded(name))).await
+    }
+
+    pub async fn run(&self, id: RunId) -> Result<RunView> {
+        self.get(&format!("/runs/{id}")).await
+    }
+
+    /// The flow that the run is in.
+    pub async fn flow(&self, run: RunId) -> Result<FlowView> {
+        self.get(&format!("/flows/{run}")).await
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Received> {

@@ -111,11 +111,11 @@ async fn watch(client: &Client, Followed { id, is_flow }: Followed) -> Result<Op
     loop {
         let asked = Instant::now();
         let read = match is_flow {
-            true => match client.get::<FlowView>(&format!("/flows/{id}")).await {
+            true => match client.flow(id).await {
                 Ok(flow) if flow.state.is_at_rest() && flow.settled => return Ok(None),
                 read => read.map(|flow| progress.show_flow(&flow)),
             },
-            false => match client.get::<RunView>(&format!("/runs/{id}")).await {
+            false => match client.run(id).await {
                 Ok(view) if view.state.is_at_rest() => return Ok(Some(view)),
                 read => read.map(|view| progress.show(&view)),
             },
@@ -185,7 +185,7 @@ async fn standing_by(
 
 /// The flow that a run is in, unless that has been pruned or has jobs that the token does not cover.
 pub async fn flow_of(client: &Client, run: RunId) -> Result<Option<FlowView>> {
-    match client.get(&format!("/flows/{run}")).await {
+    match client.flow(run).await {
         Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => Ok(None),
         found => found.map(Some),
     }

@@ -1,7 +1,7 @@
 //! `pause`, `resume`, `cancel` and `undo`.
 
 use crate::arguments::{Consent, Format, Scope};
-use crate::client::{Client, Received, encoded};
+use crate::client::{Client, Received, encoded, timer_path};
 use crate::output::{self, line};
 use axum::http::Method;
 use serde_json::json;
@@ -24,7 +24,7 @@ pub async fn command(
 
 async fn show(client: &Client, id: RunId, done: Received, format: Format) -> Result<()> {
     match done.outcome() {
-        "flow" => output::flow(&client.get(&format!("/flows/{id}")).await?, format.json),
+        "flow" => output::flow(&client.flow(id).await?, format.json),
         _ => output::run(&done.read()?, format.json),
     }
 }
@@ -62,7 +62,7 @@ pub async fn cancel(
 ) -> Result<()> {
     match (timer, target.parse().map(RunId)) {
         (Some(name), _) => {
-            let path = format!("/jobs/{}/timers/{}", encoded(target), encoded(&name));
+            let path = timer_path(target, &name);
             output::run(&client.send(Method::DELETE, &path, json!({})).await?.read()?, format.json)
         }
         (None, Ok(id)) => {

@@ -1,14 +1,14 @@
 //! `runs`, `events`, `audit` and `logs`.
 
 use crate::arguments::{Format, Listing};
-use crate::client::{Client, encoded, query};
+use crate::client::{Client, query};
 use crate::output::{self, line, or_dash, table};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 use stride_base::{Kind, Result, count};
 use stride_model::run::RunId;
 use stride_process::FailureLog;
-use stride_store::{AuditLine, Event, JobView, LogLine, RunView};
+use stride_store::{AuditLine, Event, LogLine, RunView};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -26,7 +26,7 @@ impl Listing {
         let items = client.list(path, &format!("{query}&{filters}"), self.format.or_usual(self.limit)).await?;
         let is_in_file = |job: &String| client.as_local().is_some_and(|local| local.node.config.jobs.contains_key(job));
         if let Some(job) = job.filter(|job| items.is_empty() && !is_in_file(job)) {
-            client.get::<JobView>(&format!("/jobs/{}", encoded(&job))).await?;
+            client.job(&job).await?;
         }
         Ok(items)
     }
@@ -118,7 +118,7 @@ fn print_log(entry: &LogLine, format: Format) -> Result<()> {
 
 /// Prints the lines after `seen`, and tells whether the run had come to rest before they were read.
 async fn print_new(client: &Client, id: RunId, seen: &mut i64, format: Format) -> Result<bool> {
-    let is_at_rest = client.get::<RunView>(&format!("/runs/{id}")).await?.state.is_at_rest();
+    let is_at_rest = client.run(id).await?.state.is_at_rest();
     let lines: Vec<LogLine> = client.get(&format!("/runs/{id}/logs?after={seen}")).await?;
     // The count of dropped lines grows until then.
     for entry in lines.iter().filter(|entry| entry.dropped.is_none() || is_at_rest) {

@@ -17,7 +17,7 @@ mod show;
 mod starting;
 
 use crate::arguments::{Arguments, Command, Remote, RunArguments};
-use crate::client::{Client, encoded};
+use crate::client::{Client, timer_path};
 use crate::output;
 use clap::CommandFactory;
 use std::path::Path;
@@ -81,12 +81,8 @@ pub async fn dispatch(command: Command, file: &Path, remote: &Remote, handlers: 
         Command::Logs { run, follow, format } => history::logs(&client().await?, RunId(run), follow, format).await?,
         Command::Events { run, format } => history::events(&client().await?, RunId(run), format).await?,
         Command::Status { run, parts: true, format } => show::parts(&client().await?, RunId(run), format).await?,
-        Command::Status { run, format, .. } => {
-            output::run(&client().await?.get(&format!("/runs/{run}")).await?, format.json)?
-        }
-        Command::Flow { run, format } => {
-            output::flow(&client().await?.get(&format!("/flows/{run}")).await?, format.json)?
-        }
+        Command::Status { run, format, .. } => output::run(&client().await?.run(RunId(run)).await?, format.json)?,
+        Command::Flow { run, format } => output::flow(&client().await?.flow(RunId(run)).await?, format.json)?,
         Command::Skipped { run, offset, limit, format } => {
             show::skipped(&client().await?, RunId(run), offset, limit, format).await?
         }
@@ -99,8 +95,7 @@ pub async fn dispatch(command: Command, file: &Path, remote: &Remote, handlers: 
             control::cancel(&client().await?, &target, name, abandon, scope, format).await?
         }
         Command::Timers { job, name: Some(name), format, .. } => {
-            let path = format!("/jobs/{}/timers/{}", encoded(&job), encoded(&name));
-            output::run(&client().await?.get(&path).await?, format.json)?
+            output::run(&client().await?.get(&timer_path(&job, &name)).await?, format.json)?
         }
         Command::Timers { job, past, offset, limit, format, .. } => {
             show::timers(&client().await?, &job, past, offset, limit, format).await?

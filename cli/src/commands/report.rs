@@ -42,7 +42,7 @@ fn has_branch_succeeded(flow: &FlowView, first: &str) -> bool {
 
 /// The same for a run that may be in a flow.
 pub async fn of_either(client: &Client, id: RunId, format: Format) -> Result<u8> {
-    let (flow, own) = (follow::flow_of(client, id).await?, client.get::<RunView>(&format!("/runs/{id}")).await?);
+    let (flow, own) = (follow::flow_of(client, id).await?, client.run(id).await?);
     let Some(flow) = flow else { return of_run(client, &own, format).await };
     let status = if flow.id == id { 0 } else { of_run(client, &own, format).await? };
     if flow.id == id || !format.json {
@@ -76,7 +76,7 @@ pub async fn follow_unless(detach: bool, client: &Client, id: RunId, format: For
     }
     match follow::flow_of(client, id).await?.filter(|flow| flow.id == id && !format.json) {
         Some(flow) => output::flow(&flow, false)?,
-        None => output::run(&client.get(&format!("/runs/{id}")).await?, format.json)?,
+        None => output::run(&client.run(id).await?, format.json)?,
     }
     Ok(0)
 }

@@ -12,7 +12,7 @@ use stride_consumer::Handlers;
 use stride_model::run::RunId;
 use stride_process::say;
 use stride_producer::control::{Request, Started, Timer};
-use stride_store::{JobView, Precedent, RunView};
+use stride_store::{Precedent, RunView};
 
 /// What a request has led to.
 enum Begun {
@@ -90,7 +90,7 @@ async fn begin_here(local: &Local, arguments: &RunArguments, handlers: &Handlers
 }
 
 async fn show_timer(client: &Client, id: RunId, is_new: bool, format: Format) -> Result<u8> {
-    let view: RunView = client.get(&format!("/runs/{id}")).await?;
+    let view = client.run(id).await?;
     if !is_new && view.started_at.is_some() {
         say!("nothing was changed, as the timer of that name has started");
     } else {
@@ -111,14 +111,14 @@ pub async fn run(client: &Client, arguments: &RunArguments, handlers: Handlers) 
             return show_timer(client, id, matches!(begun, Begun::New(_)), format).await;
         }
         Begun::New(id) if arguments.selection.restore.is_some() => {
-            if client.get::<JobView>(&format!("/jobs/{}", encoded(job))).await?.next.is_some() {
+            if client.job(job).await?.next.is_some() {
                 say!("note: the job's next firing archives these rows again, unless its `where` leaves them out");
             }
             id
         }
         Begun::New(id) => id,
         Begun::Continued(id) => {
-            let is_flow = client.get::<RunView>(&format!("/runs/{id}")).await?.flow == Some(id);
+            let is_flow = client.run(id).await?.flow == Some(id);
             let amended =
                 if arguments.amend { ", as the file has it now; chunks that are done keep what they got" } else { "" };
             say!("continuing {} {id}{amended}", if is_flow { "flow" } else { "run" });

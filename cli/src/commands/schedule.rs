@@ -7,13 +7,11 @@ use stride_base::time::{self, Millis, Zone, parse_time};
 use stride_base::{Error, Result};
 use stride_config::Config;
 use stride_model::schedule::Cron;
-use stride_process::Node;
-use stride_process::say;
+use stride_process::{Node, say};
 use stride_producer::api::Me;
 use stride_producer::apply;
 use stride_producer::control::BackfillView;
 use stride_producer::duties::calendars;
-use stride_store::JobView;
 
 fn print_times(
     next: impl Fn(Millis) -> Option<Millis>,
@@ -63,7 +61,7 @@ pub async fn next_of_job(config: Config, name: &str, after: Option<String>, coun
 
 /// Says so if nothing will start `what` the job has waiting.
 pub async fn say_what_holds(client: &Client, job: &str, what: &str) -> Result<()> {
-    if client.get::<JobView>(&format!("/jobs/{}", encoded(job))).await?.state == "paused" {
+    if client.job(job).await?.state == "paused" {
         say!("the job is paused, which holds its {what} until `stride resume {job}`");
     } else if !client.get::<Me>("/me").await?.led {
         say!("no producer is running; `stride serve` starts its {what}");
