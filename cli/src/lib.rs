@@ -8,6 +8,7 @@ mod commands;
 mod consent;
 mod follow;
 mod output;
+mod progress;
 mod stand_in;
 
 pub use stride_consumer::{Context, Failure, Handler, Handlers, testing};

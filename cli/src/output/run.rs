@@ -1,75 +1,12 @@
-//! How results are printed.
+//! A run in words.
 
-use std::fmt::Display;
-use std::io::Write;
-use std::sync::OnceLock;
-use std::time::Duration;
-use stride_base::{Kind, Result, count, counted, list_of};
-use stride_model::flow;
+use super::{json, line, plain, seconds};
+use stride_base::{Result, count, counted, list_of};
 use stride_model::run::State;
-use stride_store::{FlowJobView, FlowView, PartCounts, RunView, SkippedView, SourceView};
+use stride_store::{PartCounts, RunView, SkippedView, SourceView};
 
 /// The most failures and skipped keys that are listed outside JSON.
 const MOST_LISTED: usize = 20;
-
-/// The first failure to print. The command goes on, and fails at its end.
-static FAILURE: OnceLock<String> = OnceLock::new();
-
-/// A reader that has gone, as `head` does, is no error.
-fn note(written: std::io::Result<()>) {
-    if let Some(error) = written.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
-        FAILURE.get_or_init(|| error.to_string());
-    }
-}
-
-/// Fails if a result could not be printed.
-pub fn check() -> Result<()> {
-    FAILURE.get().map_or(Ok(()), |error| {
-        Err(Kind::Failed.error(format!("the command is done, but its result cannot be printed: {error}")))
-    })
-}
-
-pub fn line(text: impl Display) {
-    note(writeln!(std::io::stdout().lock(), "{text}"));
-}
-
-pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    line(serde_json::to_string_pretty(value)?);
-    Ok(())
-}
-
-/// Text from a database or a handler must not steer the terminal.
-pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-pub fn aligned<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut out = tabwriter::TabWriter::new(Vec::new());
-    for row in [header.map(String::from)].into_iter().chain(rows) {
-        note(writeln!(out, "{}", row.map(|cell| plain(&cell)).join("\t")));
-    }
-    String::from_utf8_lossy(&out.into_inner().unwrap_or_default()).trim_end_matches('\n').into()
-}
-
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    line(aligned(header, rows));
-}
-
-pub fn or_dash(value: Option<impl Display>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
-}
-
-pub fn duration(took: Duration) -> String {
-    match took.as_secs_f64() {
-        seconds if seconds < 1.0 => format!("{} ms", took.as_millis()),
-        seconds if seconds < 60.0 => format!("{seconds:.1} s"),
-        _ => humantime::format_duration(Duration::from_secs(took.as_secs())).to_string(),
-    }
-}
-
-pub fn seconds(seconds: f64) -> String {
-    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-}
 
 pub fn took(view: &RunView) -> Option<String> {
     view.finished_at.as_ref().and(view.seconds).map(seconds)
@@ -125,41 +62,6 @@ fn undo(view: &RunView) {
         let hint = if record.rows > 0 { format!("; `stride undo {}` takes it back", view.id) } else { String::new() };
         line(format!("  undo record: {}, {size}{until}{hint}", counted(record.rows, "row")));
     }
-}
-
-pub fn flow(flow: &FlowView, as_json: bool) -> Result<()> {
-    if as_json {
-        return json(flow);
-    }
-    let FlowView { id, job, state, scheduled_at, .. } = flow;
-    line(format!("flow {id} of {job}, for {scheduled_at}: {state}"));
-    let row = |job: &FlowJobView| {
-        let note = job.waiting_on.clone().or(job.error.clone()).unwrap_or_default();
-        let rows = or_dash(job.run.map(|_| count(job.rows)));
-        [job.job.clone(), or_dash(job.run), job.state.to_string(), rows, list_of(&job.needs), note]
-    };
-    table(["JOB", "RUN", "STATE", "ROWS", "NEEDS", "NOTE"], flow.jobs.iter().map(row));
-    match state {
-        State::Paused => line(format!("`stride run {job}` continues it")),
-        State::Failed | State::Partial | State::Cancelled if flow.jobs.iter().any(|job| job.undone) => {
-            line("`stride run JOB --only --new --scheduled-at TIME` does an undone job again, and nothing else")
-        }
-        State::Failed | State::Partial | State::Cancelled => line(format!("`stride retry {id}` does the rest")),
-        _ => {}
-    }
-    Ok(())
-}
-
-/// The order of a flow's jobs, if there are any. Those on one line may run side by side.
-pub fn order(jobs: &[flow::Node]) -> Vec<String> {
-    let named = |node: &flow::Node| match node.needs.is_empty() {
-        true => node.job.clone(),
-        false => format!("{} (after {})", node.job, list_of(&node.needs)),
-    };
-    let steps = (1..).zip(jobs.chunk_by(|a, b| a.depth == b.depth));
-    let steps = steps.map(|(step, jobs)| plain(&format!("  {step}. {}", list_of(jobs.iter().map(named)))));
-    let title = (!jobs.is_empty()).then(|| format!("the flow has {}, in this order:", counted(jobs.len(), "job")));
-    title.into_iter().chain(steps).collect()
 }
 
 /// Those that the run can use.
