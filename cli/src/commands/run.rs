@@ -50,10 +50,15 @@ impl RunArguments {
                 "amend": self.amend,
             }),
         };
-        (body["key"], body["keys_file"], body["parts"]) =
-            (json!(given.key), json!(given.key_file()?), json!(given.parts));
-        (body["limit"], body["check"], body["follow"]) = (json!(self.limit), json!(true), json!(!self.detach));
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        body["key"] = json!(given.key);
+        body["keys_file"] = json!(given.key_file()?);
+        body["parts"] = json!(given.parts);
+        body["limit"] = json!(self.limit);
+        body["check"] = json!(true);
+        body["follow"] = json!(!self.detach);
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         Ok(body)
     }
 }

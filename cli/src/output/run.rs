@@ -40,7 +40,10 @@ fn fleet(view: &RunView) {
     let is_left = |source: &&SourceView| {
         source.parts.done < source.parts.total || source.waiting_on.is_some() || source.error.is_some()
     };
-    for source in view.sources.iter().filter(is_left).filter(|_| view.sources.len() > 1).take(MOST_LISTED) {
+    if view.sources.len() <= 1 {
+        return;
+    }
+    for source in view.sources.iter().filter(is_left).take(MOST_LISTED) {
         let note =
             source.error.as_ref().or(source.waiting_on.as_ref()).map(|note| format!("; {note}")).unwrap_or_default();
         line(plain(&format!("    {}: {}, {}{note}", source.source, worded(source.parts), counted(source.rows, "row"))));
@@ -55,7 +58,9 @@ pub fn undone(view: &RunView) -> Option<String> {
 }
 
 fn undo(view: &RunView) {
-    undone(view).iter().for_each(|undone| line(format!("  {undone}")));
+    if let Some(undone) = undone(view) {
+        line(format!("  {undone}"));
+    }
     if let Some(record) = view.undo.as_ref().filter(|_| view.state.is_at_rest()) {
         let until = record.until.as_ref().map(|until| format!(", kept until {until}")).unwrap_or_default();
         let size = indicatif::HumanBytes(record.bytes.unsigned_abs());
@@ -68,6 +73,51 @@ fn undo(view: &RunView) {
 pub fn params(view: &RunView) -> String {
     let used = view.params.iter().filter(|(name, _)| !view.unused_params.contains(name));
     list_of(used.map(|(name, value)| format!("{name} = {}", value.as_str().map_or(value.to_string(), plain))))
+}
+
+fn problems(view: &RunView) {
+    let id = view.id;
+    if let Some(what) = &view.waiting_on {
+        line(format!("  waiting on: {}", plain(what)));
+    }
+    for consumer in &view.passed_over {
+        line(format!("  passed over: {}: {}", consumer.node, plain(&consumer.error)));
+    }
+    if let Some(error) = &view.error {
+        line(format!("  error: {}", plain(error)));
+    }
+    // The first is in the error, and a fleet's are listed by part.
+    let others = view.failures.get(1..).filter(|_| view.sources.is_empty()).unwrap_or_default();
+    let failures = others.iter().map(|failure| format!("range {}: {}", failure.range, failure.error));
+    let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped_key(skipped), skipped.error));
+    let details: Vec<_> = failures.chain(skipped).collect();
+    details.iter().take(MOST_LISTED).for_each(|detail| line(format!("  {}", plain(detail))));
+    let in_all = others.len() + view.skipped_count as usize;
+    if in_all > MOST_LISTED {
+        let command = if view.skipped.is_empty() { format!("status {id} --json") } else { format!("skipped {id}") };
+        line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
+    }
+}
+
+/// The command that continues the run, if one does. `job` is what its first line calls the job.
+fn way_on(view: &RunView, job: &str) {
+    let (id, is_timer) = (view.id, view.started_by == "timer");
+    match view.state {
+        _ if view.doubted || view.sealed => {}
+        State::Partial if let Some(first) = view.undoes => {
+            line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
+        }
+        State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
+        State::Cancelled if is_timer && view.started_at.is_none() => {}
+        State::Paused if is_timer => line(format!("  `stride resume {id}` continues it")),
+        State::Paused if view.restores => {
+            line(format!("  `stride restore {}`, with the same flags, continues it", view.job))
+        }
+        State::Paused if view.listed => line(format!("  `stride run {job}`, with the same flags, continues it")),
+        State::Paused => line(format!("  `stride run {job}` continues it")),
+        State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
+        _ => {}
+    }
 }
 
 pub fn run(view: &RunView, as_json: bool) -> Result<()> {
@@ -96,7 +146,9 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
         fleet(view);
     }
     undo(view);
-    view.since.iter().for_each(|since| line(format!("  window: {since} to {}", view.scheduled_at)));
+    if let Some(since) = &view.since {
+        line(format!("  window: {since} to {}", view.scheduled_at));
+    }
     match &view.timer {
         Some(name) => line(format!("  started by: the timer {name:?}, for {}", view.scheduled_at)),
         None if ["person", "flow"].contains(&view.started_by.as_str()) => {}
@@ -110,37 +162,7 @@ pub fn run(view: &RunView, as_json: bool) -> Result<()> {
     if !params.is_empty() {
         line(format!("  parameters: {params}"));
     }
-    view.waiting_on.iter().for_each(|what| line(format!("  waiting on: {}", plain(what))));
-    view.passed_over
-        .iter()
-        .for_each(|consumer| line(format!("  passed over: {}: {}", consumer.node, plain(&consumer.error))));
-    view.error.iter().for_each(|error| line(format!("  error: {}", plain(error))));
-    // The first is in the error, and a fleet's are listed by part.
-    let others = view.failures.get(1..).filter(|_| view.sources.is_empty()).unwrap_or_default();
-    let failures = others.iter().map(|failure| format!("range {}: {}", failure.range, failure.error));
-    let skipped = view.skipped.iter().map(|skipped| format!("skipped key {}: {}", skipped_key(skipped), skipped.error));
-    let details: Vec<_> = failures.chain(skipped).collect();
-    details.iter().take(MOST_LISTED).for_each(|detail| line(format!("  {}", plain(detail))));
-    let in_all = others.len() + view.skipped_count as usize;
-    if in_all > MOST_LISTED {
-        let command = if view.skipped.is_empty() { format!("status {id} --json") } else { format!("skipped {id}") };
-        line(format!("  and {} more: `stride {command}` lists them", in_all - MOST_LISTED));
-    }
-    match state {
-        _ if view.doubted || view.sealed => {}
-        State::Partial if let Some(first) = view.undoes => {
-            line(format!("  `stride undo {first}` tries those again; with --force, it overwrites later writes"))
-        }
-        State::Paused if let Some(first) = view.undoes => line(format!("  `stride undo {first}` continues it")),
-        State::Cancelled if is_timer && view.started_at.is_none() => {}
-        State::Paused if is_timer => line(format!("  `stride resume {id}` continues it")),
-        State::Paused if view.restores => {
-            line(format!("  `stride restore {}`, with the same flags, continues it", view.job))
-        }
-        State::Paused if view.listed => line(format!("  `stride run {job}`, with the same flags, continues it")),
-        State::Paused => line(format!("  `stride run {job}` continues it")),
-        State::Failed | State::Partial | State::Cancelled => line(format!("  `stride retry {id}` does the rest")),
-        _ => {}
-    }
+    problems(view);
+    way_on(view, &job);
     Ok(())
 }

@@ -51,7 +51,9 @@ impl Findings {
 
     /// Lines that only a person is given.
     pub fn show(&self, lines: impl IntoIterator<Item = String>) {
-        lines.into_iter().filter(|_| !self.as_json).for_each(line);
+        if !self.as_json {
+            lines.into_iter().for_each(line);
+        }
     }
 
     /// What is no problem, and worth knowing.

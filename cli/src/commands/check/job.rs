@@ -46,16 +46,21 @@ impl Findings {
             self.remark(&what, error.to_string().trim_start_matches(&format!("job {name:?}: ")));
         }
         let run = Run::draft(name, spec.with_nulls(&left_out).into(), Origin::Manual, time::now());
-        config.check_complete(name, &run.spec).map_err(|error| self.note(&what, Err(error))).ok().map(|()| run)
+        if let Err(error) = config.check_complete(name, &run.spec) {
+            self.note(&what, Err(error));
+            return None;
+        }
+        Some(run)
     }
 
     pub async fn job(&mut self, node: &Node, name: &str, spec: &Spec) {
         let (what, before, left_out) = (format!("job {name}"), self.problems, node.config.left_to_command_line(spec));
         let Some(run) = self.job_offline(&node.config, name, spec) else { return };
         let (found, ready) = match spec.fleet {
-            Some(_) => fleet_faults(node, &run)
-                .await
-                .map_or_else(|error| (Err(error), None), |(found, ready)| (Ok(found), Some(ready))),
+            Some(_) => match fleet_faults(node, &run).await {
+                Ok((found, ready)) => (Ok(found), Some(ready)),
+                Err(error) => (Err(error), None),
+            },
             None => (Draft { node, run: &run, listed: None }.hazards().await, None),
         };
         let is_refused = found.is_err() || spec.fleet.is_some();
@@ -117,9 +122,11 @@ async fn tables_taken(node: &Node, run: &Run) -> Result<Vec<String>> {
 
 fn all_answer(asked: Vec<(&Part, Result<f64>)>) -> Result<&'static str> {
     for (part, answer) in asked {
-        let source = part.spec.source.as_ref().filter(|_| part.spec.fleet.is_some());
-        answer
-            .map_err(|error| source.iter().fold(error, |error, source| error.context(format!("source {source:?}"))))?;
+        let Err(error) = answer else { continue };
+        return Err(match &part.spec.source {
+            Some(source) if part.spec.fleet.is_some() => error.context(format!("source {source:?}")),
+            _ => error,
+        });
     }
     Ok("answers")
 }
