@@ -22,21 +22,30 @@ struct Followed {
     is_flow: bool,
 }
 
-/// Returns the run as it came to rest, unless a flow is followed.
-async fn watch(client: &Client, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
+/// Returns the run as it came to rest, unless a flow is followed. A view `in_hand` serves as the first reading.
+async fn watch(
+    client: &Client,
+    Followed { id, is_flow }: Followed,
+    mut in_hand: Option<FlowView>,
+) -> Result<Option<RunView>> {
     let mut rested = client.as_local().map(|local| local.node.store.wake.listen(Topic::Rest));
     let (mut progress, mut log) = (Progress::new(), FailureLog::of("reading the run"));
     loop {
         let asked = Instant::now();
-        let read = match is_flow {
-            true => match client.flow(id).await {
+        let read = if is_flow {
+            let read = match in_hand.take() {
+                Some(flow) => Ok(flow),
+                None => client.flow(id).await,
+            };
+            match read {
                 Ok(flow) if flow.state.is_at_rest() && flow.settled => return Ok(None),
                 read => read.map(|flow| progress.show_flow(&flow)),
-            },
-            false => match client.run(id).await {
+            }
+        } else {
+            match client.run(id).await {
                 Ok(view) if view.state.is_at_rest() => return Ok(Some(view)),
                 read => read.map(|view| progress.show(&view)),
-            },
+            }
         };
         match read {
             Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => return Err(error),
@@ -79,6 +88,7 @@ async fn standing_by(
     client: &Client,
     local: &Local,
     what: Followed,
+    in_hand: Option<FlowView>,
     handlers: Handlers,
     interrupt: CancellationToken,
 ) -> Result<Option<RunView>> {
@@ -89,7 +99,7 @@ async fn standing_by(
     let follow = async {
         let _done = done.clone().drop_guard();
         let followed = async {
-            match interrupt.run_until_cancelled(watch(client, what)).await {
+            match interrupt.run_until_cancelled(watch(client, what, in_hand)).await {
                 Some(view) => view,
                 None => on_interrupt(local, &own, what).await,
             }
@@ -111,10 +121,12 @@ pub async fn flow_of(client: &Client, run: RunId) -> Result<Option<FlowView>> {
 
 /// Returns the run as it came to rest, unless it is in a flow.
 pub async fn to_rest(client: &Client, id: RunId, handlers: Handlers) -> Result<Option<RunView>> {
-    let (interrupt, flow) = (program::stop_signal()?, flow_of(client, id).await?.map(|flow| flow.id));
-    let what = Followed { id: flow.unwrap_or(id), is_flow: flow.is_some() };
+    let interrupt = program::stop_signal()?;
+    // The run names its flow, but does not tell whether this caller may see that.
+    let flow = flow_of(client, id).await?;
+    let what = Followed { id: flow.as_ref().map_or(id, |flow| flow.id), is_flow: flow.is_some() };
     if let Some(local) = client.as_local().filter(|local| local.node.config.kafka.is_none()) {
-        return standing_by(client, local, what, handlers, interrupt).await;
+        return standing_by(client, local, what, flow, handlers, interrupt).await;
     }
-    interrupt.run_until_cancelled(watch(client, what)).await.ok_or_else(|| left_to_cluster(id))?
+    interrupt.run_until_cancelled(watch(client, what, flow)).await.ok_or_else(|| left_to_cluster(id))?
 }

@@ -74,9 +74,12 @@ pub async fn follow_unless(detach: bool, client: &Client, id: RunId, format: For
             None => of_either(client, id, format).await,
         };
     }
-    match follow::flow_of(client, id).await?.filter(|flow| flow.id == id && !format.json) {
-        Some(flow) => output::flow(&flow, false)?,
-        None => output::run(&client.run(id).await?, format.json)?,
+    let view = client.run(id).await?;
+    let shows_flow = view.flow == Some(id) && !format.json;
+    if shows_flow && let Some(flow) = follow::flow_of(client, id).await? {
+        output::flow(&flow, false)?;
+    } else {
+        output::run(&view, format.json)?;
     }
     Ok(0)
 }
