@@ -2,8 +2,7 @@
 
 import { get } from "./api.js";
 import { card, field } from "./dom.js";
-import { auditTable, filters, olderPager, PAGE } from "./listings.js";
-import { periodFields } from "./runs-page.js";
+import { auditTable, filters, olderPager, PAGE, periodFields } from "./listings.js";
 
 /** @type {PageLoader} */
 export async function load({ job = "", run = "", actor = "", from = "", to = "", after }) {

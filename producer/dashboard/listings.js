@@ -1,7 +1,7 @@
 // Filters, paging, and the tables that several pages share.
 
 import { queryOf } from "./api.js";
-import { badge, bar, chosen, h, link, linked, moment, quiet, table, valuesOf } from "./dom.js";
+import { badge, bar, chosen, field, h, link, linked, moment, quiet, table, valuesOf } from "./dom.js";
 import { count, duration } from "./words.js";
 
 export const PAGE = 50;
@@ -19,6 +19,12 @@ export function filters(...fields) {
   };
   return h("form", { class: "filters", "data-key": location.hash, onsubmit }, ...fields, h("button", {}, "Filter"));
 }
+
+/** @type {(from: string, to: string) => Child[]} */
+export const periodFields = (from, to) => [
+  field("from", "From (UTC)", { value: from, placeholder: "2027-01-31 02:00" }),
+  field("to", "To", { value: to, placeholder: "2027-01-31" }),
+];
 
 /** @type {(label: string, choice: Values | false) => HTMLElement} */
 const step = (label, choice) => h("span", {}, choice ? link({ ...chosen(), ...choice }, label) : quiet(label));

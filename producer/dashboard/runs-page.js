@@ -2,19 +2,13 @@
 
 import { get } from "./api.js";
 import { card, field, h } from "./dom.js";
-import { filters, OPEN_STATES, olderPager, PAGE, runsTable } from "./listings.js";
+import { filters, OPEN_STATES, olderPager, PAGE, periodFields, runsTable } from "./listings.js";
 
 const STATES = [
   ["", "any"],
   [OPEN_STATES, "unfinished"],
   ["failed,partial", "failed or partial"],
   ...`${OPEN_STATES},succeeded,partial,failed,cancelled,skipped`.split(",").map((state) => [state, state]),
-];
-
-/** @type {(from: string, to: string) => Child[]} */
-export const periodFields = (from, to) => [
-  field("from", "From (UTC)", { value: from, placeholder: "2027-01-31 02:00" }),
-  field("to", "To", { value: to, placeholder: "2027-01-31" }),
 ];
 
 /** @type {PageLoader} */
