@@ -1,101 +1,19 @@
 //! Following a run, or its whole flow, until it rests.
 
 use crate::client::{Client, Local};
-use crate::{output, stand_in};
-use indicatif::{ProgressBar, ProgressStyle};
-use std::collections::HashSet;
+use crate::progress::Progress;
+use crate::stand_in;
 use std::time::{Duration, Instant};
-use stride_base::{Error, Kind, Result, count, counted};
+use stride_base::{Error, Kind, Result};
 use stride_consumer::Handlers;
 use stride_consumer::internal::{Consumer, Topology};
-use stride_model::flow::Standing;
 use stride_model::member::Member;
-use stride_model::run::{RunId, State};
-use stride_process::say;
+use stride_model::run::RunId;
 use stride_process::server::Readiness;
-use stride_process::{FailureLog, program};
+use stride_process::{FailureLog, program, say};
 use stride_producer::control::Verb;
 use stride_store::{FlowView, POLL, RunView, Topic};
 use tokio_util::sync::CancellationToken;
-
-/// How often progress is written where there is no terminal to draw on.
-const LINE_EVERY: Duration = Duration::from_secs(5);
-/// Of a flow's jobs that are at work.
-const MOST_NAMED: usize = 6;
-
-struct Progress {
-    bar: ProgressBar,
-    /// When the run was first seen, with its rows and its progress then.
-    first: Option<(Instant, i64, f64)>,
-    written: Instant,
-    /// The jobs of a flow whose end has been shown.
-    ended: HashSet<String>,
-}
-
-impl Progress {
-    fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:24.green} {wide_msg}").unwrap_or(ProgressStyle::default_bar());
-        Self {
-            bar: ProgressBar::new(1_000).with_style(style),
-            first: None,
-            written: Instant::now(),
-            ended: HashSet::new(),
-        }
-    }
-
-    fn show(&mut self, view: &RunView) {
-        let done = match view.fleet {
-            true => format!("{}/{} parts", view.parts.done, view.parts.total),
-            false => format!("{}/{} ranges", view.ranges.done, view.ranges.total),
-        };
-        let (since, first_rows, first_share) = *self.first.get_or_insert((Instant::now(), view.rows, view.progress));
-        let mut text = format!("run {}: {done}, {} rows", view.id, count(view.rows));
-        if let Some(what) = &view.waiting_on {
-            text += &format!("; waiting on: {}", output::plain(what));
-        } else if view.progress > first_share {
-            let seconds = since.elapsed().as_secs_f64();
-            let left = Duration::try_from_secs_f64(seconds * (1.0 - view.progress) / (view.progress - first_share));
-            let rate = count(((view.rows - first_rows) as f64 / seconds) as u64);
-            text += &format!(", {rate} rows/s, {} left", output::duration(left.unwrap_or_default()));
-        }
-        self.draw(view.progress, text);
-    }
-
-    fn show_flow(&mut self, flow: &FlowView) {
-        let count = |state| flow.jobs.iter().filter(|job| job.state == Standing::Has(state)).count();
-        let mut text = format!("flow {}: {}/{} jobs", flow.id, count(State::Succeeded), flow.jobs.len());
-        for job in flow
-            .jobs
-            .iter()
-            .filter(|job| matches!(job.state, Standing::Has(state) if !state.is_at_rest()))
-            .take(MOST_NAMED)
-        {
-            text += &format!("; {} {:.0}%, {}", job.job, 100.0 * job.progress, counted(job.rows, "row"));
-            text.extend(job.waiting_on.iter().map(|what| format!(", waiting on: {what}")));
-        }
-        for job in &flow.jobs {
-            if matches!(job.state, Standing::Has(state) if state.is_at_rest()) && self.ended.insert(job.job.clone()) {
-                self.bar.println(output::plain(&format!("{}: {}; {}", job.job, job.state, counted(job.rows, "row"))));
-            }
-        }
-        self.draw(flow.jobs.iter().map(|job| job.progress).sum::<f64>() / flow.jobs.len() as f64, output::plain(&text));
-    }
-
-    fn draw(&mut self, share: f64, text: String) {
-        if self.bar.is_hidden() && self.written.elapsed() > LINE_EVERY {
-            self.written = Instant::now();
-            say!("{text}");
-        }
-        self.bar.set_position((share * 1_000.0) as u64);
-        self.bar.set_message(text);
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-    }
-}
 
 /// A run, or the flow that it names.
 #[derive(Clone, Copy)]
@@ -104,21 +22,30 @@ struct Followed {
     is_flow: bool,
 }
 
-/// Returns the run as it came to rest, unless a flow is followed.
-async fn watch(client: &Client, Followed { id, is_flow }: Followed) -> Result<Option<RunView>> {
+/// Returns the run as it came to rest, unless a flow is followed. A view `in_hand` serves as the first reading.
+async fn watch(
+    client: &Client,
+    Followed { id, is_flow }: Followed,
+    mut in_hand: Option<FlowView>,
+) -> Result<Option<RunView>> {
     let mut rested = client.as_local().map(|local| local.node.store.wake.listen(Topic::Rest));
     let (mut progress, mut log) = (Progress::new(), FailureLog::of("reading the run"));
     loop {
         let asked = Instant::now();
-        let read = match is_flow {
-            true => match client.get::<FlowView>(&format!("/flows/{id}")).await {
+        let read = if is_flow {
+            let read = match in_hand.take() {
+                Some(flow) => Ok(flow),
+                None => client.flow(id).await,
+            };
+            match read {
                 Ok(flow) if flow.state.is_at_rest() && flow.settled => return Ok(None),
                 read => read.map(|flow| progress.show_flow(&flow)),
-            },
-            false => match client.get::<RunView>(&format!("/runs/{id}")).await {
+            }
+        } else {
+            match client.run(id).await {
                 Ok(view) if view.state.is_at_rest() => return Ok(Some(view)),
                 read => read.map(|view| progress.show(&view)),
-            },
+            }
         };
         match read {
             Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => return Err(error),
@@ -161,6 +88,7 @@ async fn standing_by(
     client: &Client,
     local: &Local,
     what: Followed,
+    in_hand: Option<FlowView>,
     handlers: Handlers,
     interrupt: CancellationToken,
 ) -> Result<Option<RunView>> {
@@ -171,7 +99,7 @@ async fn standing_by(
     let follow = async {
         let _done = done.clone().drop_guard();
         let followed = async {
-            match interrupt.run_until_cancelled(watch(client, what)).await {
+            match interrupt.run_until_cancelled(watch(client, what, in_hand)).await {
                 Some(view) => view,
                 None => on_interrupt(local, &own, what).await,
             }
@@ -185,7 +113,7 @@ async fn standing_by(
 
 /// The flow that a run is in, unless that has been pruned or has jobs that the token does not cover.
 pub async fn flow_of(client: &Client, run: RunId) -> Result<Option<FlowView>> {
-    match client.get(&format!("/flows/{run}")).await {
+    match client.flow(run).await {
         Err(error) if matches!(error.kind, Kind::Missing | Kind::Usage) => Ok(None),
         found => found.map(Some),
     }
@@ -193,10 +121,12 @@ pub async fn flow_of(client: &Client, run: RunId) -> Result<Option<FlowView>> {
 
 /// Returns the run as it came to rest, unless it is in a flow.
 pub async fn to_rest(client: &Client, id: RunId, handlers: Handlers) -> Result<Option<RunView>> {
-    let (interrupt, flow) = (program::stop_signal()?, flow_of(client, id).await?.map(|flow| flow.id));
-    let what = Followed { id: flow.unwrap_or(id), is_flow: flow.is_some() };
+    let interrupt = program::stop_signal()?;
+    // The run names its flow, but does not tell whether this caller may see that.
+    let flow = flow_of(client, id).await?;
+    let what = Followed { id: flow.as_ref().map_or(id, |flow| flow.id), is_flow: flow.is_some() };
     if let Some(local) = client.as_local().filter(|local| local.node.config.kafka.is_none()) {
-        return standing_by(client, local, what, handlers, interrupt).await;
+        return standing_by(client, local, what, flow, handlers, interrupt).await;
     }
-    interrupt.run_until_cancelled(watch(client, what)).await.ok_or_else(|| left_to_cluster(id))?
+    interrupt.run_until_cancelled(watch(client, what, flow)).await.ok_or_else(|| left_to_cluster(id))?
 }

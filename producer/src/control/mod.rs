@@ -3,13 +3,16 @@
 mod backfill;
 pub(crate) mod doubts;
 mod flow;
+mod precedents;
+mod request;
 mod start;
 mod timer;
 mod undo;
 
 pub use backfill::BackfillView;
 pub use flow::Verb;
-pub use start::{Request, Started};
+pub use request::Request;
+pub use start::Started;
 pub use timer::Timer;
 
 use crate::duties::settle;
@@ -93,7 +96,7 @@ impl Control<'_> {
         self.node.store.command(id, &self.actor, resume).await
     }
 
-    pub async fn resume(&self, id: RunId) -> Result<Run> {
+    async fn resume(&self, id: RunId) -> Result<Run> {
         self.until_stopped(self.go_on(id, None).await?).await
     }
 
