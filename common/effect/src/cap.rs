@@ -3,7 +3,7 @@
 use crate::Sources;
 use stride_base::keys::Span;
 use stride_base::{Error, Kind, Result};
-use stride_db::{Row, Tx};
+use stride_db::Tx;
 use stride_model::part::Part;
 use stride_model::range::KeyList;
 use stride_table::{Scope, Selection};

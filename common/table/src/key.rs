@@ -2,7 +2,7 @@
 
 use crate::Table;
 use stride_base::{Engine, Error, Result};
-use stride_db::{Row, Tx};
+use stride_db::Tx;
 use stride_model::job::Split;
 use stride_model::layout::{Class, Column, Layout};
 use stride_model::spec::Spec;

@@ -4,7 +4,7 @@ use crate::{Scope, Selection, form};
 use std::collections::HashMap;
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Row, Rows, Statement, Tx};
+use stride_db::{Statement, Tx};
 use stride_model::layout::Class;
 use stride_template::Template;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stride_base::keys::{Key, Span};
 use stride_base::time::Zone;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, Statement, Tx};
+use stride_db::{Statement, Tx};
 use stride_model::layout::{Column, Layout};
 use stride_model::param::{Param, Params};
 use stride_model::part::Part;

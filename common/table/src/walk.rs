@@ -5,7 +5,7 @@ use crate::form::{self, Form};
 use std::ops::Range;
 use stride_base::keys::{Bounds, Key, Span};
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Rows, Statement, Tx};
+use stride_db::{Statement, Tx};
 use stride_model::layout::{Class, Column};
 
 /// MySQL sorts by the start of a long value alone, unless it is told otherwise.

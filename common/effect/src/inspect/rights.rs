@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Db, Row, Session, args};
+use stride_db::{Db, Session, args};
 use stride_ledger::{Ledger, TABLES};
 use stride_model::job::Mode;
 use stride_model::spec::{Spec, Write};

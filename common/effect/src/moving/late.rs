@@ -4,7 +4,7 @@ use super::{Live, Taken};
 use crate::Sources;
 use stride_base::Result;
 use stride_base::keys::Key;
-use stride_db::{MAX_CHUNK_BYTES, Rows, Session, Settings, Tx, Value};
+use stride_db::{MAX_CHUNK_BYTES, Session, Settings, Tx, Value};
 use stride_ledger::Ledger;
 use stride_model::fleet::some_of;
 use stride_model::run::Run;

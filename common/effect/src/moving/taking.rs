@@ -7,7 +7,7 @@ use crate::{Applied, Piece};
 use std::collections::HashSet;
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Db, MAX_CHUNK_BYTES, Tx, Value};
+use stride_db::{Db, MAX_CHUNK_BYTES, Tx};
 use stride_model::layout::Column;
 use stride_model::part::Part;
 use stride_table::{Family, Lock, Roots, Scope, Selection};

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use stride_base::time::{Millis, Period};
 use stride_base::{Engine, Result};
-use stride_db::{Db, Row, Session, Tx, Value, args, list};
+use stride_db::{Db, Row, Session, Tx, args, list};
 use stride_model::part::Part;
 use stride_table::{Scope, Selection, Table};
 use stride_template::{TableName, Template, Verb, parse_name, words};

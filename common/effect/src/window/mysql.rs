@@ -5,7 +5,7 @@ use super::{GROUPS, LOOK_EVERY, Waiting, Watched, Window, query};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Isolation, Row, Session, args};
+use stride_db::{Isolation, Session, args};
 
 const OLDEST_WRITER: &str = "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx
     WHERE trx_rows_modified > 0 AND trx_mysql_thread_id <> CONNECTION_ID() ORDER BY trx_started LIMIT 1";

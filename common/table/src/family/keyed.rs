@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use stride_base::keys::Key;
 use stride_base::time::Zone;
 use stride_base::{Engine, Kind, Result};
-use stride_db::{Row, Rows, Statement, Tx};
+use stride_db::{Statement, Tx};
 use stride_model::layout::Column;
 
 /// The most keys in a statement.

@@ -16,7 +16,7 @@ use crate::dialect::mysql::time;
 use crate::record::has_row_security;
 use crate::{Glance, Relation, Table};
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, Tx};
+use stride_db::Tx;
 use stride_model::layout::{Column, Layout};
 
 /// The most ways from the job's table to its children. Each costs a piece some statements.

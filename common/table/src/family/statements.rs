@@ -6,7 +6,7 @@ use crate::{Scope, Selection, Table, ValueType, form};
 use stride_base::keys::{Key, Span};
 use stride_base::time::Zone;
 use stride_base::{Engine, Result};
-use stride_db::{Row, Rows, Statement, Tx};
+use stride_db::{Rows, Statement, Tx};
 use stride_model::layout::Column;
 
 /// The rows of the family's first table that a statement starts from.

@@ -5,7 +5,7 @@ use crate::{Lock, Reference, Scope, dialect};
 use std::collections::HashMap;
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Result};
-use stride_db::{Row, RowRef, Rows, Tx, list};
+use stride_db::{Row, RowRef, Tx, list};
 use stride_model::layout::Column;
 
 /// What a run did to a row.

@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use stride_base::{Error, Kind, Result, time};
-use stride_db::Value;
 use stride_model::run::RunId;
 use stride_model::spec::Spec;
 use stride_store::RunView;
