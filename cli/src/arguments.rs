@@ -305,6 +305,7 @@ pub enum Command {
         job: Option<String>,
         /// Only this run's
         #[arg(long)]
+        #[arg(value_parser = run_number)]
         run: Option<i64>,
         /// Only those of this token, or of this user@host
         #[arg(long)]
@@ -315,6 +316,7 @@ pub enum Command {
     /// Show what a run's handlers have logged
     Logs {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         /// Go on until the run rests; with --json, print an object on each line
         #[arg(long, short)]
@@ -344,6 +346,7 @@ pub enum Command {
     /// Show a run
     Status {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         /// List its parts, those that failed first
         #[arg(long)]
@@ -354,6 +357,7 @@ pub enum Command {
     /// Show a flow, with how each of its jobs stands
     Flow {
         /// The number of any of its runs
+        #[arg(value_parser = run_number)]
         run: i64,
         #[command(flatten)]
         format: Format,
@@ -361,6 +365,7 @@ pub enum Command {
     /// Show who did which range of a run, when, and how it ended
     Events {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         #[command(flatten)]
         format: Format,
@@ -368,6 +373,7 @@ pub enum Command {
     /// List the keys that a run has skipped, with their errors
     Skipped {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         /// How many to pass over
         #[arg(long, value_name = "N", default_value_t = 0)]
@@ -418,6 +424,7 @@ pub enum Command {
     /// Redo only what a run or a flow did not commit, and follow it
     Retry {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         #[command(flatten)]
         scope: Scope,
@@ -429,6 +436,7 @@ pub enum Command {
     /// Take back what a run with `undo` has committed, and follow that
     Undo {
         /// The run's number
+        #[arg(value_parser = run_number)]
         run: i64,
         /// Overwrite what has been written since
         #[arg(long)]
@@ -474,4 +482,8 @@ pub enum Command {
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write NAME=VALUE")
+}
+
+fn run_number(text: &str) -> Result<i64, String> {
+    text.parse().map_err(|_| format!("a run goes by its number; `stride runs {text}` lists those of a job"))
 }

@@ -3,6 +3,7 @@
 use crate::calls::Calls;
 use crate::range::HeldRange;
 use std::time::Duration;
+use stride_base::keys::Key;
 use stride_base::{Error, Kind, Result};
 use stride_db::{Db, Session, Tx};
 use stride_effect::{Applied, Manner, Pending, Piece};
@@ -74,8 +75,8 @@ impl Commit<'_> {
         })
     }
 
-    async fn take(&self, tx: &mut Tx) -> Result<()> {
-        self.place.take(tx, self.entry.version, self.calls.call_for().is_some()).await
+    async fn take(&self, tx: &mut Tx, entry: &Entry) -> Result<()> {
+        self.place.take(tx, entry.version, self.calls.call_for().is_some()).await
     }
 
     async fn settle_calls(&self, tx: &mut Tx, advance: &Advance) -> Result<()> {
@@ -92,6 +93,22 @@ impl Commit<'_> {
         self.place.settle(tx, self.calls.lineage(), &settlement).await
     }
 
+    /// Notes in the entry, for this round, that a step is about to commit where its entry cannot commit with it. Fails if
+    /// an earlier attempt came so far.
+    async fn announce_step(&self, session: Session) -> Result<Entry> {
+        let note = Some(Key::from(i128::from(self.held.run.round)));
+        if self.entry.last_key == note {
+            let message =
+                "outcome unknown: the step was interrupted as it committed, in another database than the ledger's";
+            return Err(Kind::Permanent.error(message).help("see whether its work was done before you retry"));
+        }
+        let mut tx = self.ledger.db.begin(session).await?;
+        self.take(&mut tx, self.entry).await?;
+        let entry =
+            self.place.record(&mut tx, self.entry, &Advance { last_key: note, ..Advance::default() }, 0).await?;
+        tx.commit().await.map(|()| entry)
+    }
+
     /// `advance` says what the piece's result makes of the entry. After a transient error, the outcome is unknown.
     pub async fn run(
         &self,
@@ -106,24 +123,26 @@ impl Commit<'_> {
             let mut tx = db.begin(session).await?;
             apart = Some((self.apply(db, &mut tx, piece, pending).await?, tx));
         }
-        let mut tx = ledger.begin(session).await?;
+        let must_not_repeat = apart.is_some() && piece.part.is_step() && piece.part.spec.ledger_source.is_some();
+        let announced = if must_not_repeat { Some(self.announce_step(session).await?) } else { None };
+        let (mut tx, entry) = (ledger.begin(session).await?, announced.as_ref().unwrap_or(self.entry));
         let recorded = async {
             // A rival loses before any of its effect is sent. But a call is kept by a transaction of its own, which
             // needs the entry too.
             let takes_last = apart.is_none() && self.manner.keeps_calls && pending.calls_inside();
             if !takes_last {
-                self.take(&mut tx).await?;
+                self.take(&mut tx, entry).await?;
             }
             let (applied, apart) = match apart {
                 Some((applied, apart)) => (applied, Some(apart)),
                 None => (self.apply(ledger, &mut tx, piece, pending).await?, None),
             };
             if takes_last {
-                self.take(&mut tx).await?;
+                self.take(&mut tx, entry).await?;
             }
             let advance = advance(applied);
             self.settle_calls(&mut tx, &advance).await?;
-            let entry = self.place.record(&mut tx, self.entry, &advance, piece.part.spec.tolerance.max_skipped).await?;
+            let entry = self.place.record(&mut tx, entry, &advance, piece.part.spec.tolerance.max_skipped).await?;
             if let Some(most) = piece.part.spec.max_rows() {
                 self.place.count_rows(&mut tx, advance.more_rows, most).await?;
             }

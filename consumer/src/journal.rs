@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use stride_base::{Result, secret, time};
+use stride_db::Rows;
+use stride_effect::Private;
 use stride_model::run::RunId;
 use stride_process::FailureLog;
 use stride_store::{LogLine, MAX_LOG_LINES, Store};
@@ -30,15 +32,41 @@ struct Log {
     sending: tokio::sync::Mutex<()>,
 }
 
+/// The rows of a call. Their values are gathered only if it logs.
+struct Given {
+    rows: Arc<Rows>,
+    key: Vec<String>,
+    private: OnceLock<Private>,
+}
+
+impl Given {
+    fn blank(&self, line: &str) -> String {
+        let gather = || Private::of(&self.rows.columns, self.rows.iter(), &self.key, LONGEST_LINE_BYTES);
+        self.private.get_or_init(gather).blank(line)
+    }
+}
+
+impl std::fmt::Debug for Given {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} rows", self.rows.len())
+    }
+}
+
 /// Writes in a run's log for one range.
 #[derive(Clone, Debug)]
 pub struct Pen {
     log: Arc<Log>,
     node: String,
     range: Option<i64>,
+    given: Option<Arc<Given>>,
 }
 
 impl Pen {
+    /// One that leaves out the values which these rows have outside their `key`.
+    pub fn concealing(self, rows: Option<&Arc<Rows>>, key: Vec<String>) -> Self {
+        Self { given: rows.map(|rows| Given { rows: rows.clone(), key, private: OnceLock::new() }.into()), ..self }
+    }
+
     /// Takes whole lines.
     pub fn write(&self, text: &[u8]) {
         let lines = text.strip_suffix(b"\n").unwrap_or(text).split(|byte| *byte == b'\n');
@@ -54,6 +82,7 @@ impl Pen {
                 continue;
             }
             let masked = secret::mask(String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE_BYTES)]).trim_end());
+            let masked = self.given.as_ref().map(|given| given.blank(&masked)).unwrap_or(masked);
             let mut text: String = masked.chars().take(LONGEST_LINE_CHARS).collect();
             text.extend((text.len() < masked.len()).then_some('…'));
             unsent.1 += text.len();
@@ -107,7 +136,7 @@ impl Journal {
     }
 
     pub fn pen(&self, run: RunId, node: &str, range: Option<i64>) -> Pen {
-        Pen { log: locked(&self.logs).entry(run).or_default().clone(), node: node.into(), range }
+        Pen { log: locked(&self.logs).entry(run).or_default().clone(), node: node.into(), range, given: None }
     }
 
     /// What the store does not take is kept for the next time.

@@ -44,9 +44,9 @@ pub async fn runs(client: &Client, job: Option<String>, state: Option<String>, l
         let undo = undo.or(run.flow_state.map(|state| format!("its flow is {state}")));
         let note = run.waiting_on.or(undo).or(run.error).unwrap_or_default().chars().take(80).collect();
         let (id, state, by) = (run.id.to_string(), run.state.to_string(), run.started_by.clone());
-        [id, run.job, state, run.scheduled_at, by, took, ranges, count(run.rows), note]
+        [id, run.job, state, run.scheduled_at, took, ranges, count(run.rows), by, note]
     });
-    table(["RUN", "JOB", "STATE", "SCHEDULED", "BY", "TOOK", "RANGES", "ROWS", "NOTE"], rows);
+    table(["RUN", "JOB", "STATE", "SCHEDULED", "TOOK", "RANGES", "ROWS", "BY", "NOTE"], rows);
     Ok(())
 }
 

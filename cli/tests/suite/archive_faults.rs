@@ -143,6 +143,7 @@ fn an_archive_that_is_down_or_full_loses_no_row() {
 
 #[test]
 fn files_on_s3_are_finished_after_a_kill_and_come_back() {
+    let _server = crate::harness::Services::with_s3();
     let watched = Watched::new(&format!("archive = {{ files = 's3://stride/{}/a b' }}", uuid::Uuid::new_v4()));
     let (shop, site, all) = (&watched.shop, &watched.shop.site, watched.shop.live());
     let refused = Process::spawn(site.command("stride", "check").env("AWS_SECRET_ACCESS_KEY", "last-year")).wait();

@@ -296,3 +296,57 @@ fn a_failed_commands_error_has_the_start_and_the_end_of_what_it_printed() {
         site.stride("run j").exits(1).says("NoSuchAccount").says("the end");
     }
 }
+
+#[test]
+fn a_write_overwrites_nothing_that_read_takes_through_a_view_or_beside_a_clock() {
+    for engine in Engine::all() {
+        let clock = if engine == Engine::Sqlite { "random()" } else { "CURRENT_TIMESTAMP(6)" };
+        for read in [
+            format!("SELECT t.id, u.n, {clock} AS at FROM t JOIN u ON u.id = t.id"),
+            "SELECT t.id, u.n * LENGTH(LTRIM(CAST(t.id AS CHAR))) AS n FROM t JOIN u ON u.id = t.id".into(),
+            "SELECT t.id, v.n, v.at FROM t JOIN v ON v.id = t.id".into(),
+        ] {
+            let site = counters(engine, 3);
+            site.db.counters("u", 3);
+            site.db.run(&format!("CREATE VIEW v AS SELECT id, n, {clock} AS at FROM u"));
+            let service = disturbed(&site, "UPDATE u SET n = 50 WHERE id = 2", true);
+            site.job(&format!("read = '{read} WHERE {{chunk}}'\nwrite = {{ table = 'u' }}\nurl = '{}'", service.url));
+            assert_eq!(skipped(&site.stride("run j --json").json()), ["2"], "{engine:?}: {read}");
+            assert_eq!(site.db.tally("u"), [(1, 2), (50, 1)], "{engine:?}: {read}");
+        }
+    }
+}
+
+#[test]
+fn a_write_back_through_a_view_is_guarded_and_one_by_a_second_name_for_the_database_is_refused() {
+    for engine in Engine::servers() {
+        let site = counters(engine, 3);
+        let url = site.db.url.clone();
+        let site = site.with_source("again", &url, "");
+        site.db.run("CREATE VIEW v AS SELECT id, n FROM t");
+        let service = disturbed(&site, "UPDATE t SET n = 50 WHERE id = 2", true);
+        let keys = format!("source = 'main'\n{READ}\nurl = '{}'\npure = true", service.url);
+        site.refuses(&format!("{keys}\nwrite = {{ source = 'again' }}"), "remove `write.source`");
+        site.does(&format!("{keys}\nwrite = {{ table = 'v', on = 'id' }}"));
+        assert_eq!(site.db.tally("t"), [(1, 2), (51, 1)], "{engine:?}");
+    }
+}
+
+#[test]
+fn a_call_that_fails_for_its_parameters_is_given_up_with_consent() {
+    let site = counters(Engine::Sqlite, 3);
+    let command = "command = ['sh', '-c', 'case $STRIDE_CONTEXT in *wrong*) exit 65;; esac; sed s/:0/:1/']";
+    site.job(&format!("{READ}\n{command}\nwrite = {{}}\nparams = {{ rate = 'x' }}"));
+    site.stride("run j --param rate=wrong").exits(1);
+    site.stride("run j --param rate=right --new").exits(1).says("`stride retry 2 --yes` makes a new one");
+    site.stride("retry 2 --yes").ok();
+    assert_eq!(site.db.tally("t"), [(1, 3)]);
+}
+
+#[test]
+fn an_answer_of_200_that_tells_of_a_failure_is_one_unless_the_job_says_what_success_is() {
+    let site = counters(Engine::Sqlite, 3);
+    let url = crate::harness::mock(axum::Router::new().fallback(|| async { r#"{"code": 500, "error": "down"}"# }));
+    site.fails(&format!("{READ}\nurl = '{url}'\npure = true"), "tells of a failure in `code`");
+    assert_eq!(site.does(&format!("{READ}\nurl = '{url}'\npure = true\nsuccess = {{ '/code' = 500 }}")), 3);
+}

@@ -244,6 +244,10 @@ fn row_level_security_never_makes_a_success_of_rows_that_were_not_written() {
         site.fails(&keys, "row-level security");
     }
     assert_eq!(site.does(&format!("{LIST}\nwhere = 'id <> 500'")), 999);
+    site.db.run("ALTER POLICY sees ON t USING (id::text = current_setting('app.tenant', true))");
+    site.refuses(INC, "app.tenant, which is not set");
+    site.db.run(&format!("ALTER ROLE {user} SET app.tenant = '7'"));
+    assert_eq!(site.does(INC), 1);
     site.db.run(&format!("DROP OWNED BY {user}; DROP USER {user}"));
 }
 

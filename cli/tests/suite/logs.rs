@@ -45,3 +45,12 @@ fn a_rust_handler_logs_through_its_context_and_through_tracing() {
     site.spawn("examples/counter", "run j").wait().ok();
     site.stride("logs 1").ok().says("range 0: INFO counting 3 rows").says("about to count");
 }
+
+#[test]
+fn a_log_has_the_keys_of_a_calls_rows_and_not_their_other_values() {
+    let site = Site::embedded(Engine::Sqlite);
+    site.db
+        .run("CREATE TABLE t (id INTEGER PRIMARY KEY, email TEXT); INSERT INTO t VALUES (123456, 'anna@example.com')");
+    site.does("read = 'SELECT * FROM t WHERE {chunk}'\ncommand = ['sh', '-c', 'cat >&2']");
+    assert_eq!(site.list("logs 1")[0]["text"], r#"{"id":123456,"email":"…"}"#);
+}

@@ -148,7 +148,7 @@ fn a_transaction_that_outlasts_its_minute_and_then_commits_a_row_makes_the_run_p
     dump.run("COMMIT");
     slow.run("INSERT INTO t (id, at) VALUES (1, '2025-12-31'); DELETE FROM t WHERE id = 2; COMMIT");
     site.run_when(1, |run| run["state"] == "partial");
-    site.stride("retry 1").exits(1).says("has since committed 1 rows");
+    site.stride("retry 1").exits(1).says("have committed 1 rows");
 }
 
 #[test]
@@ -200,4 +200,45 @@ fn windows_that_would_overlap_or_leave_a_gap_are_refused() {
         site.refuses(&format!("{INC}\nwhere = '{condition}'"), cause);
     }
     site.does(&format!("{INC}\nlag = '0s'\nwhere = ':run.since < t.at AND (at <= :run.scheduled_at)'"));
+}
+
+#[test]
+fn a_row_whose_time_is_in_a_window_that_is_done_makes_that_run_partial() {
+    for engine in Engine::all() {
+        let site = since(engine, "");
+        insert(&site, 1);
+        site.stride("run j").ok();
+        site.db.run("INSERT INTO t (id, at) SELECT 2, at FROM t");
+        site.stride("run j").ok().says("1 rows came too late for the window of run 1");
+        site.stride("run j").ok();
+        let states: Vec<_> = site.runs("j").iter().map(|run| run["state"].clone()).collect();
+        assert_eq!(states, ["partial", "succeeded", "succeeded"], "{engine:?}");
+    }
+}
+
+#[test]
+fn a_window_on_dates_takes_only_days_that_are_over() {
+    for engine in Engine::all() {
+        let site = Site::embedded(engine);
+        site.db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT DEFAULT 0, at DATE)");
+        site.db.run("INSERT INTO t (id, at) VALUES (1, '2026-03-01'), (2, '2026-03-02')");
+        site.refuses(&format!("{INC}\nwhere = '{WINDOW}'"), "at >= date(:run.since) AND at < date(:run.scheduled_at)");
+        site.job(&format!("{INC}\nwhere = 'at >= date(:run.since) AND at < date(:run.scheduled_at)'"));
+        assert_eq!(site.json("run j --scheduled-at 2026-03-02T12:00:00Z")["rows"], 1, "{engine:?}");
+        site.db.run("INSERT INTO t (id, at) VALUES (3, '2026-03-02')");
+        assert_eq!(site.json("run j --scheduled-at 2026-03-03T12:00:00Z")["rows"], 2, "{engine:?}");
+        assert_eq!(site.db.tally("t"), [(1, 3)]);
+    }
+}
+
+#[test]
+fn a_job_that_is_renamed_goes_on_from_its_last_window() {
+    let site = since(Engine::Sqlite, "");
+    insert(&site, 1);
+    site.stride("run j").ok();
+    insert(&site, 2);
+    let file = std::fs::read_to_string(site.path().join("stride.toml")).unwrap();
+    site.write("stride.toml", &file.replace("[jobs.j]", "[jobs.renamed]"));
+    assert_eq!(site.json("run renamed")["rows"], 1);
+    assert_eq!(site.db.tally("t"), [(2, 2)]);
 }

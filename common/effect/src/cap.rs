@@ -66,5 +66,7 @@ pub async fn count(sources: &Sources, part: &Part, lists: Option<&[KeyList]>, mo
 pub fn refusal(most: u64, source: Option<&str>) -> Error {
     let place = source.map(|source| format!(" on {source:?}")).unwrap_or_default();
     let message = format!("the job matches more rows{place} than `max_rows` = {most}, and so was not begun");
-    Kind::Permanent.error(message).help("mend its `where`; or if they are all meant, raise `max_rows` and retry")
+    Kind::Permanent
+        .error(message)
+        .help("mend its `where`, or name the rows with --keys; only if they are all meant, raise `max_rows` and retry")
 }

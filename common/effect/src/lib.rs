@@ -24,6 +24,7 @@ pub mod window;
 pub use locking::HELD;
 pub use moving::outline;
 pub use piece::{Answer, Applied, Called, Caller, Manner, Pending, Piece, Request, Seen, Setbacks, Task};
+pub use privacy::Private;
 pub use sources::Sources;
 
 use async_trait::async_trait;

@@ -1,4 +1,4 @@
-//! Takes rows' values out of errors. Users' code and triggers may repeat them, and errors are stored and sent on.
+//! Takes rows' values out of errors and logs. Users' code and triggers may repeat them, and both are stored and sent on.
 
 use stride_base::Error;
 use stride_db::{RowRef, Rows, ValueRef};
@@ -7,19 +7,66 @@ use stride_db::{RowRef, Rows, ValueRef};
 const SHORTEST_TEXT: usize = 4;
 const SHORTEST_NUMBER: usize = 5;
 
-/// Blanks `value` wherever it is not part of a longer word.
-fn blank(text: &str, value: &str) -> String {
-    let (mut blanked, mut from) = (String::new(), 0);
-    for (at, _) in text.match_indices(value) {
-        let is_inside =
-            text[..at].ends_with(char::is_alphanumeric) || text[at + value.len()..].starts_with(char::is_alphanumeric);
-        if !is_inside {
-            blanked += &text[from..at];
-            blanked.push('…');
-            from = at + value.len();
+/// The values that some rows have outside their key, in order.
+pub struct Private(Vec<String>);
+
+impl Private {
+    /// Leaves out those of more than `longest` bytes, which cannot be in the texts that are to come.
+    pub fn of<'a>(
+        columns: &[String],
+        rows: impl IntoIterator<Item = RowRef<'a>>,
+        key: &[String],
+        longest: usize,
+    ) -> Self {
+        let is_key: Vec<_> =
+            columns.iter().map(|column| key.iter().any(|name| name.eq_ignore_ascii_case(column))).collect();
+        let mut values = Vec::new();
+        for (value, _) in rows.into_iter().flat_map(|row| row.values().zip(&is_key)).filter(|(_, is_key)| !**is_key) {
+            let shortest = match value {
+                ValueRef::Null | ValueRef::Bool(_) => continue,
+                ValueRef::Int(_) => SHORTEST_NUMBER,
+                _ => SHORTEST_TEXT,
+            };
+            let Some(plain) = value.text().filter(|plain| (shortest..=longest).contains(&plain.len())) else {
+                continue;
+            };
+            let json = serde_json::Value::from(&*plain).to_string();
+            values.extend(Some(&json[1..json.len() - 1]).filter(|escaped| *escaped != plain).map(String::from));
+            values.push(plain.into_owned());
+        }
+        values.sort_unstable();
+        values.dedup();
+        Self(values)
+    }
+
+    /// The length of the longest value that the text begins with, and that is not the start of a longer word there.
+    fn at_start_of(&self, text: &str) -> Option<usize> {
+        let mut start = text.as_bytes();
+        loop {
+            // Any value that begins the text also begins the last one that does not sort after it.
+            let nearest = self.0[..self.0.partition_point(|value| value.as_bytes() <= start)].last()?;
+            let shared = nearest.bytes().zip(start).take_while(|(one, other)| one == *other).count();
+            if shared == nearest.len() && !text[shared..].starts_with(char::is_alphanumeric) {
+                return Some(shared);
+            }
+            start = &start[..shared.min(nearest.len() - 1)];
         }
     }
-    blanked + &text[from..]
+
+    /// Blanks each value, wherever it is not part of a longer word.
+    pub fn blank(&self, text: &str) -> String {
+        let (mut blanked, mut rest) = (String::new(), text);
+        while let Some(next) = rest.chars().next() {
+            let may_begin = !blanked.ends_with(char::is_alphanumeric);
+            let (shown, length) = may_begin
+                .then(|| self.at_start_of(rest))
+                .flatten()
+                .map_or((next, next.len_utf8()), |length| ('…', length));
+            blanked.push(shown);
+            rest = &rest[length..];
+        }
+        blanked
+    }
 }
 
 /// The text without the values that these rows have outside their `key`.
@@ -29,24 +76,7 @@ pub(crate) fn text_without<'a>(
     rows: impl IntoIterator<Item = RowRef<'a>>,
     key: &[String],
 ) -> String {
-    let is_key: Vec<_> =
-        columns.iter().map(|column| key.iter().any(|name| name.eq_ignore_ascii_case(column))).collect();
-    let mut found = Vec::new();
-    for (value, _) in rows.into_iter().flat_map(|row| row.values().zip(&is_key)).filter(|(_, is_key)| !**is_key) {
-        let shortest = match value {
-            ValueRef::Null | ValueRef::Bool(_) => continue,
-            ValueRef::Int(_) => SHORTEST_NUMBER,
-            _ => SHORTEST_TEXT,
-        };
-        let Some(plain) = value.text().filter(|plain| (shortest..=text.len()).contains(&plain.len())) else { continue };
-        let json = serde_json::Value::from(&*plain).to_string();
-        found.extend(
-            [&json[1..json.len() - 1], &plain].into_iter().filter(|form| text.contains(form)).map(String::from),
-        );
-    }
-    found.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-    found.dedup();
-    found.iter().fold(text.into(), |text, value| blank(&text, value))
+    Private::of(columns, rows, key, text.len()).blank(text)
 }
 
 pub(crate) fn error_without(error: Error, rows: &Rows, key: &[String]) -> Error {
@@ -70,5 +100,13 @@ mod tests {
         let said = r#"row 123456: {"name": "Anna \"A\""} paid by 4111111111, not 41111111112, at line 1"#;
         let left = text_without(said, &columns, rows.iter(), &columns[..1]);
         assert_eq!(left, r#"row 123456: {"name": "…"} paid by …, not 41111111112, at line 1"#);
+    }
+
+    #[test]
+    fn of_values_that_begin_alike_the_longest_whole_one_goes() {
+        let mut rows = Rows::default();
+        ["Anna", "Anna Lee", "Anna Lee-Ö", "Annb"].iter().for_each(|name| rows.push([ValueRef::Text(name)]));
+        let left = text_without("Anna Leed, Anna Lee-Ä, Anna Lee-Ö, Annab", &["name".into()], rows.iter(), &[]);
+        assert_eq!(left, "… Leed, …-Ä, …, Annab");
     }
 }

@@ -133,7 +133,7 @@ impl Reach {
         Ok(reach)
     }
 
-    /// The foreign keys by which the work changes other rows.
+    /// The foreign keys by which the work changes other rows, and the triggers by which it deletes them.
     async fn cascades(&self, tx: &mut Tx) -> Result<Vec<String>> {
         let is_set =
             |name: &String| self.columns.old.iter().any(|old| old.is_named(name) && self.columns.new.contains(old));
@@ -142,7 +142,17 @@ impl Reach {
             (self.deletes && key.acts_on_delete)
                 || (key.acts_on_update && key.columns.iter().any(|(_, referred)| is_set(referred)))
         });
-        Ok(acting.iter().map(|key| format!("a foreign key cascades its changes to {:?}", key.table)).collect())
+        let mut gaps: Vec<_> =
+            acting.iter().map(|key| format!("a foreign key cascades its changes to {:?}", key.table)).collect();
+        if self.deletes {
+            let emptied = self.table.relation.emptied_by_triggers(tx).await?;
+            gaps.extend(
+                emptied
+                    .iter()
+                    .map(|(trigger, table)| format!("the trigger {trigger:?} deletes rows of {:?}", table.name)),
+            );
+        }
+        Ok(gaps)
     }
 }
 

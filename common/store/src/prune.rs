@@ -18,7 +18,7 @@ impl Store {
     pub async fn seal_old(&self, keep: Millis, after: &mut Option<PruneCursor>) -> Result<Vec<Run>> {
         let mut tx = self.write().await?;
         let old = "finished_at >= ? AND finished_at < ? AND (finished_at > ? OR id > ?)
-            AND id NOT IN (SELECT run_id FROM @lingering) ORDER BY finished_at, id LIMIT 500{for_update}";
+            AND id NOT IN (SELECT run_id FROM @lingering WHERE is_open = 1) ORDER BY finished_at, id LIMIT 500{for_update}";
         let (ended_by, PruneCursor(end, id)) = (tx.now().await? - keep, after.unwrap_or_default());
         let mut runs = tx.runs(old, args![end, ended_by, end, id]).await?;
         *after = runs.last().and_then(|run| Some(PruneCursor(run.finished_at?, run.id.0)));
@@ -36,7 +36,8 @@ impl Store {
     pub async fn delete_sealed(&self, runs: &[RunId]) -> Result<()> {
         let (mut tx, runs) = (self.begin(Session::OWN_BULK).await?, list(runs));
         tx.record_pruned(&runs).await?;
-        for table in ["@events", "@keys", "@ranges", "@parts", "@polls", "@timers", "@logs", "@log_sizes"] {
+        for table in ["@events", "@keys", "@ranges", "@parts", "@polls", "@timers", "@logs", "@log_sizes", "@lingering"]
+        {
             tx.defer(&format!("DELETE FROM {table} WHERE run_id IN ({runs})"), args![]).await?;
         }
         tx.defer(&format!("DELETE FROM @flow_runs WHERE flow IN ({runs})"), args![]).await?;

@@ -82,7 +82,7 @@ impl StoreTx<'_> {
     }
 
     async fn move_timer(&mut self, timer: Run, draft: Run, listed: &[String], actor: &Actor) -> Result<()> {
-        let id = timer.id;
+        let (id, was_due) = (timer.id, timer.scheduled_at);
         if timer == (Run { id, uuid: timer.uuid, ..draft.clone() }) {
             return Ok(());
         }
@@ -91,7 +91,10 @@ impl StoreTx<'_> {
         let moved = self.transition_one(timer, Input::Command(command)).await?;
         self.save_whole(&moved).await?;
         self.audit(actor, [Deed::of_asking("move", &moved)]).await?;
-        self.watch_deadlines(&[moved]).await?;
+        // For the same time, it has its deadline already.
+        if moved.scheduled_at != was_due {
+            self.watch_deadlines(&[moved]).await?;
+        }
         self.defer("DELETE FROM @keys WHERE run_id = ?", args![id]).await?;
         self.put_listed(id, listed).await
     }

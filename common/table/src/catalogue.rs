@@ -6,7 +6,10 @@ use stride_base::error::suggest;
 use stride_base::{Engine, Kind, Result};
 use stride_db::{Row, Tx, args};
 use stride_model::layout::{Class, Column, Filling};
-use stride_template::{parse_name, words};
+use stride_template::{Template, parse_name, words};
+
+/// More views than this, one over another, are not followed.
+const MOST_RELATIONS: usize = 200;
 
 /// A table or a view, without its columns.
 #[derive(Clone, Debug)]
@@ -45,13 +48,6 @@ pub struct Table {
     /// SQLite's `rowid`, which no list of columns has.
     row_id: Option<Column>,
     indexes: Vec<Index>,
-}
-
-pub struct Trigger {
-    pub name: String,
-    pub is_on_update: bool,
-    /// The words of its body, and of the arguments that it is given.
-    pub words: Vec<String>,
 }
 
 impl Relation {
@@ -97,15 +93,21 @@ impl Relation {
         (&self.schema, &self.name) == (&other.schema, &other.name)
     }
 
-    /// Those that the account may see.
-    pub async fn triggers(&self, tx: &mut Tx) -> Result<Vec<Trigger>> {
-        let engine = tx.engine();
-        let rows = tx.look_up(dialect::of(engine).catalogue().triggers, args![&self.schema, &self.name]).await?;
-        let read = |mut row: Row| {
-            let (name, is_on_update) = (row.text()?, row.flag()?);
-            Ok(Trigger { name, is_on_update, words: words(&row.text()?, engine).unwrap_or_default() })
-        };
-        rows.into_iter().map(read).collect()
+    /// The relation of this name and, if that is a view, all that it is a view of.
+    pub async fn with_those_under(tx: &mut Tx, name: &[String]) -> Result<Vec<Self>> {
+        let (mut names, mut found) = (vec![name.to_vec()], Vec::<Self>::new());
+        while let Some(name) = names.pop().filter(|_| found.len() < MOST_RELATIONS) {
+            let new = Self::find(tx, &name).await?.filter(|new| !found.iter().any(|known| known.is(new)));
+            let tables = new.iter().filter_map(|new| new.view_query(tx.engine())).flat_map(|view| view.tables());
+            names.extend(tables.map(|table| table.parts));
+            found.extend(new);
+        }
+        Ok(found)
+    }
+
+    /// A view's query, if the account may see it and it can be read.
+    pub fn view_query(&self, engine: Engine) -> Option<Template> {
+        Template::parse(self.definition.as_ref().filter(|_| self.is_view)?, engine).ok()
     }
 
     /// Whether the words stand next to each other in its definition.

@@ -160,7 +160,9 @@ impl Writer {
     /// Locks the rows that these find, and tells the positions of those that find one, in order.
     pub async fn lock_found(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Vec<usize>> {
         let fields: Vec<_> = fields.iter().copied().filter(|field| field.role == Role::Finds).collect();
-        let lock = if self.table.relation.is_view { "" } else { tx.syntax().for_change };
+        let view = self.table.relation.view_query(self.engine);
+        let can_lock = !self.table.relation.is_view || view.is_some_and(|view| view.is_plain_query());
+        let lock = if can_lock { tx.syntax().for_change } else { "" };
         let mut found = self.find(tx, self.bulk(&fields, rows), "t", ANY, lock).await?;
         found.sort_unstable();
         if found.windows(2).any(|pair| pair[0] == pair[1]) { Err(self.finds_several(&fields)) } else { Ok(found) }

@@ -117,7 +117,7 @@ fn deleted(arm: &Arm, engine: Engine) -> Vec<TableName> {
     targets.into_iter().map(resolve).collect()
 }
 
-fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> {
+pub(crate) fn changes_of(group: &Group, is_outermost: bool, engine: Engine) -> Vec<Change> {
     let Some(arm) = group.arms().next() else { return Vec::new() };
     let Some(first) = arm.iter().find(|clause| !clause.is(&["", "WITH"])) else { return Vec::new() };
     let (assigned, mut inserts) = (assignments(group, engine), None);

@@ -25,7 +25,7 @@ pub struct Comparison {
 }
 
 /// The parts of a clause between AND, OR and commas. The AND of a BETWEEN is none of those.
-fn terms<'a>(nodes: &'a [Node], separators: &'a [&str]) -> impl Iterator<Item = &'a [Node]> {
+pub(crate) fn terms<'a>(nodes: &'a [Node], separators: &'a [&str]) -> impl Iterator<Item = &'a [Node]> {
     let mut in_between = false;
     let ends = move |node: &Node| {
         in_between |= node.is("BETWEEN");
@@ -35,7 +35,7 @@ fn terms<'a>(nodes: &'a [Node], separators: &'a [&str]) -> impl Iterator<Item = 
 }
 
 /// The sides of a comparison. A BETWEEN has three.
-fn sides(term: &[Node]) -> Vec<&[Node]> {
+pub(crate) fn sides(term: &[Node]) -> Vec<&[Node]> {
     let divides = |node: &Node| node.is_any(&COMPARING) || node.is_any(&["BETWEEN", "AND", "NOT", "IS", "IN"]);
     term.split(divides).filter(|side| !side.is_empty()).collect()
 }
@@ -82,7 +82,7 @@ pub(crate) fn matched_columns(arm: &Arm, table: &TableName, engine: Engine) -> V
     matched
 }
 
-fn is_match(term: &[Node]) -> bool {
+pub(crate) fn is_match(term: &[Node]) -> bool {
     term.iter().any(|node| node.is_any(&["=", "IN"])) && !term.iter().any(|node| node.is_any(&["<", ">", "!", "NOT"]))
 }
 

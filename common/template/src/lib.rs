@@ -4,6 +4,7 @@
 
 mod change;
 mod condition;
+mod grouping;
 mod lexer;
 mod marks;
 mod names;
@@ -15,6 +16,7 @@ mod tree;
 
 pub use change::{Change, Insertion, Verb};
 pub use condition::Comparison;
+pub use grouping::{Cut, Fate, Partial};
 pub use marks::{Mark, PartNames};
 pub use names::{TableName, parse_name, words};
 pub use reach::BoundedColumn;

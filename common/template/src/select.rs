@@ -104,6 +104,15 @@ impl Template {
         (!merges_rows).then(|| format!("{before}, {more}{after}"))
     }
 
+    /// Whether it returns columns of one table's rows as they are, so that those can be locked through it.
+    pub fn is_plain_query(&self) -> bool {
+        let is_plain = self.root.clauses.iter().all(|clause| clause.is(&["", "SELECT", "FROM", "WHERE", "ORDER"]));
+        let returns_columns =
+            select_list(&self.root.clauses, self.engine).iter().all(|entry| *entry != Selected::Expression);
+        let merges = self.root.nodes().any(|node| node.is("DISTINCT"));
+        is_plain && returns_columns && !merges && self.tables().len() == 1
+    }
+
     /// Whether its last clause is an ORDER BY.
     pub fn ends_ordered(&self) -> bool {
         self.root.clauses.last().is_some_and(|clause| clause.is(&["ORDER"]))

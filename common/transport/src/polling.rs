@@ -18,8 +18,10 @@ async fn poll(store: &Store, node: &str, feed: &Feed, delivered: &mut HashSet<Ti
     let waiting = store.deliveries(node).await?;
     let known = std::mem::replace(delivered, waiting.iter().map(|(claim, _)| claim.ticket).collect());
     for (claim, rows) in waiting.into_iter().filter(|(claim, _)| !known.contains(&claim.ticket)) {
-        let rows = rows.map(RawValue::from_string).transpose()?;
-        feed.deliveries.try_send(Delivery { claim: Some(claim), rows, _receipt: None }).ok();
+        // One with no claim is counted as unreadable, and sent again when its lease ends.
+        let (claim, rows) =
+            rows.map(RawValue::from_string).transpose().map_or((None, None), |rows| (Some(claim), rows));
+        feed.deliveries.try_send(Delivery { claim, rows, _receipt: None }).ok();
     }
     Ok(!delivered.is_subset(&known))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use stride_base::keys::Key;
 use stride_base::{Engine, Error, Kind, Result};
 use stride_db::Tx;
-use stride_effect::{Applied, HELD, Pending, Piece};
+use stride_effect::{Applied, Caller, HELD, Pending, Piece};
 use stride_ledger::{Advance, Entry};
 use stride_model::spec::Code;
 
@@ -129,15 +129,17 @@ impl<'a> Chunk<'a> {
             Kind::Failed => matches!(piece.part.spec.work.code(), Some(Code::Url(_))),
             kind => !matches!(kind, Kind::Permanent | Kind::Data | Kind::Duplicate),
         };
-        let is_too_large = self.piece_rows().is_some_and(|most| calls.row_count() as u64 > most);
-        if is_open || !(is_too_large || self.ready.task.would_call_otherwise(&piece).await?) {
+        let most = if calls.repeats_earlier_run() { Some(piece.part.spec.chunk_size) } else { self.piece_rows() };
+        let is_too_large = most.is_some_and(|most| calls.row_count() as u64 > most);
+        let is_other_work = calls.earlier_occasion().is_some_and(|earlier| !piece.part.has_work_of(earlier));
+        if is_open || !(is_too_large || is_other_work || self.ready.task.would_call_otherwise(&piece).await?) {
             return Err(error);
         }
         if !self.held.run.has_consent {
             return Err(Error {
                 message: error.to_string(),
                 ..error.help(format!(
-                    "the call was repeated with the rows that it first had, which are not those that it would have now: \
+                    "the call was repeated with the rows and parameters that it first had, which are not those that it would have now: \
                      `stride retry {} --yes` makes a new one under a new idempotency key; \
                      if the job's code has no outside effect, set `pure = true`",
                     self.held.run.id

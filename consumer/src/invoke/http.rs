@@ -42,9 +42,52 @@ async fn post(endpoint: &Endpoint, context: &Context, rows: &Rows) -> Result<Rep
     endpoint.post(&own, body).await
 }
 
+/// The fields in which services commonly say how a call went.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Verdict {
+    success: Value,
+    ok: Value,
+    code: Value,
+    status: Value,
+    error: Value,
+}
+
+impl Verdict {
+    /// The field that tells of a failure, if one plainly does.
+    fn failure(&self) -> Option<&'static str> {
+        let is_bad = |value: &Value| match value {
+            Value::String(word) => ["error", "fail", "failed", "failure"].contains(&&*word.to_lowercase()),
+            other => other.as_u64().is_some_and(|code| (400..600).contains(&code)),
+        };
+        let is_good =
+            |value: &Value| *value == true || *value == 0 || *value == 200 || *value == "ok" || *value == "success";
+        let has_error = self.error == true
+            || self.error.as_str().is_some_and(|text| !["", "0", "none", "ok"].contains(&&*text.to_lowercase()))
+            || self.error.as_object().is_some_and(|fields| !fields.is_empty());
+        match () {
+            () if self.success == false => Some("success"),
+            () if self.ok == false => Some("ok"),
+            () if [&self.success, &self.ok].into_iter().any(|flag| *flag == true) => None,
+            () if is_bad(&self.code) => Some("code"),
+            () if is_bad(&self.status) => Some("status"),
+            () => (has_error && !is_good(&self.code) && !is_good(&self.status)).then_some("error"),
+        }
+    }
+}
+
+/// Many services answer a failure with 200.
+fn check_verdict(body: &[u8]) -> Result<()> {
+    let verdict = serde_json::from_slice::<Verdict>(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"));
+    let Some(field) = verdict.and_then(|verdict| verdict.failure()) else { return Ok(()) };
+    Err(Kind::Failed
+        .error(format!("the URL's answer tells of a failure in `{field}`: {}", excerpt(body)))
+        .help("if that is none, say what a success has, as in `success = { \"/code\" = 200 }`"))
+}
+
 fn check_success(body: &[u8], success: &Success) -> Result<()> {
     if success.is_empty() {
-        return Ok(());
+        return check_verdict(body);
     }
     let answer: Option<Value> = serde_json::from_slice(body).ok();
     for (pointer, wanted) in success {
@@ -98,4 +141,28 @@ pub async fn call(
         }
     }
     call.follow(read).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_verdict;
+
+    #[test]
+    fn only_an_answer_that_plainly_tells_of_a_failure_is_one() {
+        for body in
+            [r#"{"success":false}"#, r#"{"code":500}"#, r#"{"status":"FAILED"}"#, r#"{"error":"down","rows":[]}"#]
+        {
+            assert!(check_verdict(body.as_bytes()).is_err(), "{body}");
+        }
+        for body in [
+            "",
+            "OK",
+            "[false]",
+            r#"{"error":null,"code":0}"#,
+            r#"{"ok":true,"code":404}"#,
+            r#"{"rows":[{"error":"x"}]}"#,
+        ] {
+            assert!(check_verdict(body.as_bytes()).is_ok(), "{body}");
+        }
+    }
 }

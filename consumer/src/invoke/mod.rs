@@ -125,7 +125,8 @@ impl HeldRange {
         let mut context = context.for_call();
         (context.attempt, context.cancelled) = (self.range.ticket.attempt, self.abort.child_token());
         context.node.clone_from(&self.workshop.node.id);
-        context.pen = Some(self.workshop.journal.pen(self.run.id, &context.node, Some(self.range.ticket.range)));
+        let pen = self.workshop.journal.pen(self.run.id, &context.node, Some(self.range.ticket.range));
+        context.pen = Some(pen.concealing(request.rows, request.piece.part.key_names()));
         call(&self.workshop.node.config, &self.workshop.handlers, request, context, Some(self)).await
     }
 }

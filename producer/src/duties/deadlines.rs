@@ -94,10 +94,16 @@ async fn alerts_of(node: &Node, console: &Console, deadline: &Deadline) -> Resul
 
 pub async fn pass(node: &Node, only: Option<RunId>) -> Result<()> {
     let console = Console::default();
-    let mut settled = Vec::new();
+    let (mut settled, mut result) = (Vec::new(), Ok(()));
     for deadline in node.store.due_deadlines(only).await? {
-        let alerts = alerts_of(node, &console, &deadline).await?;
-        settled.push((deadline, alerts));
+        // One that cannot be judged must not hold up the others.
+        match alerts_of(node, &console, &deadline).await {
+            Ok(alerts) => settled.push((deadline, alerts)),
+            Err(error) => result = Err(error),
+        }
     }
-    if settled.is_empty() { Ok(()) } else { node.store.settle_deadlines(&settled).await }
+    if !settled.is_empty() {
+        node.store.settle_deadlines(&settled).await?;
+    }
+    result
 }

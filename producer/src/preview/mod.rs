@@ -61,6 +61,7 @@ impl Cut {
         let listed = self
             .extents
             .iter()
+            .filter(|extent| extent.shard.is_none_or(|shard| shard == 0))
             .flat_map(|extent| &extent.lists)
             .map(|list| list.0.len() as i64)
             .reduce(|all, more| all + more);

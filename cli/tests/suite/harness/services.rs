@@ -4,6 +4,8 @@ use super::{Engine, Output};
 use std::path::PathBuf;
 use std::process::Command;
 
+const S3_SET: u16 = 18;
+
 #[derive(Clone)]
 pub struct Services {
     port: u16,
@@ -75,9 +77,14 @@ impl Services {
         self.address(2)
     }
 
-    /// The variables by which a program finds the S3 server.
-    pub fn s3(&self) -> [(&'static str, String); 3] {
-        let endpoint = format!("http://{}", self.address(14));
+    /// The S3 server is up only for the one test that needs it, as it may keep a core busy while it is idle.
+    pub fn with_s3() -> Started {
+        Self::private(S3_SET, "s3")
+    }
+
+    /// The variables by which a program finds it.
+    pub fn s3() -> [(&'static str, String); 3] {
+        let endpoint = format!("http://{}", Self::shared().address(20 * S3_SET + 14));
         [
             ("AWS_ENDPOINT_URL", endpoint),
             ("AWS_ACCESS_KEY_ID", "stride".into()),

@@ -171,7 +171,7 @@ impl Site {
             .current_dir(self.path())
             .env_remove("STRIDE_CONFIG")
             .env_remove("STRIDE_SERVER");
-        command.envs(self.services.s3());
+        command.envs(Services::s3());
         // Reading the system's authorities is most of what a short command costs. Benchmarks still pay for it.
         if cfg!(debug_assertions) {
             command.env("SSL_CERT_FILE", &*super::STRANGER).env_remove("SSL_CERT_DIR");

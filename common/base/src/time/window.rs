@@ -36,7 +36,7 @@ impl TryFrom<String> for Window {
             part => ["%H:%M", "%H:%M:%S"].iter().find_map(|format| Time::strptime(format, part).ok()),
         };
         text.split_once(['-', '–'])
-            .filter(|(start, end)| start.trim() != end.trim())
+            .filter(|(start, end)| clock(start) != clock(end) || (end.trim() == "24:00" && start.trim() != "24:00"))
             .and_then(|(start, end)| Some(Self { start: clock(start)?, end: clock(end)? }))
             .ok_or_else(|| Error::usage(format!("cannot read the hours {text:?}"), "write them as \"22:00-06:00\""))
     }

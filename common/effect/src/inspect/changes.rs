@@ -1,10 +1,10 @@
 //! Refuses SQL whose changes could bring a row before the job twice.
 
 use super::{Keyworded, TableInspection, bounds, per_piece};
-use crate::cutting;
+use crate::cutting::{self, Deciding};
 use crate::strays::ROW_IDS;
 use stride_base::{Engine, Error, Result};
-use stride_model::layout::Column;
+use stride_model::layout::{Class, Column};
 use stride_table::Table;
 use stride_template::{Change, Insertion, Selected, Template, Verb};
 
@@ -35,6 +35,23 @@ impl TableInspection<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a key that moves whenever the application updates its row. A job that picks its rows by that time, as a
+    /// purge or a window does, means such a row to leave.
+    pub(super) async fn check_key_stays(&mut self) -> Result<()> {
+        let (spec, table) = (&self.part.spec, &self.keyed.table);
+        let may_move = |column: &&Column| column.class == Class::Time && !table.primary_key().contains(&column.name);
+        let Some(column) = self.keyed.layout.key.iter().find(may_move) else { return Ok(()) };
+        let mut sql = spec.templates(self.tx.engine())?.into_iter();
+        let is_picked_by = sql.any(|(_, sql)| sql.names_in_use().iter().any(|name| column.is_named(name)));
+        if is_picked_by || spec.coverage()?.beyond_chunk {
+            return Ok(());
+        }
+        match cutting::is_set_by_database(table, &table.relation.triggers(&mut self.tx).await?, column) {
+            true => Err(Deciding { column, decides: &column.name }.refusal("every update changes")),
+            false => Ok(()),
+        }
     }
 
     /// The columns of a table by which any of the job's statements picks its rows.

@@ -4,11 +4,13 @@
 mod bounds;
 mod changes;
 mod foreign_keys;
+mod grouping;
 mod hazards;
 mod own_table;
 mod policies;
 mod probe;
 pub mod rights;
+mod second_name;
 mod shards;
 mod statements;
 mod times;
@@ -94,6 +96,7 @@ impl<'a> Inspection<'a> {
         let (keyed, scope) = load_table(&mut tx, part).await?;
         let mut table = TableInspection { part, tx, keyed: &keyed, scope: &scope };
         table.check_own_table().await?;
+        table.check_key_stays().await.at(key_line(part))?;
         table.check_names().await?;
         table.check_shards().await.at("shards")?;
         table.tx.rollback().await;
@@ -122,6 +125,7 @@ impl<'a> Inspection<'a> {
             let mut table = TableInspection { part, tx: db.begin(part.reading()).await.at("source")?, keyed, scope };
             table.check_bounds(template).await.at(key)?;
             table.check_changes(template, &self.sql).await.at(key)?;
+            table.check_groups(key, template).await.at(key)?;
             table.tx.rollback().await;
             if self.can_roll_back {
                 probe::check(&db, part, keyed, scope, template).await.at(key)?;
@@ -141,7 +145,8 @@ impl<'a> Inspection<'a> {
             }
             Err(error) => Err(error),
         }
-        .at("write")
+        .at("write")?;
+        second_name::check(self.sources, &self.part.spec, write).await.at("write")
     }
 }
 

@@ -9,13 +9,28 @@ use stride_model::spec::{AtKey, Mistake, Spec};
 use stride_table::Relation;
 use stride_template::{Verb, parse_name};
 
+/// A policy that goes by a setting, such as the application's tenant, hides every row from a session that lacks it.
+async fn check_settings(tx: &mut Tx, table: &Relation) -> Result<()> {
+    let sql = "SELECT found[1] FROM pg_policies, regexp_matches(qual, 'current_setting[(].([[:alnum:]_.]+)', 'g') found
+        WHERE schemaname = ? AND tablename = ? AND COALESCE(current_setting(found[1], true), '') = '' LIMIT 1";
+    let Some(mut unset) = tx.first(sql, args![&table.schema, &table.name]).await? else { return Ok(()) };
+    if !tx.script(&format!("SELECT 1 FROM {} LIMIT 1", table.sql)).await?.is_empty() {
+        return Ok(());
+    }
+    let (name, setting) = (&table.name, unset.text()?);
+    Err(Error::usage(
+        format!("row-level security on {name:?} goes by {setting}, which is not set, and shows the account no row"),
+        format!("set it with ALTER ROLE … SET {setting}, or use an account with BYPASSRLS"),
+    ))
+}
+
 async fn check_policy(tx: &mut Tx, name: &[String], command: &str) -> Result<()> {
     let Some(table) = Relation::find(tx, name).await?.filter(|table| table.is_secured) else { return Ok(()) };
     let sql = "SELECT COUNT(*) FROM pg_policies WHERE schemaname = ? AND tablename = ? AND permissive = 'PERMISSIVE'
         AND cmd IN ('ALL', ?) AND EXISTS (SELECT FROM unnest(roles) r
             WHERE CASE WHEN r = 'public' THEN true ELSE pg_has_role(r, 'USAGE') END)";
     if tx.number(sql, args![&table.schema, &table.name, command]).await? > 0 {
-        return Ok(());
+        return if command == "SELECT" { check_settings(tx, &table).await } else { Ok(()) };
     }
     Err(Error::usage(
         format!(

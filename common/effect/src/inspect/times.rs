@@ -1,4 +1,4 @@
-//! Refuses a time that is compared with values of another form. SQLite and MySQL compare them all the same.
+//! Refuses a time that is compared with values of another form, where the database compares them all the same.
 
 use super::Keyworded;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use stride_db::{Db, Session, Value};
 use stride_model::param::Param;
 use stride_model::part::Part;
 use stride_model::spec::{AtKey, Mistake};
+use stride_table::Table;
 use stride_template::{Comparison, TableName, parse_name};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -53,20 +54,13 @@ fn mismatch(value: &Value, param: &Param, name: &str, engine: Engine) -> Option<
     }
 }
 
-async fn check_one(
-    db: &Db,
-    part: &Part,
-    Comparison { param: name, operand, mut tables, .. }: Comparison,
-) -> Result<()> {
+async fn check_form(db: &Db, part: &Part, Comparison { param: name, operand, tables, .. }: Comparison) -> Result<()> {
     let params = part.params(None);
     let is_time = |param: &&Param| match param {
         Param::Text(text) => text.get(..10).is_some_and(|date| date.contains('-') && time::parse_date(date).is_some()),
         other => matches!(other, Param::Moment(_) | Param::Edge(_) | Param::Date(_)),
     };
     let Some(param) = params.get(&name).filter(is_time) else { return Ok(()) };
-    if let Some(own) = &part.spec.rows {
-        tables.push(TableName { parts: parse_name(&own.table)?, alias: own.alias.clone() });
-    }
     let values = sample(db, part, &operand, &tables).await?;
     values.iter().find_map(|value| mismatch(value, param, &name, db.engine())).map_or(Ok(()), |(what, conversion)| {
         let message = format!("{operand} holds {what}, which do not compare with the time :{name} as they should");
@@ -74,11 +68,59 @@ async fn check_one(
     })
 }
 
-/// PostgreSQL refuses such a comparison itself.
+async fn holds_days(db: &Db, part: &Part, Comparison { operand, tables, .. }: &Comparison) -> Result<bool> {
+    let name = parse_name(operand).ok().and_then(|mut parts| parts.pop()).unwrap_or_default();
+    for table in tables {
+        let table = Table::find(&mut db.begin(Session::OWN_READ).await?, &table.parts).await?;
+        // A SQLite column has whatever it was given.
+        match table.as_ref().and_then(|table| table.find_column(&name)) {
+            Some(column) if db.engine() != Engine::Sqlite => return Ok(column.type_name == "date"),
+            _ => {}
+        }
+    }
+    let spelt = format!("CAST({operand}\n AS {})", if db.engine() == Engine::MySql { "CHAR" } else { "TEXT" });
+    let is_day = |value: &Value| {
+        value.text().is_some_and(|text| text.len() == 10 && text.contains('-') && time::parse_date(&text).is_some())
+    };
+    let values = sample(db, part, &spelt, tables).await?;
+    Ok(!values.is_empty() && values.iter().all(is_day))
+}
+
+/// A date counts as its day's first moment, so a window would take the day while its rows are still coming.
+async fn check_days(db: &Db, part: &Part, comparison: &Comparison) -> Result<()> {
+    let Comparison { param, operand, operator, text, .. } = comparison;
+    let is_end = part.spec.timing.has_windows && param == "run.scheduled_at" && operator.starts_with('<');
+    let takes_past_days = operator == "<" && text.to_lowercase().replace(' ', "").contains("date(:run.scheduled_at");
+    if !is_end || takes_past_days || !holds_days(db, part, comparison).await? {
+        return Ok(());
+    }
+    Err(Error::usage(
+        format!(
+            "{operand} holds dates, so a window would take a day that is not over, and no run would do the rest of it"
+        ),
+        format!("write {operand} >= date(:run.since) AND {operand} < date(:run.scheduled_at)"),
+    ))
+}
+
 pub(super) async fn check(db: &Db, part: &Part, sql: &[Keyworded]) -> Result<(), Mistake> {
-    for (key, template) in sql.iter().filter(|_| db.engine() != Engine::Postgres) {
-        for comparison in template.comparisons() {
-            check_one(db, part, comparison).await.at(key)?;
+    for (key, template) in sql {
+        let comparisons = template.comparisons();
+        let is_of_window = |end: &Comparison| {
+            comparisons.iter().any(|start| start.param == "run.since" && start.operand == end.operand)
+        };
+        for mut comparison in comparisons.clone() {
+            if let Some(own) = &part.spec.rows {
+                comparison
+                    .tables
+                    .push(TableName { parts: parse_name(&own.table).at("table")?, alias: own.alias.clone() });
+            }
+            if is_of_window(&comparison) {
+                check_days(db, part, &comparison).await.at(key)?;
+            }
+            // PostgreSQL refuses such a comparison itself.
+            if db.engine() != Engine::Postgres {
+                check_form(db, part, comparison).await.at(key)?;
+            }
         }
     }
     Ok(())

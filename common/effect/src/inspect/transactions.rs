@@ -2,13 +2,10 @@
 
 use crate::Sources;
 use stride_base::{Engine, Error, Result};
-use stride_db::{Session, Tx};
+use stride_db::{Session, Tx, args};
 use stride_model::spec::Spec;
 use stride_table::Relation;
-use stride_template::{Template, parse_name};
-
-/// More views than this, one over another, are not followed.
-const MOST_RELATIONS: usize = 200;
+use stride_template::parse_name;
 
 fn without_transactions(table: &Relation, engine: Engine, harm: &str) -> Error {
     let (what, mend) = match engine {
@@ -38,22 +35,32 @@ fn changed<'a>(sources: &Sources, spec: &'a Spec) -> Result<Vec<(&'a str, Vec<St
     Ok(changed)
 }
 
-/// The table itself or, for a view, the first under it that has no transactions.
-async fn first_without(tx: &mut Tx, name: Vec<String>) -> Result<Option<Relation>> {
-    let (mut names, mut next) = (vec![name], 0);
-    while let Some(name) = names.get(next).filter(|_| next < MOST_RELATIONS) {
-        match Relation::find(tx, name).await? {
-            Some(table) if !table.is_transactional => return Ok(Some(table)),
-            Some(Relation { is_view: true, definition: Some(sql), .. }) => {
-                // A definition that cannot be read shows no table.
-                let tables = Template::parse(&sql, tx.engine()).map(|view| view.tables()).unwrap_or_default();
-                names.extend(tables.into_iter().map(|table| table.parts));
-            }
-            _ => {}
+/// The first that has no transactions of the table, its partitions and, for a view, the tables under it.
+async fn first_without(tx: &mut Tx, name: &[String]) -> Result<Option<Relation>> {
+    const UNLOGGED_HEIR: &str = "WITH RECURSIVE heirs AS (SELECT ?::text::regclass::oid AS oid
+            UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = oid)
+        SELECT n.nspname::text, c.relname::text FROM heirs JOIN pg_class c USING (oid)
+        JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relpersistence = 'u' LIMIT 1";
+    for table in Relation::with_those_under(tx, name).await? {
+        if !table.is_transactional {
+            return Ok(Some(table));
         }
-        next += 1;
+        if tx.engine() == Engine::Postgres
+            && let Some(mut heir) = tx.look_up(UNLOGGED_HEIR, args![&table.sql]).await?.pop()
+        {
+            return Relation::find(tx, &[heir.text()?, heir.text()?]).await;
+        }
     }
     Ok(None)
+}
+
+/// The tables that the triggers of one change.
+async fn changed_by_triggers(tx: &mut Tx, name: &[String]) -> Result<Vec<Vec<String>>> {
+    let Some(table) = Relation::find(tx, name).await? else { return Ok(Vec::new()) };
+    let changes = table.triggers(tx).await?.into_iter().flat_map(|trigger| trigger.changes());
+    Ok(changes
+        .map(|(_, name)| if name.len() == 1 { vec![table.schema.clone(), name.concat()] } else { name })
+        .collect())
 }
 
 /// The first of the tables that the job changes whose rows could part from a transaction's.
@@ -64,7 +71,7 @@ async fn untransactional(sources: &Sources, spec: &Spec) -> Result<Option<(Relat
             continue;
         }
         let mut tx = db.begin(Session::OWN_READ).await?;
-        let found = first_without(&mut tx, name).await?;
+        let found = first_without(&mut tx, &name).await?;
         tx.commit().await?;
         if let Some(table) = found {
             return Ok(Some((table, db.engine())));
@@ -75,10 +82,20 @@ async fn untransactional(sources: &Sources, spec: &Spec) -> Result<Option<(Relat
 
 /// Refuses a dry run that would change rows for good.
 pub async fn check_rollback(sources: &Sources, spec: &Spec) -> Result<()> {
-    match untransactional(sources, spec).await? {
-        Some((table, Engine::MySql)) => Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back")),
-        _ => Ok(()),
+    for (source, name) in changed(sources, spec)? {
+        let db = sources.named(source)?;
+        if db.engine() != Engine::MySql {
+            continue;
+        }
+        let mut tx = db.begin(Session::OWN_READ).await?;
+        for name in [vec![name.clone()], changed_by_triggers(&mut tx, &name).await?].concat() {
+            if let Some(table) = first_without(&mut tx, &name).await? {
+                return Err(without_transactions(&table, Engine::MySql, "nothing can be rolled back"));
+            }
+        }
+        tx.commit().await?;
     }
+    Ok(())
 }
 
 /// Refuses a job whose effect could part from its ledger. Tells whether all its tables have transactions.

@@ -7,12 +7,13 @@ use crate::moving::{Files, Live, Receiver, Sides, Tables, Taken, Taker, in_time,
 use crate::{Applied, Effect, Manner, Pending, Piece, Sources, Task};
 use async_trait::async_trait;
 use std::sync::OnceLock;
-use stride_base::Result;
-use stride_db::Tx;
+use stride_base::{Error, Result};
+use stride_db::{Session, Tx};
 use stride_ledger::Ledger;
 use stride_model::part::Part;
 use stride_model::run::{Run, State};
 use stride_model::spec::{Archive, ArchiveTables, AtKey, Mistake, Removal};
+use stride_table::Relation;
 
 enum Destination {
     Nowhere,
@@ -69,12 +70,31 @@ impl Destination {
     }
 }
 
+/// Refuses an archive whose deletes would have a trigger delete rows that it does not keep.
+async fn check_nothing_else_goes(live: &Live) -> Result<()> {
+    let (mut tx, members) = (live.db.begin(Session::OWN_READ).await?, &live.family.members);
+    for member in members {
+        let mut emptied = member.table.relation.emptied_by_triggers(&mut tx).await?;
+        emptied.retain(|(_, table)| !members.iter().any(|member| member.table.relation.is(table)));
+        if let Some((trigger, Relation { name, .. })) = emptied.pop() {
+            return Err(Error::usage(
+                format!("the trigger {trigger:?} would delete rows of {name:?}, which the archive does not keep"),
+                format!("list it in `children` with the column that refers to its parent: \"{name}.COLUMN\""),
+            ));
+        }
+    }
+    tx.commit().await
+}
+
 #[async_trait]
 impl Effect for Removal {
     async fn inspect(&self, inspection: &Inspection<'_>) -> Result<(), Mistake> {
         let (sources, live) =
             (inspection.sources, Live::find(inspection.sources, inspection.part).await.at("children")?);
         inspection.check_rows_are_told_apart().at("table")?;
+        if self.archive.is_some() {
+            check_nothing_else_goes(&live).await.at("children")?;
+        }
         match &self.archive {
             None => Ok(()),
             Some(Archive::Files(place)) => sources.try_folder(place).await.at("archive"),

@@ -42,6 +42,8 @@ pub struct Target {
     pub is_read_trusted: bool,
     /// Whether it is another table than the job's, whose rows `read` takes and the write changes.
     pub is_joined: bool,
+    /// The columns of that `read` which say nothing of a change, as they have a clock in them. In lower case.
+    pub moving: Vec<String>,
 }
 
 /// One piece's rows, on their way to the table.
@@ -76,17 +78,41 @@ async fn kinship(tx: &mut Tx, spec: &Spec, layout: Option<&Layout>, table: &Tabl
     Ok(if own.is_some_and(|own| own.is(&table.relation)) { Kinship::Same } else { Kinship::Other })
 }
 
-/// Whether `read` names the table, and gives the same for as long as no row changes.
-async fn is_plainly_read(tx: &mut Tx, spec: &Spec, table: &Table) -> Result<bool> {
-    let Some(read) = spec.work.read().filter(|_| spec.writes_to_its_source()) else { return Ok(false) };
-    let (read, mut is_named) = (Template::parse(&read.sql, tx.engine())?, false);
-    for name in read.tables() {
-        match Relation::find(tx, &name.parts).await? {
-            Some(relation) if relation.is_view => return Ok(false),
-            found => is_named |= found.is_some_and(|relation| relation.is(&table.relation)),
-        }
+/// The tables and views that the job's code is given rows of. With no `read`, it may use its own table.
+pub(crate) async fn relations_read(tx: &mut Tx, spec: &Spec) -> Result<Vec<Relation>> {
+    let names = match spec.work.read() {
+        Some(read) => Template::parse(&read.sql, tx.engine())?.tables().into_iter().map(|table| table.parts).collect(),
+        None => vec![parse_name(&spec.coverage()?.table)?],
+    };
+    let mut all = Vec::new();
+    for name in names {
+        all.extend(Relation::with_those_under(tx, &name).await?);
     }
-    Ok(is_named && read.is_timeless())
+    Ok(all)
+}
+
+/// If `read` takes rows of the table that is written, the columns of `read` that differ from one moment to the next.
+async fn moving_if_joined(
+    tx: &mut Tx,
+    spec: &Spec,
+    write: &Write,
+    table: &Table,
+    on: &[String],
+) -> Result<Option<Vec<String>>> {
+    let Some(read) = spec.work.read().filter(|_| spec.writes_to_its_source()) else { return Ok(None) };
+    let (relations, written) =
+        (relations_read(tx, spec).await?, Relation::with_those_under(tx, &parse_name(&write.table)?).await?);
+    if !written.iter().any(|written| relations.iter().any(|read| read.is(written))) {
+        return Ok(None);
+    }
+    let watched: Vec<_> =
+        table.columns.iter().map(|column| column.name.clone()).filter(|name| !on.contains(name)).collect();
+    let (views, mut moving) =
+        (relations.iter().rev().filter_map(|relation| relation.view_query(tx.engine())), Vec::new());
+    for query in views.chain([Template::parse(&read.sql, tx.engine())?]) {
+        query.find_moving(&watched, &mut moving);
+    }
+    Ok(Some(moving))
 }
 
 /// A row that is not there yet cannot be locked, so two chunks that add to one group would overwrite each other.
@@ -128,7 +154,8 @@ impl Target {
             cutting::check_untouched_by_update(&mut tx, &table, &cutting::deciding(&table, &deciding), &[]).await?;
         }
         let may_overwrite = kinship == Kinship::Other && layout.is_some() && write.mode != Mode::Insert;
-        let is_joined = may_overwrite && is_plainly_read(&mut tx, spec, &table).await?;
+        let moving = if may_overwrite { moving_if_joined(&mut tx, spec, write, &table, &on).await? } else { None };
+        let is_joined = moving.is_some();
         if is_joined && write.mode == Mode::Upsert {
             check_no_rival_inserts(spec, &key, db.engine())?;
         }
@@ -144,6 +171,7 @@ impl Target {
             deciding,
             is_read_trusted,
             is_joined,
+            moving: moving.unwrap_or_default(),
         };
         target.check_on().map(|()| target)
     }

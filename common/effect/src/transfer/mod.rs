@@ -222,7 +222,7 @@ impl Task for Transfer {
     async fn would_call_otherwise(&self, piece: &Piece<'_>) -> Result<bool> {
         let Some(kept) = self.kept(piece) else { return Ok(false) };
         let (now, _) = self.read(piece).await?;
-        Ok(!watch::are_alike(kept.given.as_deref(), now.given.as_deref()))
+        Ok(!watch::are_alike(kept.given.as_deref(), now.given.as_deref(), &[]))
     }
 }
 

@@ -17,6 +17,7 @@ pub(super) struct Watch {
     pub witness: Option<Reader>,
     /// `if_unchanged`.
     only: Vec<String>,
+    moving: Vec<String>,
     /// Whether a row that nobody has written since the read is known to be unchanged. PostgreSQL tells a row's age.
     pub goes_by_age: bool,
 }
@@ -71,10 +72,11 @@ fn by_key<'r>(rows: &'r Rows, key: &[String], columns: &[String]) -> HashMap<Key
     groups
 }
 
-/// Whether they are the same rows, in whatever order.
-pub(super) fn are_alike(one: Option<&Rows>, other: Option<&Rows>) -> bool {
+/// Whether they are the same rows, in whatever order, but for the `moving` columns.
+pub(super) fn are_alike(one: Option<&Rows>, other: Option<&Rows>, moving: &[String]) -> bool {
     let (Some(one), Some(other)) = (one, other) else { return one.is_none() && other.is_none() };
-    one.columns == other.columns && by_key(one, &[], &one.columns) == by_key(other, &[], &one.columns)
+    let steady: Vec<_> = one.columns.iter().filter(|name| !moving.contains(&name.to_lowercase())).cloned().collect();
+    one.columns == other.columns && by_key(one, &[], &steady) == by_key(other, &[], &steady)
 }
 
 impl Watch {
@@ -91,7 +93,8 @@ impl Watch {
         if let Some(read) = &read {
             (reaches_others, is_volatile) = dependence(tx, read, &table.relation).await?;
         }
-        let mut watch = Self { witness: None, only: target.watched.clone(), goes_by_age: false };
+        let mut watch =
+            Self { witness: None, only: target.watched.clone(), moving: target.moving.clone(), goes_by_age: false };
         let returns = |name: &String| reader.is_some_and(|reader| reader.returns(name));
         if !target.is_own() {
             let message = "`if_unchanged` needs its columns, and the job's key, in `read`";
@@ -127,6 +130,7 @@ impl Watch {
         }
         let is_among = |names: &[String], column: &String| names.iter().any(|name| name.eq_ignore_ascii_case(column));
         let is_compared = |column: &&String| match &*self.only {
+            [] if is_among(&self.moving, column) => false,
             [] => has_read || is_among(written, column),
             only => is_among(only, column),
         };

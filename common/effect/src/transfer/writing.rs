@@ -113,14 +113,24 @@ impl Transfer {
         if let Some(kept) = self.kept(piece) {
             return self.write_unless_changed(piece, tx, &self.pass(piece, kept, None).await?).await;
         }
-        let passed = self.pass(piece, self.leave_out(piece, now).await?, None).await?;
+        let mut passed = self.pass(piece, self.leave_out(piece, now).await?, None).await?;
         // The job's own rows are locked, but not those that `read` joins.
         if let Some(joined) =
             self.target.as_ref().filter(|target| target.is_joined && !passed.processed.returned.is_empty())
         {
             joined.lock(tx, &passed.processed.returned).await?;
             let again = self.leave_out(piece, see_locked(source, locking, tx, &scope, piece).await?).await?;
-            self.check_all_unchanged(piece, &passed.seen, &again)?;
+            if let Err(changed) = self.check_all_unchanged(piece, &passed.seen, &again) {
+                if self.manner.keeps_calls {
+                    return Err(changed);
+                }
+                // Now they are locked too, and a second pass is sound if it writes no others.
+                let locked: HashSet<_> = passed.processed.returned.keys(self.on()).into_iter().flatten().collect();
+                passed = self.pass(piece, again, None).await?;
+                if !passed.processed.returned.keys(self.on()).iter().flatten().all(|key| locked.contains(key)) {
+                    return Err(changed);
+                }
+            }
         }
         self.write(piece, tx, &passed, &passed.processed.returned, Applied { deferred: held, ..Applied::default() })
             .await
@@ -174,7 +184,8 @@ impl Transfer {
 
     /// Where `read` does not return the job's key, as in a sum, no row can be set aside alone.
     fn check_all_unchanged(&self, piece: &Piece<'_>, before: &Seen, now: &Seen) -> Result<()> {
-        if are_alike(before.given.as_deref(), now.given.as_deref()) {
+        let moving = self.target.as_ref().map_or(&[][..], |target| &target.moving);
+        if are_alike(before.given.as_deref(), now.given.as_deref(), moving) {
             return Ok(());
         }
         if self.manner.keeps_calls {

@@ -1,4 +1,5 @@
-//! A row can commit after its time. So a window's work waits for the transactions that were open at its end.
+//! A row can commit after its time. So a window's work waits for the transactions that were open at its end, and
+//! the window is counted again later.
 
 mod mysql;
 mod postgres;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use stride_base::time::{Millis, Period};
-use stride_base::{Engine, Result};
+use stride_base::{Engine, Kind, Result};
 use stride_db::{Db, Row, Session, Tx, args, list};
 use stride_model::part::Part;
 use stride_table::{Scope, Selection, Table};
@@ -40,19 +41,31 @@ pub struct Window {
 /// By a hash of the key, so that a row which has gone does not hide one that has come.
 type Counts = BTreeMap<i64, i64>;
 
-/// Transactions that were not waited for, as they had written nothing to the window's tables.
+/// What shows whether rows have come into a window too late.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lingering {
+    /// Those that were not waited for, as they had written nothing to the window's tables.
     transactions: Vec<String>,
     /// The rows that the window had when it was last counted, and those that the run had done by then.
     rows: Counts,
     done: i64,
 }
 
-/// What has become of them.
+impl Lingering {
+    pub fn has_transactions(&self) -> bool {
+        !self.transactions.is_empty()
+    }
+
+    /// How many rows the groups that have grown have gained.
+    fn gained(&self, now: &Counts) -> i64 {
+        now.iter().map(|(group, count)| (count - self.rows.get(group).unwrap_or(&0)).max(0)).sum()
+    }
+}
+
+/// What a second look at a window has found.
 pub struct Recount {
     pub late_rows: i64,
-    pub lingering: Option<Lingering>,
+    pub lingering: Lingering,
 }
 
 /// Is told what the window waits for.
@@ -140,20 +153,41 @@ impl Window {
             // It has one writer at a time.
             Engine::Sqlite => self.db.begin(Session::OWN).await?.commit().await.map(|()| Vec::new())?,
         };
-        if transactions.is_empty() {
+        if !self.can_be_counted() {
             return Ok(None);
         }
-        Ok(Some(Lingering { transactions, rows: self.count().await?, done: 0 }))
+        match self.count().await {
+            Err(error) if error.kind == Kind::Timeout && transactions.is_empty() => {
+                tracing::warn!(
+                    job = self.part.run.name,
+                    "its window is too large to be watched for late rows: {error}"
+                );
+                Ok(None)
+            }
+            rows => Ok(Some(Lingering { transactions, rows: rows?, done: 0 })),
+        }
     }
 
-    /// Only PostgreSQL has transactions that linger.
+    fn can_be_counted(&self) -> bool {
+        !self.tables.is_empty() && self.tables.iter().all(|watched| watched.condition.is_some())
+    }
+
+    /// The SQL for the number of a row's group.
+    fn group(&self, table: &Table) -> String {
+        let key = list(table.primary_key().iter().map(|column| self.db.engine().quote(column)));
+        match (self.db.engine(), table.primary_key()) {
+            (_, []) => "0 + 0".into(),
+            (Engine::Postgres, _) => format!("hashtext(ROW({key})::text) & {}", GROUPS - 1),
+            (Engine::MySql, _) => format!("CAST(CRC32(CONCAT_WS(',', {key})) % {GROUPS} AS SIGNED)"),
+            // It has no hash, and takes text for the number that it begins with.
+            (Engine::Sqlite, [first, ..]) => format!("COALESCE({} & {}, 0)", Engine::Sqlite.quote(first), GROUPS - 1),
+        }
+    }
+
     async fn count(&self) -> Result<Counts> {
         let (mut tx, mut counts) = (self.db.begin(self.part.reading()).await?, Counts::new());
         for watched in &self.tables {
-            let key = list(watched.table.primary_key().iter().map(|column| Engine::Postgres.quote(column)));
-            let key = if watched.table.primary_key().is_empty() { "" } else { &key };
-            let sql =
-                format!("SELECT hashtext(ROW({key})::text) & {}, COUNT(*) {} GROUP BY 1", GROUPS - 1, watched.rows());
+            let sql = format!("SELECT {}, COUNT(*) {} GROUP BY 1", self.group(&watched.table), watched.rows());
             for mut row in query(&mut tx, &self.part, &sql).await? {
                 let (group, rows) = (row.int()?, row.int()?);
                 *counts.entry(group).or_default() += rows;
@@ -168,15 +202,28 @@ impl Window {
         transactions.retain(|id| open.iter().any(|transaction| transaction.id == *id));
         let has_one_ended = transactions.len() < known.transactions.len();
         if !has_one_ended && done == known.done {
-            return Ok(Recount { late_rows: 0, lingering: Some(known.clone()) });
+            return Ok(Recount { late_rows: 0, lingering: known.clone() });
         }
         let rows = self.count().await?;
         let [now, before] = [&rows, &known.rows].map(|counts| counts.values().sum::<i64>());
         let expected = if self.deletes && now < before { before - (done - known.done) } else { before };
-        let risen = rows.iter().map(|(group, count)| (count - known.rows.get(group).unwrap_or(&0)).max(0));
         Ok(Recount {
-            late_rows: if has_one_ended { (now - expected.max(0)).max(risen.sum()) } else { 0 },
-            lingering: (!transactions.is_empty()).then_some(Lingering { transactions, rows, done }),
+            late_rows: if has_one_ended { (now - expected.max(0)).max(known.gained(&rows)) } else { 0 },
+            lingering: Lingering { transactions, rows, done },
         })
+    }
+
+    /// Looks for rows that no transaction warned of: one whose statement waited for a lock, or whose time is from another
+    /// clock. A row that has left the window and come back, as by an undo, is none of those.
+    pub async fn look_back(&self, known: &Lingering) -> Result<Recount> {
+        let mut lingering = known.clone();
+        if !self.can_be_counted() {
+            return Ok(Recount { late_rows: 0, lingering });
+        }
+        let now = self.count().await?;
+        for (group, count) in &now {
+            lingering.rows.insert(*group, *count.max(known.rows.get(group).unwrap_or(&0)));
+        }
+        Ok(Recount { late_rows: known.gained(&now), lingering })
     }
 }

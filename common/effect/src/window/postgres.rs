@@ -43,10 +43,9 @@ impl Window {
 
     /// Returns the transactions that it has given up on.
     pub(super) async fn wait_on_postgres(&self, waiting: &dyn Waiting) -> Result<Vec<String>> {
-        let can_recount = !self.tables.is_empty() && self.tables.iter().all(|watched| watched.condition.is_some());
         let (started, mut open) = (Instant::now(), self.open_transactions().await?);
         while let Some(first) = open.first() {
-            let may_go_on = can_recount && !first.has_written && started.elapsed() > LEAST_PATIENCE;
+            let may_go_on = self.can_be_counted() && !first.has_written && started.elapsed() > LEAST_PATIENCE;
             if may_go_on && self.source_clock().await? > self.start_of_work() + IDLE_PATIENCE {
                 break;
             }

@@ -177,7 +177,14 @@ impl Transition {
         self.run.chunks += chunks;
         (self.run.is_planned, self.run.problem) = (is_last, None);
         if is_last {
-            self.note("planned", Some(format!("{} ranges, {} chunks", self.run.ranges, self.run.chunks)));
+            self.note(
+                "planned",
+                Some(format!(
+                    "{}, {}",
+                    stride_base::counted(self.run.ranges, "range"),
+                    stride_base::counted(self.run.chunks, "chunk")
+                )),
+            );
         }
     }
 
@@ -200,8 +207,8 @@ impl Transition {
 
     fn lateness(&self, rows: i64) -> String {
         format!(
-            "a transaction that was open at the end of its window has since committed {rows} rows into it, which may \
-             not be done; find and do them by hand, and then `stride cancel {} --abandon`",
+            "others have committed {rows} rows into its window since its work began, which may not be done; find and do \
+             them by hand, and then `stride cancel {} --abandon`; a longer `lag` waits for such rows",
             self.run.id
         )
     }

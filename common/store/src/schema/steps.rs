@@ -123,7 +123,7 @@ pub(super) const STEPS: &[Step] = &[
     Add("ALTER TABLE @runs ADD timer {text}"),
     Add("ALTER TABLE @runs ADD shown BIGINT NOT NULL DEFAULT 1"),
     Add("CREATE INDEX @runs_shown ON @runs (shown, id)"),
-    Add("CREATE INDEX @runs_shown_by_job ON @runs (job, shown, id)"),
+    Add("CREATE INDEX @shown_by_job ON @runs (job, shown, id)"),
     RemoveIndex("@runs_by_job", "@runs"),
     Add("CREATE TABLE @timers (run_id BIGINT NOT NULL PRIMARY KEY, job VARCHAR(190) NOT NULL, name_hash VARCHAR(36), \
          due_at BIGINT){options}"),
@@ -146,7 +146,7 @@ pub(super) const STEPS: &[Step] = &[
          PRIMARY KEY (flow, job)){options}"),
     Add("ALTER TABLE @runs ADD worked BIGINT NOT NULL DEFAULT 0"),
     Add("ALTER TABLE @runs ADD resumed_at BIGINT"),
-    Add("CREATE INDEX @runs_shown_by_time ON @runs (shown, scheduled_at)"),
+    Add("CREATE INDEX @shown_by_time ON @runs (shown, scheduled_at)"),
     Add("CREATE TABLE @audit (id {serial}, happened_at BIGINT NOT NULL, actor VARCHAR(190) NOT NULL, \
          action VARCHAR(16) NOT NULL, job VARCHAR(190), run_id BIGINT, detail {text} NOT NULL){options}"),
     Add("CREATE INDEX @audit_by_job ON @audit (job, id)"),
@@ -164,4 +164,20 @@ pub(super) const STEPS: &[Step] = &[
     Add("CREATE TABLE @deadlines (id {serial}, due BIGINT NOT NULL, job VARCHAR(190) NOT NULL, run_id BIGINT, \
          scheduled_at BIGINT NOT NULL){options}"),
     Add("CREATE INDEX @deadlines_by_due ON @deadlines (due)"),
+    Add("ALTER TABLE @lingering ADD is_open BIGINT NOT NULL DEFAULT 1"),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_fits_in_mysql_after_the_longest_namespace() {
+        let room = 64 - "stride__".len() - 40;
+        for step in STEPS {
+            let (Add(sql) | Remove(sql) | RemoveIndex(sql, _)) = step else { continue };
+            let names = sql.split(|c: char| c != '@' && c != '_' && !c.is_alphanumeric());
+            assert!(names.filter_map(|name| name.strip_prefix('@')).all(|name| name.len() <= room), "{sql}");
+        }
+    }
+}

@@ -22,7 +22,7 @@ pub(crate) struct Catalogue {
     pub columns: &'static str,
     /// In order: index, column, whether unique, whether primary.
     pub indexes: &'static str,
-    /// Name, whether an update fires it, body.
+    /// Name, whether an update fires it, whether a delete does, body.
     pub triggers: &'static str,
     /// Two texts that are cheap to read: one changes if the server, the session or the table may be another, and one
     /// if its columns do. It may ask for the schema and the table several times.

@@ -52,7 +52,7 @@ static CATALOGUE: Catalogue = Catalogue {
           AND k.place <= i.indnkeyatts AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')
         ORDER BY i.indexrelid, k.place",
     // The `moddatetime` extension's body is in C: it sets the column that it is given.
-    triggers: "SELECT t.tgname::text, t.tgtype & 16 <> 0, CASE WHEN p.proname = 'moddatetime'
+    triggers: "SELECT t.tgname::text, t.tgtype & 16 <> 0, t.tgtype & 8 <> 0, CASE WHEN p.proname = 'moddatetime'
             THEN 'SET NEW.' || split_part(encode(t.tgargs, 'escape'), E'\\\\000', 1) || ' = now()' ELSE p.prosrc END
         FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
         WHERE t.tgrelid = format('%I.%I', ?::text, ?::text)::regclass AND NOT t.tgisinternal AND t.tgenabled <> 'D'",

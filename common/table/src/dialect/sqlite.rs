@@ -21,7 +21,8 @@ static CATALOGUE: Catalogue = Catalogue {
         UNION ALL SELECT i.name, c.name, i.\"unique\", 0, c.seqno
         FROM t, pragma_index_list(t.name, t.space) i, pragma_index_info(i.name, t.space) c WHERE NOT i.partial
         ORDER BY 1, 5",
-    triggers: "SELECT name, substr(sql, 1, instr(upper(sql), 'BEGIN')) GLOB '*[^_a-zA-Z][uU][pP][dD][aA][tT][eE][^_a-zA-Z]*', sql
+    triggers: "SELECT name, substr(sql, 1, instr(upper(sql), 'BEGIN')) GLOB '*[^_a-zA-Z][uU][pP][dD][aA][tT][eE][^_a-zA-Z]*',
+            upper(substr(sql, 1, instr(upper(sql), 'BEGIN'))) GLOB '*[^_A-Z]DELETE[^_A-Z]*', sql
         FROM sqlite_schema WHERE type = 'trigger' AND ? = 'main' AND tbl_name = ? COLLATE NOCASE",
     glance: "SELECT rowid, sql FROM sqlite_schema WHERE ? = 'main' AND name = ? AND type <> 'trigger'",
 };

@@ -32,7 +32,8 @@ static CATALOGUE: Catalogue = Catalogue {
         FROM information_schema.statistics
         WHERE table_schema = ? AND table_name = ? AND (index_type = 'BTREE' OR non_unique = 0)
         ORDER BY index_name, seq_in_index",
-    triggers: "SELECT trigger_name, event_manipulation = 'UPDATE', COALESCE(action_statement, '')
+    triggers: "SELECT trigger_name, event_manipulation = 'UPDATE', event_manipulation = 'DELETE',
+            COALESCE(action_statement, '')
         FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?",
     glance: "SELECT CONCAT_WS(' ', @@hostname, @@port, @@time_zone, (SELECT UNIX_TIMESTAMP(create_time)
                 FROM information_schema.tables WHERE table_schema = ? AND table_name = ?)),
