@@ -60,7 +60,7 @@ pub fn copy() {
     ));
     settle_table(&site.db);
     site.jobs(
-        "[jobs.copy]\ntable = 't'\nread = 'SELECT * FROM t WHERE {chunk}'\nwrite = { source = 'target', mode = 'insert' }",
+        "[jobs.copy]\nsource = 'main'\ntable = 't'\nread = 'SELECT * FROM t WHERE {chunk}'\nwrite = { source = 'target', mode = 'insert' }",
     );
     let checksum = |db: &Database| db.run("SELECT COUNT(*), SUM(hashtext(t::text)) FROM t");
     let (wanted, writers) = (checksum(&site.db), std::sync::Mutex::new(Vec::new()));

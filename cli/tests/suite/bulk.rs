@@ -55,3 +55,25 @@ fn an_update_of_more_rows_than_one_statement_takes_meets_each_once() {
     assert_eq!(site.does(&format!("{read}\ncommand = ['cat']\npure = true\nwrite = {{}}\nchunk_size = 3000")), 3_000);
     assert_eq!(site.db.number("SELECT COUNT(*) FROM t WHERE n = 1 AND note = repeat(md5(id::text), 32)"), 3_000);
 }
+
+#[test]
+fn values_that_pass_undecoded_arrive_whole_and_one_that_would_be_rounded_is_still_refused() {
+    let site = Site::embedded(Engine::Postgres).in_zone("Asia/Shanghai");
+    site.db.run(
+        r#"CREATE DOMAIN amount AS NUMERIC(30, 4);
+           CREATE TABLE t (id UUID PRIMARY KEY DEFAULT gen_random_uuid(), a amount, b REAL, c TIMESTAMPTZ, d TIMESTAMP(3),
+               e JSONB, f DATE, g SMALLINT, h BOOL, i VARCHAR(3), j BYTEA, k UUID);
+           INSERT INTO t (a, b, c, d, e, f, g, h, i, j, k) VALUES
+               (12345678901234567890.1234, '-0', '0044-03-15 BC', 'infinity', '{"é": 1.10}', '-infinity', -32768, true, '订',
+                   '\x00', gen_random_uuid()),
+               ('NaN', 'NaN', now(), now(), 'null', now(), 0, false, '', '', NULL);
+           INSERT INTO t DEFAULT VALUES; CREATE TABLE u (LIKE t INCLUDING ALL)"#,
+    );
+    site.job(COPY);
+    site.stride("run j --dry-run").ok().says("12345678901234567890.1234");
+    assert_eq!(site.does(COPY), 3);
+    assert_eq!(site.db.run("SELECT u::text FROM u ORDER BY id"), site.db.run("SELECT t::text FROM t ORDER BY id"));
+
+    site.db.run("TRUNCATE u; ALTER TABLE u ALTER a TYPE NUMERIC(30, 2)");
+    site.fails(COPY, "more than its 2 decimal places");
+}

@@ -350,3 +350,17 @@ fn an_answer_of_200_that_tells_of_a_failure_is_one_unless_the_job_says_what_succ
     site.fails(&format!("{READ}\nurl = '{url}'\npure = true"), "tells of a failure in `code`");
     assert_eq!(site.does(&format!("{READ}\nurl = '{url}'\npure = true\nsuccess = {{ '/code' = 500 }}")), 3);
 }
+
+#[test]
+fn a_change_at_the_end_of_a_long_value_is_seen_though_only_its_digest_is_kept() {
+    for engine in Engine::all() {
+        let (site, long) = (counters(engine, 3), "x".repeat(200));
+        site.db.run(&format!("ALTER TABLE t ADD note TEXT; UPDATE t SET note = '{long}a'"));
+        let service = disturbed(&site, &format!("UPDATE t SET note = '{long}b' WHERE id = 2"), true);
+        site.does(&format!(
+            "read = 'SELECT * FROM t WHERE {{chunk}}'\nwrite = {{}}\nurl = '{}'\npure = true",
+            service.url
+        ));
+        assert_eq!(service.paid(None), BTreeMap::from([(1, 1), (2, 2), (3, 1)]), "{engine:?}");
+    }
+}

@@ -3,7 +3,7 @@
 use crate::returned::Draft;
 use crate::{Returned, RowRef, Rows, ValueRef};
 use serde::Deserializer;
-use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
@@ -121,6 +121,14 @@ pub fn read_json<T>(json: &str, take: impl FnOnce(ValueRef<'_>) -> T) -> serde_j
 /// Reads one object into a row.
 struct Fields<'d, 'r>(&'d mut Draft<'r>, Spelling);
 
+impl<'de> DeserializeSeed<'de> for Fields<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
+        from.deserialize_map(self)
+    }
+}
+
 impl<'de> Visitor<'de> for Fields<'_, '_> {
     type Value = ();
 
@@ -143,25 +151,31 @@ impl<'de> Visitor<'de> for Fields<'_, '_> {
 }
 
 /// Reads an array's objects, up to the first that is wrong.
-struct Items(Spelling);
+struct Items<'r> {
+    returned: &'r mut Returned,
+    spelling: Spelling,
+    wrong: &'r mut Option<Error>,
+}
 
-impl<'de> Visitor<'de> for Items {
-    type Value = Result<Returned>;
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an array")
     }
 
-    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Self::Value, S::Error> {
-        let mut read = Ok(Returned::default());
-        while let Some(item) = items.next_element::<&RawValue>()? {
-            if let Ok(returned) = &mut read
-                && let Err(error) = returned.add_object(item.get().as_bytes(), self.0)
-            {
-                read = Err(error);
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<(), S::Error> {
+        let Self { returned, spelling, wrong } = self;
+        loop {
+            let mut draft = returned.draft();
+            if items.next_element_seed(Fields(&mut draft, spelling))?.is_none() {
+                return Ok(());
+            }
+            if let Err(error) = draft.finish() {
+                *wrong = Some(error);
+                return Err(S::Error::custom("a row is wrong"));
             }
         }
-        Ok(read)
     }
 }
 
@@ -176,9 +190,9 @@ impl Returned {
         self.wrong(format!("is not a JSON object{why}")).help("print one object a line, and logs to stderr")
     }
 
-    fn add_object(&mut self, object: &[u8], spelling: Spelling) -> Result<()> {
+    fn add_object(&mut self, object: &[u8]) -> Result<()> {
         let (mut json, mut draft) = (serde_json::Deserializer::from_slice(object), self.draft());
-        match json.deserialize_map(Fields(&mut draft, spelling)).and_then(|()| json.end()) {
+        match json.deserialize_map(Fields(&mut draft, Spelling::ForUsers)).and_then(|()| json.end()) {
             Ok(()) => draft.finish(),
             Err(error) => {
                 draft.abandon();
@@ -190,7 +204,7 @@ impl Returned {
     /// Reads one of JSON Lines. It may be blank, have any line ending, and start with a byte order mark.
     pub fn add_line(&mut self, line: &[u8]) -> Result<()> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
-        if line.is_empty() { Ok(()) } else { self.add_object(line, Spelling::ForUsers) }
+        if line.is_empty() { Ok(()) } else { self.add_object(line) }
     }
 
     /// Reads a line of output that is not written. It may be anything, and counts only if it is a row with `_error`.
@@ -211,7 +225,13 @@ impl Returned {
     }
 
     fn read_array(array: &RawValue, spelling: Spelling) -> Result<Self> {
-        serde_json::Deserializer::from_str(array.get()).deserialize_seq(Items(spelling))?
+        let (mut returned, mut wrong) = (Self::default(), None);
+        let items = Items { returned: &mut returned, spelling, wrong: &mut wrong };
+        match serde_json::Deserializer::from_str(array.get()).deserialize_seq(items) {
+            Ok(()) => Ok(returned),
+            // The parser's own words would quote it.
+            Err(_) => Err(wrong.unwrap_or_else(|| returned.wrong("is not a JSON object"))),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ mod value;
 
 pub use address::Address;
 pub use budget::Budget;
-pub use driver::{Description, ResultColumn, Spelt};
+pub use driver::{Description, ResultColumn};
 pub use json::read_json;
 pub use memory::Memory;
 pub use pool::Db;

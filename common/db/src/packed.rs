@@ -24,6 +24,7 @@ impl Ends {
         self.0.len() as i64 - 1
     }
 
+    #[inline]
     fn of(&self, piece: i64) -> Range<usize> {
         let piece = piece as usize;
         piece.checked_sub(1).map_or(0, |before| self.0[before])..self.0[piece]
@@ -46,11 +47,18 @@ impl Packed {
         self.tags.len()
     }
 
+    /// No fewer bytes than its values count for.
+    pub fn size(&self) -> usize {
+        8 * self.len() + self.text.len() + self.bytes.len()
+    }
+
+    #[inline]
     fn store_text(&mut self, text: &str) -> i64 {
         self.text.push_str(text);
         self.text_ends.add(self.text.len())
     }
 
+    #[inline]
     fn store(&mut self, value: ValueRef<'_>) -> (Tag, i64) {
         match value {
             ValueRef::Null => (Tag::Null, 0),
@@ -65,6 +73,7 @@ impl Packed {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, value: ValueRef<'_>) {
         let (tag, slot) = self.store(value);
         self.tags.push(tag);

@@ -93,8 +93,9 @@ impl Rows {
         self.iter().collect()
     }
 
+    /// What they count for towards a limit in bytes, with any values that have been replaced.
     pub fn size(&self) -> usize {
-        self.iter().map(RowRef::size).sum()
+        self.values.size()
     }
 
     /// Every value, row after row.
@@ -107,18 +108,18 @@ impl Rows {
         Row::new(self.flat())
     }
 
+    #[inline]
     pub(crate) fn push_value(&mut self, value: ValueRef<'_>) {
         self.values.push(value);
     }
 
     /// Makes a row of the values that have been pushed since the last.
-    pub(crate) fn end_row(&mut self) -> RowRef<'_> {
+    pub(crate) fn end_row(&mut self) {
         if self.count == 0 {
             self.width = self.values.len();
         }
         self.count += 1;
         self.values.resize(self.count * self.width);
-        RowRef { rows: self, number: self.count - 1 }
     }
 
     /// Takes those values back instead.

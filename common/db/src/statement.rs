@@ -18,11 +18,13 @@ pub struct Statement {
     pub(crate) arguments: Vec<Argument>,
     /// Whether the same text will come again, and so is worth keeping prepared.
     pub recurs: bool,
+    /// The columns that are kept as the bytes which PostgreSQL sends, each with the number that its type must have.
+    pub undecoded: Vec<(usize, u32)>,
 }
 
 impl Statement {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { engine, sql: String::new(), arguments: Vec::new(), recurs: true }
+        Self { engine, sql: String::new(), arguments: Vec::new(), recurs: true, undecoded: Vec::new() }
     }
 
     pub fn push(&mut self, sql: impl AsRef<str>) -> &mut Self {

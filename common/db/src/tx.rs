@@ -3,7 +3,7 @@
 //! A round trip costs more than most of Stride's own statements. So where the engine lets those be written out whole,
 //! BEGIN and the changes whose answer can wait are held back, and travel with the next statement or with COMMIT.
 
-use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, Spelt, ZoneSamples};
+use crate::driver::{self, Connection, Description, Outcome, STRICT_MODE, ZoneSamples};
 use crate::pool::{CONNECT_TIMEOUT, Lent};
 use crate::{BATCH, Db, MAX_CHUNK_BYTES, Row, Rows, Session, Settings, Statement, Syntax, Value, list, marks, primary};
 use std::sync::Arc;
@@ -262,16 +262,11 @@ impl Tx {
         Ok(self.outcome(statement, None).await?.counts.iter().sum())
     }
 
-    /// Streams values, `width` to a row, into PostgreSQL's `COPY … FROM STDIN`. Tells how many rows were added.
-    pub async fn copy_in<'v>(
-        &mut self,
-        sql: &str,
-        width: usize,
-        values: impl Iterator<Item = Result<Spelt<'v>>>,
-    ) -> Result<u64> {
+    /// Streams blocks of data into PostgreSQL's `COPY … FROM STDIN`. Tells how many rows were added.
+    pub async fn copy_in(&mut self, sql: &str, blocks: impl Iterator<Item = Result<Vec<u8>>>) -> Result<u64> {
         self.flush().await?;
         let deadline = self.deadline;
-        let answer = timeout_at(deadline, Box::pin(self.occupy()?.copy_in(sql, width, values))).await;
+        let answer = timeout_at(deadline, Box::pin(self.occupy()?.copy_in(sql, blocks))).await;
         self.settle(answer)
     }
 

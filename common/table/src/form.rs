@@ -65,6 +65,7 @@ impl Form {
             Self::Seconds if whole == "-1" => return Some(Err(())),
             Self::Seconds if whole == "0" && micros(fraction).is_empty() => ZERO_TIME.into(),
             Self::Seconds => in_zone(Timestamp::from_second(whole.parse().ok()?).ok()?, &micros(fraction), zone),
+            Self::Moment if text.ends_with("+00:00") && zone == Zone::utc() => return None,
             // Infinity, and years that have not four digits, stay as they are.
             Self::Moment => {
                 let digits = fraction.split(['+', '-']).next().filter(|digits| !digits.is_empty());

@@ -17,16 +17,35 @@ pub struct Reader {
     /// The columns whose values are in others that were added after the last, in this order.
     replaced: Vec<usize>,
     forms: Vec<Form>,
+    /// The columns that are left as PostgreSQL sends them, each with the number of its type.
+    undecoded: Vec<(usize, u32)>,
 }
 
 impl Scope {
     pub async fn reader(&self, tx: &mut Tx, sql: &str) -> Result<Reader> {
+        self.reader_leaving(tx, sql, |_| Vec::new()).await
+    }
+
+    /// The same, but the columns that `choose` picks come back as the bytes that PostgreSQL sends.
+    pub async fn reader_leaving(
+        &self,
+        tx: &mut Tx,
+        sql: &str,
+        choose: impl FnOnce(&[ResultColumn]) -> Vec<usize>,
+    ) -> Result<Reader> {
         let template = self.template(tx, sql).await?;
-        let columns = tx.describe(&self.outline(tx, "", &template, &[])?).await?.columns;
+        let mut columns = tx.describe(&self.outline(tx, "", &template, &[])?).await?.columns;
+        let named =
+            columns.iter().map(|column| format!("{} {}", column.name, column.type_name).trim_end().into()).collect();
+        let mut undecoded = Vec::new();
+        for at in choose(&columns) {
+            undecoded.extend(columns[at].declared.as_ref().map(|(number, _)| (at, *number)));
+            // So it is selected as it is.
+            columns[at].type_name = "bytea".into();
+        }
         let forms = columns.iter().map(|column| self.readable_result("c", column).1).collect();
-        let named = columns.iter().map(|column| format!("{} {}", column.name, column.type_name).trim_end().into());
-        let mut reader =
-            Reader { template, columns: named.collect(), wrapping: Default::default(), replaced: Vec::new(), forms };
+        let (wrapping, replaced) = Default::default();
+        let mut reader = Reader { template, columns: named, wrapping, replaced, forms, undecoded };
         let unfit: Vec<_> = (0..columns.len()).filter(|at| self.readable_result("c", &columns[*at]).0 != "c").collect();
         if unfit.is_empty() {
             return Ok(reader);
@@ -84,7 +103,7 @@ impl Scope {
     pub async fn read(&self, tx: &mut Tx, reader: &Reader, rows: Selection<'_>, bytes: usize) -> Result<Rows> {
         let (before, after) = &reader.wrapping;
         let mut statement = self.render(tx, &reader.template, rows)?.prefixed(before);
-        statement.push(after);
+        statement.push(after).undecoded.clone_from(&reader.undecoded);
         let mut rows = tx.fetch_within(statement, bytes).await?;
         reader.put_in_place(&mut rows)?;
         if let Some(at) = (1..rows.columns.len()).find(|at| rows.columns[..*at].contains(&rows.columns[*at])) {

@@ -1,11 +1,12 @@
 //! Writes rows to a table in bulk, each value as it is or not at all.
 
 use crate::dialect::mysql::time::{self, RepeatedHours};
+use crate::dialect::postgres::copy;
 use crate::dialect::{self, postgres};
 use crate::{Table, fit};
 use stride_base::keys::Bounds;
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Row, RowRef, Rows, Statement, Tx, ValueRef};
+use stride_db::{ResultColumn, Row, RowRef, Rows, Statement, Tx, ValueRef};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling};
 
@@ -110,7 +111,8 @@ pub struct Writer {
     pub mode: Mode,
     engine: Engine,
     repeated_hours: RepeatedHours,
-    takes_copy: bool,
+    /// Given where it inserts by COPY.
+    copies: Option<copy::Format>,
 }
 
 /// A test of a row of the table, beside the given row that finds it.
@@ -124,10 +126,19 @@ impl Writer {
             true => RepeatedHours::of(tx).await?,
             false => RepeatedHours::default(),
         };
-        let takes_copy = tx.engine() == Engine::Postgres
-            && mode == Mode::Insert
-            && postgres::takes_copy(tx, &table.relation).await?;
-        Ok(Self { table, mode, engine: tx.engine(), repeated_hours, takes_copy })
+        let is_copied =
+            tx.engine() == Engine::Postgres && mode == Mode::Insert && copy::suits(tx, &table.relation).await?;
+        Ok(Self { table, mode, engine: tx.engine(), repeated_hours, copies: is_copied.then_some(copy::Format::Text) })
+    }
+
+    /// Agrees to take some of a query's columns as PostgreSQL sends them, if it can, and tells which. It then takes no
+    /// other rows than that query's.
+    pub fn take_undecoded(&mut self, columns: &[ResultColumn], needed: &[String]) -> Vec<usize> {
+        let undecoded = self.copies.and_then(|_| copy::undecoded(&self.table, columns, needed));
+        if undecoded.is_some() {
+            self.copies = Some(copy::Format::Binary);
+        }
+        undecoded.unwrap_or_default()
     }
 
     pub(crate) fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [RowRef<'a>]) -> Bulk<'a> {
@@ -273,9 +284,8 @@ impl Writer {
     }
 
     async fn insert(&self, tx: &mut Tx, bulk: Bulk<'_>, updates: bool) -> Result<u64> {
-        if self.takes_copy
-            && !updates
-            && let Some(added) = postgres::copy(tx, bulk).await?
+        if let Some(format) = self.copies.filter(|_| !updates)
+            && let Some(added) = copy::insert(tx, bulk, format).await?
         {
             return Ok(added);
         }

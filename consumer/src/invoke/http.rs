@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use std::time::Instant;
 use stride_base::error::excerpt;
-use stride_base::{Kind, Result};
+use stride_base::{Error, Kind, Result};
 use stride_config::Config;
 use stride_db::{Returned, Rows};
 use stride_effect::Request;
@@ -106,17 +106,22 @@ fn read(reply: Reply, success: &Success, writes: bool) -> Result<Returned> {
     let body = reply.body()?;
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
     check_success(body, success)?;
-    read_rows(body, "the URL", writes)
+    match serde_json::from_slice::<Answer>(body) {
+        Ok(answer) => read_rows(Some(answer.rows), "the URL", writes),
+        Err(error) if writes => Err(unreadable("the URL", error)),
+        Err(_) => Ok(Returned::default()),
+    }
 }
 
-pub(super) fn read_rows(body: &[u8], whose: &str, writes: bool) -> Result<Returned> {
-    let unreadable = |why: &dyn std::fmt::Display| {
-        Kind::Failed.error(format!("cannot read {whose}'s answer: {why}")).help("answer with {\"rows\": […]}")
-    };
-    match serde_json::from_slice::<Answer>(body) {
-        Ok(answer) if writes && !answer.rows.get().starts_with('[') => Err(unreadable(&"`rows` is not an array")),
-        Ok(answer) if writes || answer.rows.get().contains("\"_error\"") => Returned::from_array(answer.rows),
-        Err(error) if writes => Err(unreadable(&error)),
+fn unreadable(whose: &str, why: impl std::fmt::Display) -> Error {
+    Kind::Failed.error(format!("cannot read {whose}'s answer: {why}")).help("answer with {\"rows\": […]}")
+}
+
+pub(super) fn read_rows(rows: Option<&RawValue>, whose: &str, writes: bool) -> Result<Returned> {
+    match rows {
+        None if writes => Err(unreadable(whose, "missing field `rows`")),
+        Some(rows) if writes && !rows.get().starts_with('[') => Err(unreadable(whose, "`rows` is not an array")),
+        Some(rows) if writes || rows.get().contains("\"_error\"") => Returned::from_array(rows),
         _ => Ok(Returned::default()),
     }
 }

@@ -92,8 +92,8 @@ impl Worker {
         }
     }
 
-    /// Fails for a line that is not the answer to this request. Returns the failure that the answer reports, if any.
-    fn judge(&mut self, line: &[u8], id: &str) -> Result<Option<Error>> {
+    /// Fails for a line that is not the answer to this request. Returns the answer's rows, or the failure that it reports.
+    fn judge(&mut self, line: &[u8], id: &str, writes: bool) -> Result<Result<Returned>> {
         let fields = serde_json::from_slice::<BTreeMap<String, &RawValue>>(line).ok();
         let is_answer = |fields: &BTreeMap<_, _>| {
             fields.is_empty() || ["id", "rows", "error"].iter().any(|key| fields.contains_key(*key))
@@ -108,7 +108,10 @@ impl Worker {
         }
         let kind = if field("retry") == Some("false") { Kind::Permanent } else { Kind::Failed };
         let worded = |raw: &str| excerpt(serde_json::from_str::<String>(raw).unwrap_or(raw.into()).as_bytes());
-        Ok(field("error").map(|error| kind.error(format!("the worker answered: {}", worded(error)))))
+        match field("error") {
+            Some(error) => Ok(Err(kind.error(format!("the worker answered: {}", worded(error))))),
+            None => read_rows(fields.get("rows").copied(), "the worker", writes).map(Ok),
+        }
     }
 
     /// Returns once it has ended, so that no next attempt runs beside it.
@@ -141,19 +144,11 @@ impl Workers {
         let fields = format!(r#""id":{id},"context":{}"#, serde_json::to_string(context)?);
         let request = request_blocks(fields, rows).chain([vec![b'\n']]);
         let answered = worker.exchange(request, &mut said, context).await;
-        let unsound = match answered.and_then(|line| line.map(|line| Ok((worker.judge(&line, &id)?, line))).transpose())
-        {
-            Ok(Some((Some(reported), _))) => {
+        let unsound = match answered.and_then(|line| line.map(|line| worker.judge(&line, &id, writes)).transpose()) {
+            Ok(Some(answer)) => {
                 self.idle().push(worker);
-                return Err(reported);
+                return answer;
             }
-            Ok(Some((None, line))) => match read_rows(&line, "the worker", writes) {
-                Ok(returned) => {
-                    self.idle().push(worker);
-                    return Ok(returned);
-                }
-                Err(error) => Some(error),
-            },
             Ok(None) => None,
             Err(error) => Some(error),
         };

@@ -1,13 +1,11 @@
 //! One connection, through whichever of the three drivers it needs.
 
-mod copy;
 mod message;
 mod mysql;
 mod postgres;
 mod sqlite;
 mod zone;
 
-pub use copy::Spelt;
 pub(crate) use zone::ZoneSamples;
 
 use crate::address::{Address, Target};
@@ -30,7 +28,6 @@ pub(crate) struct Outcome {
     pub rows: Rows,
     /// Whether MySQL has something to say of the last statement.
     pub has_warnings: bool,
-    bytes: usize,
 }
 
 impl Outcome {
@@ -40,8 +37,8 @@ impl Outcome {
 
     /// Ends the row whose values have been pushed.
     fn keep_row(&mut self, limit: usize) -> Result<()> {
-        self.bytes += self.rows.end_row().size();
-        if self.bytes > limit {
+        self.rows.end_row();
+        if self.rows.size() > limit {
             let message = format!("the chunk's rows are over the limit of {} KiB", limit >> 10);
             return Err(Kind::TooLarge
                 .error(message)
@@ -63,6 +60,8 @@ pub struct ResultColumn {
     pub name: String,
     /// As the catalogue names it. MySQL tells only `timestamp` from the rest.
     pub type_name: String,
+    /// On PostgreSQL, the number of its type, and its name with any sizes.
+    pub declared: Option<(u32, String)>,
     /// On MySQL, that of text which is not in Unicode.
     pub collation: Option<String>,
     /// On MySQL, where it is a column of a table or a view as it is.
@@ -156,14 +155,9 @@ impl Connection {
     }
 
     /// Runs PostgreSQL's `COPY … FROM STDIN`.
-    pub async fn copy_in<'v>(
-        &mut self,
-        sql: &str,
-        width: usize,
-        values: impl Iterator<Item = Result<Spelt<'v>>>,
-    ) -> Result<u64> {
+    pub async fn copy_in(&mut self, sql: &str, blocks: impl Iterator<Item = Result<Vec<u8>>>) -> Result<u64> {
         match self {
-            Self::Postgres(connection) => copy::copy_in(connection, sql, width, values).await,
+            Self::Postgres(connection) => connection.copy_in(sql, blocks).await,
             _ => Err(Kind::Failed.error("only PostgreSQL has COPY")),
         }
     }

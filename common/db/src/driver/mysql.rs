@@ -197,6 +197,7 @@ impl Connection {
                 name: column.name_str().into_owned(),
                 type_name: if column.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP { "timestamp" } else { "" }
                     .into(),
+                declared: None,
                 collation: collation.and_then(|row| Some(row.at(1).text()?.into_owned())),
                 origin: (!column.schema_ref().is_empty() && !column.org_name_ref().is_empty()).then(|| Origin {
                     schema: column.schema_str().into(),

@@ -4,8 +4,8 @@ use super::message::without_values;
 use super::{Description, Outcome, ResultColumn};
 use crate::address::postgres::Target;
 use crate::address::tls::{Mode, Tls};
-use crate::{Argument, Rows, Session, Settings, Statement, Value, ValueRef};
-use futures_util::TryStreamExt;
+use crate::{Argument, Rows, Session, Settings, Statement, Value, ValueRef, list};
+use futures_util::{SinkExt, TryStreamExt};
 use postgres_native_tls::MakeTlsConnector;
 use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
@@ -13,8 +13,8 @@ use stride_base::time::SessionZone;
 use stride_base::{Error, Kind, Result, secret};
 use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::DbError;
-use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Row, SimpleQueryMessage};
+use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Client, Column, Row, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
 /// Formats in which every value is spelt whole, and read back the same. `DateStyle` keeps its order for input.
@@ -25,7 +25,7 @@ const EXACT_FORMATS: &str = "; SET LOCAL extra_float_digits = 3; SET LOCAL DateS
 const IS_READ_ONLY: &str = "current_setting('transaction_read_only')::bool::int";
 
 pub(crate) struct Connection {
-    pub(super) client: Client,
+    client: Client,
     _socket: AbortOnDropHandle<()>,
     zone: Option<SessionZone>,
     is_serializable: bool,
@@ -185,15 +185,37 @@ impl Connection {
             return Ok(outcome);
         };
         let mut rows = pin!(self.client.query_typed_raw(&statement.sql, arguments).await.map_err(failure)?);
+        let mut is_undecoded = Vec::new();
         while let Some(row) = rows.try_next().await.map_err(failure)? {
             if outcome.rows.is_empty() {
                 outcome.start_rows(row.columns().iter().map(|column| column.name().into()));
+                is_undecoded = undecoded_among(row.columns(), &statement.undecoded)?;
             }
-            (0..row.len()).try_for_each(|at| decode(&row, at, &mut outcome.rows)).map_err(failure)?;
+            for (at, is_undecoded) in is_undecoded.iter().enumerate() {
+                decode(&row, at, *is_undecoded, &mut outcome.rows).map_err(failure)?;
+            }
             outcome.keep_row(limit)?;
         }
         outcome.counts.push(rows.rows_affected().unwrap_or(0));
         Ok(outcome)
+    }
+
+    /// If a block is an error, the statement is called off.
+    pub async fn copy_in(&mut self, sql: &str, blocks: impl Iterator<Item = Result<Vec<u8>>>) -> Result<u64> {
+        let copied = async {
+            let mut sink = pin!(self.client.copy_in::<_, bytes::Bytes>(sql).await.map_err(failure)?);
+            for block in blocks {
+                sink.send(block?.into()).await.map_err(failure)?;
+            }
+            sink.finish().await.map_err(failure)
+        }
+        .await;
+        if copied.is_err() {
+            // A COPY that fails before it reads any data is answered twice. The driver would take the second answer for
+            // that of the next statement, and so on for ever. An empty statement shows whether that has happened.
+            self.is_out_of_step = !self.script("").await.is_ok_and(|outcome| outcome.counts.len() == 1);
+        }
+        copied
     }
 
     pub async fn describe(&mut self, statement: &Statement) -> Result<Description> {
@@ -201,22 +223,29 @@ impl Connection {
         let prepared = self.client.prepare_typed(&statement.sql, &declared).await.map_err(failure)?;
         let types = || prepared.params().iter().chain(prepared.columns().iter().map(|column| column.type_()));
         self.keeps_statements |= types().any(|kind| Type::from_oid(kind.oid()).is_none());
-        let oids: Vec<_> = types().map(|kind| kind.oid().to_string()).collect();
+        let sizes = prepared.params().iter().map(|_| -1).chain(prepared.columns().iter().map(Column::type_modifier));
         let names = format!(
-            "SELECT format_type(type, -1) FROM unnest('{{{}}}'::oid[]) WITH ORDINALITY t(type, place) ORDER BY place",
-            oids.join(",")
+            "SELECT format_type(type, -1), format_type(type, sizes)
+             FROM unnest('{{{}}}'::oid[], '{{{}}}'::int[]) WITH ORDINALITY t(type, sizes, place) ORDER BY place",
+            list(types().map(Type::oid)),
+            list(sizes),
         );
-        let names = self.script(&names).await?.rows.flat();
-        let mut names = names.iter().map(|name| name.text().unwrap_or_default().into_owned());
-        let parameters = names.by_ref().take(prepared.params().len()).collect();
-        let columns = prepared.columns().iter().zip(names);
-        let columns = columns.map(|(column, type_name)| ResultColumn {
-            name: column.name().into(),
-            type_name,
-            collation: None,
-            origin: None,
-        });
-        Ok(Description { parameters, columns: columns.collect() })
+        let names = self.script(&names).await?.rows;
+        let (mut names, mut description) = (names.iter().map(crate::Row::from), Description::default());
+        for mut name in names.by_ref().take(prepared.params().len()) {
+            description.parameters.push(name.text()?);
+        }
+        for (column, mut name) in prepared.columns().iter().zip(names) {
+            let (type_name, declared) = (name.text()?, Some((column.type_().oid(), name.text()?)));
+            description.columns.push(ResultColumn {
+                name: column.name().into(),
+                type_name,
+                declared,
+                collation: None,
+                origin: None,
+            });
+        }
+        Ok(description)
     }
 }
 
@@ -257,10 +286,31 @@ impl ToSql for Argument {
     to_sql_checked!();
 }
 
+/// For each column, whether it is one of the `wanted`.
+fn undecoded_among(columns: &[Column], wanted: &[(usize, u32)]) -> Result<Vec<bool>> {
+    if wanted.iter().any(|(at, kind)| columns.get(*at).is_none_or(|column| column.type_().oid() != *kind)) {
+        return Err(Kind::Failed.error("`read` returns other columns than when the run began"));
+    }
+    Ok((0..columns.len()).map(|column| wanted.iter().any(|(at, _)| *at == column)).collect())
+}
+
+struct Undecoded<'a>(&'a [u8]);
+
+impl<'a> FromSql<'a> for Undecoded<'a> {
+    fn from_sql(_: &Type, bytes: &'a [u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
+        Ok(Self(bytes))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
 /// A query casts every other type to text.
-fn decode(row: &Row, at: usize, to: &mut Rows) -> Result<(), tokio_postgres::Error> {
+fn decode(row: &Row, at: usize, is_undecoded: bool, to: &mut Rows) -> Result<(), tokio_postgres::Error> {
     let float;
     let value = match *row.columns()[at].type_() {
+        _ if is_undecoded => row.try_get::<_, Option<_>>(at)?.map(|Undecoded(bytes)| ValueRef::Bytes(bytes)),
         Type::BOOL => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Bool),
         Type::INT2 => row.try_get::<_, Option<i16>>(at)?.map(|number| ValueRef::Int(number.into())),
         Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| ValueRef::Int(number.into())),
@@ -280,7 +330,7 @@ fn decode(row: &Row, at: usize, to: &mut Rows) -> Result<(), tokio_postgres::Err
     Ok(())
 }
 
-pub(super) fn failure(error: tokio_postgres::Error) -> Error {
+fn failure(error: tokio_postgres::Error) -> Error {
     if let Some(error) = error.as_db_error() {
         return refusal(error);
     }

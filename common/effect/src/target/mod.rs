@@ -6,7 +6,7 @@ use crate::{cutting, privacy};
 use std::collections::{HashMap, HashSet};
 use stride_base::keys::{Key, Span};
 use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{Db, RowRef, Rows, Tx};
+use stride_db::{Db, ResultColumn, RowRef, Rows, Tx};
 use stride_model::job::Mode;
 use stride_model::layout::{Column, Filling, Layout};
 use stride_model::part::Part;
@@ -30,6 +30,7 @@ pub struct Target {
     writer: Writer,
     pub record: Option<Record>,
     kinship: Kinship,
+    has_triggers: bool,
     /// The columns that find a row.
     pub on: Vec<String>,
     /// `if_unchanged`.
@@ -159,12 +160,14 @@ impl Target {
         if is_joined && write.mode == Mode::Upsert {
             check_no_rival_inserts(spec, &key, db.engine())?;
         }
+        let has_triggers = !table.relation.triggers(&mut tx).await?.is_empty();
         let writer = Writer::new(&mut tx, table, write.mode).await?;
         tx.commit().await?;
         let target = Self {
             writer,
             record: None,
             kinship,
+            has_triggers,
             on,
             watched: write.if_unchanged.to_vec(),
             key,
@@ -178,6 +181,15 @@ impl Target {
 
     pub fn table(&self) -> &Table {
         &self.writer.table
+    }
+
+    /// For a plain copy: which columns of `read` need not be decoded on their way. A record, a row's key and a
+    /// trigger's error all need their values.
+    pub fn take_undecoded(&mut self, columns: &[ResultColumn]) -> Vec<usize> {
+        if self.record.is_some() || self.has_triggers || self.is_own() {
+            return Vec::new();
+        }
+        self.writer.take_undecoded(columns, &[&self.key[..], &self.on, &self.watched].concat())
     }
 
     pub fn mode(&self) -> Mode {

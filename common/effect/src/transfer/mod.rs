@@ -77,6 +77,9 @@ pub(crate) fn without_oversized(
     key: &[String],
     skipped: &mut Vec<(Key, String)>,
 ) -> Result<Arc<Rows>> {
+    if rows.size() <= MAX_ROW_BYTES {
+        return Ok(rows);
+    }
     let too_large = || Kind::TooLarge.error("a row is over the limit of 8 MiB").help("read fewer columns");
     let oversized = rows.iter().filter(|row| row.size() > MAX_ROW_BYTES);
     let positions = rows.positions(key).filter(|_| !key.is_empty());
@@ -122,11 +125,11 @@ impl Transfer {
 
     async fn open_source(&mut self, sources: &Sources, part: &Part) -> Result<()> {
         let (db, work) = (sources.of(&part.spec)?, &part.spec.work);
-        let watched = self.target.as_ref().filter(|target| target.can_overwrite());
-        let joined = self.target.as_ref().filter(|target| target.is_joined);
+        let is_watched = self.target.as_ref().is_some_and(Target::can_overwrite);
+        let is_joined = self.target.as_ref().is_some_and(|target| target.is_joined);
         // Rows that were pushed may have waited for long, so those that are written back are read again.
-        let read = work.read().filter(|_| !work.is_pushed() || watched.or(joined).is_some());
-        let is_locked = work.locks_rows() || (watched.is_some() && work.code().is_none());
+        let read = work.read().filter(|_| !work.is_pushed() || is_watched || is_joined);
+        let is_locked = work.locks_rows() || (is_watched && work.code().is_none());
         let lookout = Lookout::post(&db, part, part.spec.source.as_deref().unwrap_or_default()).await?;
         let mut source = Source { reader: None, lookout, locking: None, watch: None, verify: None, is_locked };
 
@@ -134,8 +137,14 @@ impl Transfer {
         let scope = Scope::of(&mut tx, part).await?;
         source.verify = verify::condition(&mut tx, part, &scope).await?;
         if let Some(read) = read {
-            check_columns(part, &source.reader.insert(scope.reader(&mut tx, &read.sql).await?).columns)?;
+            // A trial shows its values.
+            let is_unseen = work.code().is_none() && !work.is_pushed() && !part.spec.is_trial && !is_watched;
+            let target = self.target.as_mut().filter(|_| is_unseen);
+            let undecoded = |columns: &[_]| target.map(|target| target.take_undecoded(columns)).unwrap_or_default();
+            let reader = scope.reader_leaving(&mut tx, &read.sql, undecoded).await?;
+            check_columns(part, &source.reader.insert(reader).columns)?;
         }
+        let [watched, joined] = [is_watched, is_joined].map(|is_so| self.target.as_ref().filter(|_| is_so));
         if let Some(target) = watched.filter(|_| !is_locked || self.manner.keeps_calls) {
             source.watch = Some(Watch::new(&mut tx, part, &scope, target, source.reader.as_ref()).await?);
         }
@@ -192,7 +201,9 @@ impl Transfer {
         let (given, oversized) = self.hand_over(piece, &seen).await?;
         let mut processed = self.step.process(piece, given, self.target.as_ref().map(Target::table)).await?;
         processed.skipped.extend(oversized);
-        Ok(Passed { seen, horizon, processed })
+        // From here on, the rows that were read serve only to tell which have changed.
+        let is_held_anyway = self.manner.keeps_calls || piece.part.spec.work.code().is_none();
+        Ok(Passed { seen: if is_held_anyway { seen } else { self.abridged(piece, &seen) }, horizon, processed })
     }
 }
 

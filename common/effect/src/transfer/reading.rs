@@ -2,11 +2,43 @@
 
 use super::{Source, Transfer};
 use crate::{Called, Piece, Seen};
+use sha2::{Digest, Sha256};
 use std::collections::HashMap;
+use std::sync::Arc;
 use stride_base::Result;
 use stride_base::keys::Key;
-use stride_db::{Isolation, MAX_CHUNK_BYTES, Rows, Session, Tx};
+use stride_db::{Isolation, MAX_CHUNK_BYTES, RowRef, Rows, Session, Tx, ValueRef};
 use stride_table::{Scope, Selection, horizon};
+
+/// A digest has half of this, and so is not abridged again.
+const LONGEST_KEPT: usize = 64;
+
+fn long_bytes(value: ValueRef<'_>) -> Option<&[u8]> {
+    match value {
+        ValueRef::Text(text) if text.len() > LONGEST_KEPT => Some(text.as_bytes()),
+        ValueRef::Bytes(bytes) if bytes.len() > LONGEST_KEPT => Some(bytes),
+        _ => None,
+    }
+}
+
+/// None if they have no long value.
+fn abridged(rows: &Rows, spared: &[String]) -> Option<Rows> {
+    rows.iter().flat_map(RowRef::values).find_map(long_bytes)?;
+    let is_spared: Vec<_> =
+        rows.columns.iter().map(|column| spared.iter().any(|name| name.eq_ignore_ascii_case(column))).collect();
+    let mut short = Rows::new(rows.columns.clone());
+    for row in rows.iter() {
+        let digest =
+            |(value, is_spared): (ValueRef<'_>, &bool)| long_bytes(value).filter(|_| !is_spared).map(Sha256::digest);
+        let digests: Vec<_> = row.values().zip(&is_spared).map(digest).collect();
+        short.push(
+            row.values()
+                .zip(&digests)
+                .map(|(value, digest)| digest.as_ref().map_or(value, |digest| ValueRef::Bytes(digest))),
+        );
+    }
+    Some(short)
+}
 
 impl Seen {
     /// The rows that have the job's key, if any do.
@@ -57,6 +89,13 @@ impl Source {
 impl Transfer {
     pub(super) fn on(&self) -> &[String] {
         self.target.as_ref().map_or(&[], |target| &target.on)
+    }
+
+    /// The rows with a digest in place of each long value, other than those that find a row.
+    pub(super) fn abridged(&self, piece: &Piece<'_>, seen: &Seen) -> Seen {
+        let finding = [&piece.part.key_names()[..], self.on()].concat();
+        let abridge = |rows: &Arc<Rows>| abridged(rows, &finding).map_or_else(|| rows.clone(), Arc::new);
+        Seen { given: seen.given.as_ref().map(abridge), witness: seen.witness.as_ref().map(abridge), ..seen.clone() }
     }
 
     pub(super) async fn leave_out(&self, piece: &Piece<'_>, mut seen: Seen) -> Result<Seen> {

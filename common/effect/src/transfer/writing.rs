@@ -185,6 +185,7 @@ impl Transfer {
     /// Where `read` does not return the job's key, as in a sum, no row can be set aside alone.
     fn check_all_unchanged(&self, piece: &Piece<'_>, before: &Seen, now: &Seen) -> Result<()> {
         let moving = self.target.as_ref().map_or(&[][..], |target| &target.moving);
+        let (before, now) = (self.abridged(piece, before), self.abridged(piece, now));
         if are_alike(before.given.as_deref(), now.given.as_deref(), moving) {
             return Ok(());
         }
@@ -207,7 +208,8 @@ impl Transfer {
         now: &Seen,
     ) -> Result<(Option<Rows>, Applied)> {
         let (key, seen, returned) = (piece.part.key_names(), &passed.seen, &*passed.processed.returned);
-        let (changed, mut applied) = (watch.changed(&key, seen, now, &returned.columns), Applied::default());
+        let changed = watch.changed(&key, &self.abridged(piece, seen), &self.abridged(piece, now), &returned.columns);
+        let mut applied = Applied::default();
         if changed.is_empty() {
             return Ok((None, applied));
         }

@@ -104,7 +104,8 @@ impl Connection {
             outcome.start_rows(connection.prepare(&sql).map_err(failure)?.column_names().map(String::from));
             Ok(())
         });
-        let column = |name| ResultColumn { name, type_name: String::new(), collation: None, origin: None };
+        let column =
+            |name| ResultColumn { name, type_name: String::new(), declared: None, collation: None, origin: None };
         Ok(Description { parameters: Vec::new(), columns: named.await?.rows.columns.into_iter().map(column).collect() })
     }
 

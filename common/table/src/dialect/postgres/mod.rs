@@ -1,13 +1,14 @@
 //! PostgreSQL.
 
+pub(crate) mod copy;
+
 use super::{Catalogue, Dialect, Named};
-use crate::Relation;
 use crate::form::{self, Form};
 use crate::writer::{Bulk, Field};
 use std::borrow::Cow;
 use stride_base::keys::{Bounds, Key};
 use stride_base::{Kind, Result, time};
-use stride_db::{Argument, RowRef, Rows, Spelt, Statement, Tx, ValueRef, args};
+use stride_db::{Argument, RowRef, Rows, Statement, Tx, ValueRef, args};
 use stride_model::layout::{Capacity, Class, Column};
 use stride_model::param::Param;
 
@@ -69,7 +70,7 @@ static CATALOGUE: Catalogue = Catalogue {
 const DECODED: [&str; 9] =
     ["boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "character varying", "bytea"];
 /// How much of the rows a statement takes as arrays. The driver copies them twice, and keeps its buffers.
-const ARRAY_BYTES: usize = 1 << 20;
+const ARRAY_BYTES: usize = 512 << 10;
 const MOMENT: &str = "timestamp with time zone";
 const CLOCK: &str = "timestamp without time zone";
 
@@ -156,50 +157,6 @@ fn select_rows(to: &mut Statement, bulk: &Bulk<'_>, is_numbered: bool) -> Result
     };
     select_arrays(to, bulk.fields.iter().enumerate().map(typed).collect::<Result<_>>()?, is_numbered);
     Ok(())
-}
-
-/// Whether COPY does to the table what INSERT would. It passes over rules, and refuses policies and most views.
-pub(crate) async fn takes_copy(tx: &mut Tx, table: &Relation) -> Result<bool> {
-    let sql = "SELECT 1 FROM pg_class WHERE oid = ?::text::regclass AND relkind IN ('r', 'p') AND NOT relhasrules";
-    Ok(!table.is_secured && !tx.look_up(sql, args![&table.sql]).await?.is_empty())
-}
-
-/// Inserts the rows by COPY, unless a value needs an expression to be read.
-pub(crate) async fn copy(tx: &mut Tx, bulk: Bulk<'_>) -> Result<Option<u64>> {
-    let needs_zone = |field: &Field<'_>| {
-        let has_offset = |row: &RowRef<'_>| matches!(row.at(field.at), ValueRef::Text(text) if form::has_offset(text));
-        field.column.type_name == CLOCK && bulk.rows.iter().any(has_offset)
-    };
-    if bulk.rows.is_empty() || bulk.fields.is_empty() || bulk.fields.iter().any(needs_zone) {
-        return Ok(None);
-    }
-    let (sql, values) =
-        (format!("COPY {} FROM STDIN", bulk.table_and_columns()), CopiedValues { bulk, row: 0, field: 0 });
-    tx.copy_in(&sql, bulk.fields.len(), values).await.map(Some)
-}
-
-/// Every value of the rows, in order.
-struct CopiedValues<'a> {
-    bulk: Bulk<'a>,
-    row: usize,
-    field: usize,
-}
-
-impl<'a> Iterator for CopiedValues<'a> {
-    type Item = Result<Spelt<'a>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let Field { column, at, .. } = self.bulk.fields[self.field];
-        let value = self.bulk.rows.get(self.row)?.at(at);
-        self.field += 1;
-        if self.field == self.bulk.fields.len() {
-            (self.row, self.field) = (self.row + 1, 0);
-        }
-        Some(match integer(value).filter(|_| column.class == Class::Integer) {
-            Some(number) => Ok(number.map_or(Spelt::Null, Spelt::Int)),
-            None => spell(column, value).map(|text| text.map_or(Spelt::Null, Spelt::Text)),
-        })
-    }
 }
 
 /// Moves a column's sequence up to `greatest`, as the other engines do, so that the next insert finds its number free.
