@@ -156,7 +156,8 @@ fn the_next_run_settles_the_last_ones_calls_under_their_own_keys() {
 
 #[test]
 fn a_call_that_another_window_or_date_repeats_is_written_and_takes_none_of_its_rows() {
-    for (filter, added) in [(crate::windows::WINDOW, 1), ("at < :run.date", 2), ("at = :run.date - 1", 1)] {
+    let window = "at >= date(:run.since) AND at < date(:run.scheduled_at)";
+    for (filter, added) in [(window, 1), ("at < :run.date", 2), ("at = :run.date - 1", 1)] {
         let site = counters(Engine::Postgres, 2);
         site.db.run("ALTER TABLE t ADD at DATE DEFAULT '2026-01-01', ADD CONSTRAINT closed CHECK (n = 0)");
         let service = Payments::start(|_| true);

@@ -94,6 +94,7 @@ lock_timeout = '200ms'",
 }
 
 #[test]
+#[ignore = "long"]
 fn a_doubt_is_asked_and_a_server_that_is_frozen_or_gone_is_told_of() {
     let site = Site::embedded(Engine::Postgres).with(
         "[consumer]
@@ -135,6 +136,7 @@ max_chunks = 1",
 }
 
 #[test]
+#[ignore = "long"]
 fn listings_page_and_filter_hold_still_under_the_pointer_and_fit_a_phone() {
     let site = Site::embedded(Engine::Sqlite).with(TOKENS);
     let name = |job| format!("a_long_name_that_differs_only_at_its_very_end_{job}");

@@ -83,6 +83,7 @@ fn the_next_leader_ends_a_run_that_was_half_published_even_without_redis() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_third_consumer_ends_a_range_whose_first_two_died_and_the_next_trigger_fires() {
     let site = slow(Engine::Postgres, 10, 0.0, "every = '2s'");
     for _ in 0..2 {

@@ -134,13 +134,13 @@ max_skipped = {max_skipped}"
             }
         }
     }
-    // What goes to stderr is the command's log, and only there does it keep its values.
+    // What goes to stderr is in the command's log too.
     let site = Site::embedded(Engine::Sqlite);
     site.db.run("CREATE TABLE t (id INT PRIMARY KEY, street TEXT); INSERT INTO t VALUES (7, 'hush street')");
     site.job(&CAT.replace("'cat'", "'sh', '-c', 'cat >&2; exit 1'"));
     assert_eq!(
         ["run j", "events 1", "status 1 --json", "logs 1"].map(|command| site.stride(command).has("hush")),
-        [false, false, false, true]
+        [false; 4]
     );
 
     let site = with_url_in_a_variable(Engine::Postgres);

@@ -1,13 +1,19 @@
-//! Stores and ledgers as earlier releases wrote them. The files in `tests/stored` never change.
+//! Stores, ledgers, undo records and archives as earlier releases wrote them. The files in `tests/stored` never change.
 
-use crate::harness::{Engine, Output, Process, Site};
+use crate::harness::{Engine, Output, Process, Site, files_under};
 use serde_json::json;
 use std::path::Path;
 
 fn restored(folder: &str, engine: Engine) -> Site {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(folder);
     let (site, read) = (Site::embedded(engine), |name: &str| std::fs::read_to_string(folder.join(name)).unwrap());
-    site.db.run(&read(&format!("{engine:?}.sql").to_lowercase()));
+    let own = format!("{engine:?}").to_lowercase();
+    site.db.run(&read(&format!("{own}.sql")).replace("stored_2", &site.db.name));
+    for file in files_under(&folder.join(&own)) {
+        let copy = site.path().join(file.strip_prefix(folder.join(&own)).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(file, copy).unwrap();
+    }
     site.write("stride.toml", &read("stride.toml"));
     site
 }
@@ -75,4 +81,38 @@ fn an_account_that_may_not_alter_an_older_ledger_is_given_the_ddl_and_refused() 
     limited("run by_ids").ok();
     assert_eq!(site.db.tally("counters"), [(1, 20)]);
     site.db.run(&format!("DROP OWNED BY {user}; DROP ROLE {user}"));
+}
+
+#[test]
+fn the_second_formats_runs_go_on_its_record_is_undone_and_its_archives_come_back() {
+    for engine in Engine::all() {
+        let site = restored("2", engine);
+        let stride = |arguments: &str| stride(&site, arguments).ok().json();
+        let states: Vec<_> =
+            (1..=9).map(|run| self::stride(&site, &format!("status {run}")).json()["state"].clone()).collect();
+        let (done, failed) = ("succeeded", "failed");
+        assert_eq!(states, [done, "paused", done, done, failed, done, "queued", done, failed], "{engine:?}");
+
+        assert_eq!(stride("undo 1")["rows"], 6);
+        assert_eq!(stride("run fleet")["id"], 2);
+        site.write("go", "");
+        assert_eq!(stride("retry 5")["rows"], 6);
+        let tallies = ["counters", "shard_1", "shard_2", "sent"].map(|table| site.db.tally(table));
+        assert_eq!(tallies, [[(0, 6)], [(1, 6)], [(1, 6)], [(1, 6)]], "{engine:?}");
+
+        assert_eq!([&stride("restore beside")["rows"], &stride("restore filed")["rows"]], [3, 3], "{engine:?}");
+        let bytes = if engine == Engine::Postgres { r"'\x00ff'" } else { "x'00ff'" };
+        let whole = format!(
+            "SELECT COUNT(*) FROM orders o JOIN items i ON i.order_id = o.id
+             WHERE amount = 1.25 AND at = '2026-01-01 02:03:04' AND note = '订单' AND data = {bytes}"
+        );
+        assert_eq!(site.db.number(&whole), 6, "{engine:?}");
+
+        assert_eq!(stride("run windowed")["rows"], 1);
+        assert_eq!(site.db.tally("stamped"), [(1, 2)]);
+        site.db.run("INSERT INTO switches VALUES (1)");
+        stride("retry 8");
+        assert_eq!(stride("run timed --at 2099-02-01 --name later")["id"], 7);
+        assert_eq!(site.db.run("SELECT step FROM steps ORDER BY step").concat(), ["first", "second"], "{engine:?}");
+    }
 }

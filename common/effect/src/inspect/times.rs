@@ -4,6 +4,7 @@ use super::Keyworded;
 use std::time::Duration;
 use stride_base::{Engine, Error, Result, time};
 use stride_db::{Db, Session, Value};
+use stride_model::layout::Column;
 use stride_model::param::Param;
 use stride_model::part::Part;
 use stride_model::spec::{AtKey, Mistake};
@@ -72,10 +73,10 @@ async fn holds_days(db: &Db, part: &Part, Comparison { operand, tables, .. }: &C
     let name = parse_name(operand).ok().and_then(|mut parts| parts.pop()).unwrap_or_default();
     for table in tables {
         let table = Table::find(&mut db.begin(Session::OWN_READ).await?, &table.parts).await?;
-        // A SQLite column has whatever it was given.
-        match table.as_ref().and_then(|table| table.find_column(&name)) {
-            Some(column) if db.engine() != Engine::Sqlite => return Ok(column.type_name == "date"),
-            _ => {}
+        // Any other SQLite column is known by its values.
+        let tells = |column: &&Column| db.engine() != Engine::Sqlite || column.type_name.contains("time");
+        if let Some(column) = table.as_ref().and_then(|table| table.find_column(&name)).filter(tells) {
+            return Ok(column.type_name == "date");
         }
     }
     let spelt = format!("CAST({operand}\n AS {})", if db.engine() == Engine::MySql { "CHAR" } else { "TEXT" });
