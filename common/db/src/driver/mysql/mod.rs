@@ -1,10 +1,16 @@
 //! A connection to MySQL or MariaDB.
 
-use super::message::without_values;
-use super::{Description, Origin, Outcome, ResultColumn, ZoneSamples, not_text};
+mod error;
+mod value;
+
+pub(crate) use error::refusal;
+
+use self::error::failure;
+use self::value::{decode, encode};
+use super::{Description, Origin, Outcome, ResultColumn, ZoneSamples};
 use crate::address::mysql::Target;
 use crate::address::tls::Mode;
-use crate::{Argument, Session, Settings, Statement, Value};
+use crate::{Session, Settings, Statement, Value};
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{ClientIdentity, Column, Conn, DriverError, Opts, Params, QueryResult, SslOpts};
@@ -26,9 +32,8 @@ const EVERY_SESSION: &str = "SET SESSION sql_select_limit = 18446744073709551615
 const IS_READ_ONLY: &str = "CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')";
 /// Up to this size, the driver sends a statement's values in one packet.
 const ONE_PACKET: usize = 16 << 20;
-
-/// The character set of bytes.
-const BINARY: u16 = 63;
+/// Room in a packet for a value's type, and for its length or its number.
+const VALUE_OVERHEAD: usize = 12;
 
 pub(crate) struct Connection {
     connection: Conn,
@@ -160,12 +165,8 @@ impl Connection {
 
     pub async fn run(&mut self, statement: Statement, keep: Option<usize>) -> Result<Outcome> {
         let arguments: Vec<_> = statement.arguments.into_iter().map(encode).collect();
-        let sizes = arguments
-            .iter()
-            .map(|value| if let mysql_async::Value::Bytes(bytes) = value { bytes.len() } else { 0 } + 12);
-        let packet = Some(sizes.clone().sum()).filter(|sum| *sum < ONE_PACKET).or(sizes.max()).unwrap_or(0);
         // The server would hang up, as if it were out of reach.
-        if packet.max(statement.sql.len()) + 64 > self.max_packet {
+        if largest_packet(&arguments).max(statement.sql.len()) + 64 > self.max_packet {
             return Err(failure(DriverError::PacketTooLarge.into()));
         }
         let prepared = self.connection.prep(statement.sql).await.map_err(failure)?;
@@ -211,6 +212,15 @@ impl Connection {
     }
 }
 
+fn largest_packet(arguments: &[mysql_async::Value]) -> usize {
+    let sizes = arguments.iter().map(|value| match value {
+        mysql_async::Value::Bytes(bytes) => bytes.len() + VALUE_OVERHEAD,
+        _ => VALUE_OVERHEAD,
+    });
+    let together: usize = sizes.clone().sum();
+    if together < ONE_PACKET { together } else { sizes.max().unwrap_or(0) }
+}
+
 pub(super) fn end(session: &Session, id: Uuid, verb: &str) -> String {
     let end = match verb {
         _ if !session.guards_commit => verb.into(),
@@ -250,100 +260,5 @@ async fn drain(mut results: QueryResult<'_, 'static, impl Protocol>, keep: Optio
         if results.is_empty() {
             return results.drop_result().await.map(|()| outcome).map_err(failure);
         }
-    }
-}
-
-fn encode(argument: Argument) -> mysql_async::Value {
-    match argument {
-        Argument::One(Value::Bool(flag)) => i64::from(flag).into(),
-        Argument::One(Value::Int(number)) => number.into(),
-        Argument::One(Value::Number(text) | Value::Text(text)) => text.into(),
-        Argument::One(Value::Bytes(bytes)) => bytes.into(),
-        Argument::One(Value::Null) | Argument::Ints(_) | Argument::Texts(_) => mysql_async::Value::NULL,
-    }
-}
-
-fn unsigned(number: u64) -> Value {
-    i64::try_from(number).map_or_else(|_| Value::Number(number.to_string()), Value::Int)
-}
-
-/// Zero dates are kept.
-fn decode(value: mysql_async::Value, column: &Column) -> Result<Value> {
-    use ColumnType::*;
-    use mysql_async::Value::*;
-    let fraction = |micros: u32| if micros == 0 { String::new() } else { format!(".{micros:06}") };
-    Ok(match (value, column.column_type()) {
-        (NULL, _) => Value::Null,
-        (Int(number), _) => Value::Int(number),
-        (UInt(number), _) => unsigned(number),
-        (Float(number), _) => Value::float(number),
-        (Double(number), _) => Value::float(number),
-        (Date(year, month, day, ..), MYSQL_TYPE_DATE) => format!("{year:04}-{month:02}-{day:02}").into(),
-        (Date(year, month, day, hour, minute, second, micros), _) => {
-            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
-        }
-        (Time(is_negative, days, hours, minute, second, micros), _) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
-            format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
-        }
-        (Bytes(bits), MYSQL_TYPE_BIT) => unsigned(bits.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))),
-        (Bytes(bytes), kind) => {
-            let is_spelt = kind.is_numeric_type()
-                || matches!(kind, MYSQL_TYPE_JSON | MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP);
-            if column.character_set() == BINARY && !is_spelt {
-                Value::Bytes(bytes)
-            } else {
-                Value::Text(String::from_utf8(bytes).map_err(|_| not_text(&column.name_str()))?)
-            }
-        }
-    })
-}
-
-fn failure(error: mysql_async::Error) -> Error {
-    use mysql_async::Error::{Driver, Io, Server};
-    match error {
-        Server(error) => refusal(error.code, &error.state, &error.message),
-        Driver(DriverError::PacketTooLarge | DriverError::StmtParamsNumberExceedsLimit { .. }) => {
-            Kind::TooLarge.error("a statement is too large for the server").help("raise its max_allowed_packet")
-        }
-        Io(_) | Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            Kind::Unreachable.error(causes.last().map(ToString::to_string).unwrap_or_default())
-        }
-        // Its text would repeat the packet.
-        Driver(DriverError::UnexpectedPacket { .. }) => Kind::Unreachable.error("the server's answer makes no sense"),
-        other => Kind::Failed.error(other),
-    }
-}
-
-pub(crate) fn refusal(number: u16, state: &str, message: &str) -> Error {
-    if matches!(number, 1792 | 1836) || (number == 1290 && message.replace('_', "-").contains("read-only")) {
-        return Kind::Unreachable.error(message).with_code(crate::primary::READ_ONLY);
-    }
-    let kind = match number {
-        1020 => Kind::Serialization,
-        1205 | 1213 | 1613 | 1614 | 3572 => Kind::Locked,
-        1040 | 1203 | 1226 => Kind::Contention,
-        1047 | 1053 | 1152 | 1158..=1161 | 1317 | 1927 | 4031 => Kind::Unreachable,
-        1969 | 3024 => Kind::Timeout,
-        1050 | 1060 | 1061 | 1062 | 1586 => Kind::Duplicate,
-        1054 | 1091 | 1094 | 1146 => Kind::Missing,
-        1044 | 1095 | 1142 | 1143 | 1227 => Kind::Denied,
-        1153 | 1390 => Kind::TooLarge,
-        1118 | 1265 | 1299 | 1300 | 1364 | 1366 | 1411 | 1525 | 1526 | 1644 | 1977 | 3819 | 3854 | 3988 => Kind::Data,
-        1399 => Kind::Permanent,
-        _ if matches!(state.get(..2), Some("21" | "22" | "23" | "45")) => Kind::Data,
-        _ => Kind::Failed,
-    };
-    let message = match kind {
-        _ if number == 1526 => "the table has no partition for a row".into(),
-        Kind::Data | Kind::Duplicate => without_values(message),
-        _ => message.into(),
-    };
-    let error = Error { code: Some(number.to_string().into()), ..kind.error(format!("{message} (error {number})")) };
-    match number {
-        1399 => error.help("the SQL, or a procedure that it calls, commits or runs DDL"),
-        4091 => error.help("let the account read the procedure's body, so that Stride can see that it does not commit"),
-        _ => error,
     }
 }

@@ -1,20 +1,24 @@
 //! A connection to PostgreSQL. Every setting lasts one transaction, so that PgBouncer can share the session.
 
-use super::message::without_values;
+mod error;
+mod tls;
+mod value;
+
+pub(crate) use value::literal;
+
+use self::error::failure;
+use self::tls::connector;
+use self::value::{decode, type_of, undecoded_among};
 use super::{Description, Outcome, ResultColumn};
 use crate::address::postgres::Target;
-use crate::address::tls::{Mode, Tls};
-use crate::{Argument, Rows, Session, Settings, Statement, Value, ValueRef, list};
+use crate::{Session, Settings, Statement, ValueRef, list};
 use futures_util::{SinkExt, TryStreamExt};
-use postgres_native_tls::MakeTlsConnector;
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
+use stride_base::Result;
 use stride_base::time::SessionZone;
-use stride_base::{Error, Kind, Result, secret};
 use tokio_postgres::config::TargetSessionAttrs;
-use tokio_postgres::error::DbError;
-use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Column, Row, SimpleQueryMessage};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Column, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
 /// Formats in which every value is spelt whole, and read back the same. `DateStyle` keeps its order for input.
@@ -37,43 +41,6 @@ pub(crate) struct Connection {
     pub is_out_of_step: bool,
 }
 
-/// Making a connector reads all the system's authorities, so each is made once.
-fn connector(tls: &Tls) -> Result<MakeTlsConnector> {
-    static MADE: Mutex<Vec<(Tls, MakeTlsConnector)>> = Mutex::new(Vec::new());
-    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, connector)) = made.iter().find(|(other, _)| other == tls) {
-        return Ok(connector.clone());
-    }
-    let unfit = |error| Kind::Failed.error(format!("cannot use the URL's certificates: {error}"));
-    let mut builder = native_tls::TlsConnector::builder();
-    builder.danger_accept_invalid_certs(tls.mode < Mode::VerifyAuthority);
-    builder.danger_accept_invalid_hostnames(tls.mode < Mode::VerifyName);
-    postgres_native_tls::set_postgresql_alpn(&mut builder);
-    if let Some(pem) = tls.authority()? {
-        builder.disable_built_in_roots(true);
-        for authority in native_tls::Certificate::stack_from_pem(&pem).map_err(unfit)? {
-            builder.add_root_certificate(authority);
-        }
-    }
-    if let Some(archive) = tls.identity()? {
-        builder.identity(native_tls::Identity::from_pkcs12(&archive, "").map_err(unfit)?);
-    }
-    let connector = MakeTlsConnector::new(builder.build().map_err(unfit)?);
-    made.push((tls.clone(), connector.clone()));
-    Ok(connector)
-}
-
-/// A value of one of Stride's own statements written out: only numbers and plain words. All else is bound.
-pub(crate) fn literal(value: &Value) -> Option<String> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" -_:.,\"{}[]".contains(&byte);
-    match value {
-        Value::Null => Some("NULL".into()),
-        Value::Int(number @ 0..) => Some(number.to_string()),
-        Value::Text(text) if text.bytes().all(is_plain) => Some(format!("'{text}'")),
-        _ => None,
-    }
-}
-
 impl Connection {
     pub async fn open(target: &Target, zone: Option<SessionZone>) -> Result<Self> {
         let (config, tls) = (&target.config, connector(&target.tls)?);
@@ -91,16 +58,15 @@ impl Connection {
         })?;
         // Whatever ends the socket's task also fails the statement under way, which reports it.
         let _socket = AbortOnDropHandle::new(tokio::spawn(async { drop(socket.await) }));
-        let (is_serializable, is_read_only, holds_any_text, keeps_statements, is_out_of_step) = Default::default();
         let mut connection = Self {
             client,
             _socket,
             zone,
-            is_serializable,
-            is_read_only,
-            holds_any_text,
-            keeps_statements,
-            is_out_of_step,
+            is_serializable: false,
+            is_read_only: false,
+            holds_any_text: false,
+            keeps_statements: false,
+            is_out_of_step: false,
         };
         let sql = format!(
             "SELECT (current_setting('default_transaction_isolation') = 'serializable')::int, {IS_READ_ONLY},
@@ -247,131 +213,4 @@ impl Connection {
         }
         Ok(description)
     }
-}
-
-fn type_of(argument: &Argument) -> Type {
-    match argument {
-        // The server works it out.
-        Argument::One(Value::Null) => Type::UNKNOWN,
-        Argument::One(Value::Bool(_)) => Type::BOOL,
-        Argument::One(Value::Int(_)) => Type::INT8,
-        Argument::One(Value::Number(_) | Value::Text(_)) => Type::TEXT,
-        Argument::One(Value::Bytes(_)) => Type::BYTEA,
-        Argument::Ints(_) => Type::INT8_ARRAY,
-        Argument::Texts(_) => Type::TEXT_ARRAY,
-    }
-}
-
-impl ToSql for Argument {
-    fn to_sql(
-        &self,
-        kind: &Type,
-        to: &mut bytes::BytesMut,
-    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
-        match self {
-            Self::One(Value::Null) => Ok(IsNull::Yes),
-            Self::One(Value::Bool(flag)) => flag.to_sql(kind, to),
-            Self::One(Value::Int(number)) => number.to_sql(kind, to),
-            Self::One(Value::Number(text) | Value::Text(text)) => text.to_sql(kind, to),
-            Self::One(Value::Bytes(bytes)) => bytes.to_sql(kind, to),
-            Self::Ints(numbers) => numbers.to_sql(kind, to),
-            Self::Texts(texts) => texts.to_sql(kind, to),
-        }
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-
-    to_sql_checked!();
-}
-
-/// For each column, whether it is one of the `wanted`.
-fn undecoded_among(columns: &[Column], wanted: &[(usize, u32)]) -> Result<Vec<bool>> {
-    if wanted.iter().any(|(at, kind)| columns.get(*at).is_none_or(|column| column.type_().oid() != *kind)) {
-        return Err(Kind::Failed.error("`read` returns other columns than when the run began"));
-    }
-    Ok((0..columns.len()).map(|column| wanted.iter().any(|(at, _)| *at == column)).collect())
-}
-
-struct Undecoded<'a>(&'a [u8]);
-
-impl<'a> FromSql<'a> for Undecoded<'a> {
-    fn from_sql(_: &Type, bytes: &'a [u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
-        Ok(Self(bytes))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-}
-
-/// A query casts every other type to text.
-fn decode(row: &Row, at: usize, is_undecoded: bool, to: &mut Rows) -> Result<(), tokio_postgres::Error> {
-    let float;
-    let value = match *row.columns()[at].type_() {
-        _ if is_undecoded => row.try_get::<_, Option<_>>(at)?.map(|Undecoded(bytes)| ValueRef::Bytes(bytes)),
-        Type::BOOL => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Bool),
-        Type::INT2 => row.try_get::<_, Option<i16>>(at)?.map(|number| ValueRef::Int(number.into())),
-        Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| ValueRef::Int(number.into())),
-        Type::INT8 => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Int),
-        Type::FLOAT4 => {
-            float = row.try_get::<_, Option<f32>>(at)?.map(Value::float);
-            float.as_ref().map(Value::view)
-        }
-        Type::FLOAT8 => {
-            float = row.try_get::<_, Option<f64>>(at)?.map(Value::float);
-            float.as_ref().map(Value::view)
-        }
-        Type::BYTEA => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Bytes),
-        _ => row.try_get::<_, Option<_>>(at)?.map(ValueRef::Text),
-    };
-    to.push_value(value.unwrap_or(ValueRef::Null));
-    Ok(())
-}
-
-fn failure(error: tokio_postgres::Error) -> Error {
-    if let Some(error) = error.as_db_error() {
-        return refusal(error);
-    }
-    let cause = std::error::Error::source(&error);
-    let is_ours =
-        cause.is_some_and(|cause| cause.is::<tokio_postgres::types::WrongType>() || cause.is::<std::str::Utf8Error>());
-    let kind = if is_ours { Kind::Failed } else { Kind::Unreachable };
-    kind.error(cause.map_or_else(|| error.to_string(), ToString::to_string))
-}
-
-fn refusal(error: &DbError) -> Error {
-    let code = error.code().code();
-    if code == "25006" {
-        return Kind::Unreachable.error(error.message()).with_code(crate::primary::READ_ONLY);
-    }
-    let kind = match code {
-        "40001" => Kind::Serialization,
-        "40P01" | "55P03" => Kind::Locked,
-        "53300" => Kind::Contention,
-        "57014" => Kind::Timeout,
-        "25P03" => Kind::Unreachable,
-        "23505" | "42701" | "42P07" | "42710" => Kind::Duplicate,
-        "42P01" | "42703" | "3F000" => Kind::Missing,
-        "42501" => Kind::Denied,
-        // A value too large for its index, or for its page.
-        "54000" => Kind::Data,
-        _ => match code.get(..2) {
-            Some("08" | "57") => Kind::Unreachable,
-            Some("21" | "22" | "23" | "44" | "P0") => Kind::Data,
-            _ => Kind::Failed,
-        },
-    };
-    let worded = if matches!(kind, Kind::Data | Kind::Duplicate) {
-        // The detail repeats the row. Only the names of a key's columns are kept.
-        let columns = error.detail().and_then(|detail| Some(detail.strip_prefix("Key ")?.split_once(")=(")?.0));
-        let columns = columns.map(|columns| format!(" on {columns})")).unwrap_or_default();
-        format!("{}{columns}", without_values(error.message()))
-    } else {
-        [error.message()].into_iter().chain(error.detail()).collect::<Vec<_>>().join(": ")
-    };
-    let help =
-        error.hint().map(|hint| secret::mask(&if kind == Kind::Data { without_values(hint) } else { hint.into() }));
-    Error { help, code: Some(code.into()), ..kind.error(format!("{worded} (SQLSTATE {code})")) }
 }
