@@ -130,15 +130,23 @@ impl Intake {
             self.finish(ended);
         }
         while self.closing.try_join_next().is_some() {}
-        let reception = self.grace_ends.map_or_else(|| self.inbox.reception.borrow().clone(), |_| Default::default());
-        (self.member.is_listening, self.member.partitions) = (reception.is_listening, reception.partitions);
-        for held in
-            self.held.values().filter(|held| held.has_succeeded() && self.member.failing.contains_key(&held.run.name))
-        {
-            self.health.note_success(&held.run.name, Ground::of(&held.range));
+        self.update_member();
+    }
+
+    fn update_member(&mut self) {
+        for held in self.held.values() {
+            if held.has_succeeded() && self.member.failing.contains_key(&held.run.name) {
+                self.health.note_success(&held.run.name, Ground::of(&held.range));
+            }
         }
-        (self.member.deafness, self.member.failing) = (reception.deafness, self.health.failing());
-        (self.member.is_jammed, self.member.appetite) = (self.workshop.threads.are_jammed(), self.appetite.current());
+        let is_leaving = self.grace_ends.is_some();
+        let reception = if is_leaving { Default::default() } else { self.inbox.reception.borrow().clone() };
+        self.member.is_listening = reception.is_listening;
+        self.member.partitions = reception.partitions;
+        self.member.deafness = reception.deafness;
+        self.member.failing = self.health.failing();
+        self.member.is_jammed = self.workshop.threads.are_jammed();
+        self.member.appetite = self.appetite.current();
     }
 
     fn close(&mut self, run: RunId) {
@@ -170,21 +178,16 @@ impl Intake {
     /// Acts on what the store says of the ranges held and the runs known.
     fn review(&mut self, reply: &Reply, asked: Instant) {
         for (ticket, held) in &self.held {
-            match reply
-                .runs
-                .get(&ticket.run)
-                .filter(|run| run.epoch == held.run.epoch && reply.renewed.contains(ticket))
-            {
-                None => held.abort.cancel(),
-                Some(run) => {
-                    held.note_renewal(asked.into_std());
-                    let is_better_elsewhere =
-                        self.member.is_jammed && held.is_crowded_out() && reply.movable.contains(&run.id);
-                    let is_held = !run.takes_work_on(held.range.source.as_deref());
-                    if is_held || run.revision != held.run.revision || is_better_elsewhere {
-                        held.drain.cancel();
-                    }
-                }
+            let run = reply.runs.get(&ticket.run);
+            let Some(run) = run.filter(|run| run.epoch == held.run.epoch && reply.renewed.contains(ticket)) else {
+                held.abort.cancel();
+                continue;
+            };
+            held.note_renewal(asked.into_std());
+            let is_better_elsewhere = self.member.is_jammed && held.is_crowded_out() && reply.movable.contains(&run.id);
+            let takes_work = run.takes_work_on(held.range.source.as_deref());
+            if !takes_work || run.revision != held.run.revision || is_better_elsewhere {
+                held.drain.cancel();
             }
         }
         let goes_on = |id: &RunId, epoch: i64| {
@@ -235,8 +238,8 @@ impl Intake {
         let claims: Vec<_> = claims.filter(|claim| !self.held.contains_key(&claim.ticket)).cloned().collect();
         let (mut renew, mut watch) = (Vec::new(), Vec::new());
         if beat {
-            (renew, watch) =
-                (self.held.values().map(|held| held.renewal()).collect(), self.works.keys().copied().collect());
+            renew = self.held.values().map(|held| held.renewal()).collect();
+            watch = self.works.keys().copied().collect();
         }
         let (member, asked) = (self.member.clone(), Instant::now());
         let report = Report { member: &member, acks: &self.acks, claims: &claims, beat, renew: &renew, watch: &watch };
