@@ -1,109 +1,20 @@
 //! Writes rows to a table in bulk, each value as it is or not at all.
 
+mod bulk;
+mod finding;
+
+pub(crate) use bulk::Bulk;
+pub use bulk::{Field, Limits, Role};
+
+use self::finding::ANY;
 use crate::dialect::mysql::time::{self, RepeatedHours};
 use crate::dialect::postgres::copy;
 use crate::dialect::{self, postgres};
 use crate::{Table, fit};
-use stride_base::keys::Bounds;
-use stride_base::{Engine, Error, Kind, Result};
-use stride_db::{ResultColumn, Row, RowRef, Rows, Statement, Tx, ValueRef};
+use stride_base::{Engine, Kind, Result};
+use stride_db::{ResultColumn, RowRef, Rows, Tx, ValueRef};
 use stride_model::job::Mode;
-use stride_model::layout::{Column, Filling};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    /// It finds the row.
-    Finds,
-    /// It must be what the row has already.
-    Pinned,
-    Written,
-}
-
-/// A column, and where its value stands in each row.
-#[derive(Clone, Copy, Debug)]
-pub struct Field<'a> {
-    pub column: &'a Column,
-    pub at: usize,
-    pub role: Role,
-}
-
-/// What is known or asked of the rows that an update meets. Only PostgreSQL uses it.
-#[derive(Clone, Copy, Default)]
-pub struct Limits<'a> {
-    /// Bounds that all the rows lie in, on the column that finds them.
-    pub within: Option<&'a Bounds>,
-    /// It passes over the rows that have been written since this [`horizon`](crate::horizon).
-    pub older_than: Option<i64>,
-}
-
-/// Rows for one statement.
-#[derive(Clone, Copy)]
-pub(crate) struct Bulk<'a> {
-    pub(crate) engine: Engine,
-    pub table: &'a Table,
-    pub fields: &'a [Field<'a>],
-    pub rows: &'a [RowRef<'a>],
-    pub limits: Limits<'a>,
-    /// The zone of users' SQL, while the session has another.
-    pub users_zone: Option<&'a str>,
-}
-
-impl Field<'_> {
-    /// Whether an update sets it.
-    pub fn is_assigned(&self) -> bool {
-        self.role != Role::Finds && self.column.filling != Some(Filling::Counter { is_fixed: true })
-    }
-}
-
-impl<'a> Bulk<'a> {
-    /// A field's column, quoted.
-    pub fn name(&self, field: usize) -> String {
-        self.engine.quote(&self.fields[field].column.name)
-    }
-
-    pub fn finding(&self) -> impl Iterator<Item = usize> {
-        (0..self.fields.len()).filter(|field| self.fields[*field].role == Role::Finds)
-    }
-
-    pub fn assigned(&self) -> impl Iterator<Item = usize> {
-        (0..self.fields.len()).filter(|field| self.fields[*field].is_assigned())
-    }
-
-    pub fn assignments(&self, assign: impl Fn(&str, usize) -> String) -> String {
-        self.assigned().map(|field| assign(&self.name(field), field)).collect::<Vec<_>>().join(", ")
-    }
-
-    /// The condition that joins `v` to the table, which the statement calls `table`.
-    pub(crate) fn matching(&self, table: &str) -> String {
-        let equal = |field| dialect::of(self.engine).field_test(self, table, field, true);
-        self.finding().map(equal).collect::<Vec<_>>().join(" AND ")
-    }
-
-    pub(crate) fn table_and_columns(&self) -> String {
-        let names: Vec<_> = (0..self.fields.len()).map(|field| self.name(field)).collect();
-        format!("{} ({})", self.table.sql(), names.join(", "))
-    }
-
-    /// PostgreSQL's and SQLite's ending for an upsert.
-    pub fn on_conflict(&self) -> String {
-        let on = self.finding().map(|field| self.name(field)).collect::<Vec<_>>().join(", ");
-        match self.assignments(|name, _| format!("{name} = EXCLUDED.{name}")) {
-            set if set.is_empty() => format!(" ON CONFLICT ({on}) DO NOTHING"),
-            set => format!(" ON CONFLICT ({on}) DO UPDATE SET {set}"),
-        }
-    }
-
-    /// The same rows, in as many parts as they need statements.
-    pub(crate) fn batches(self) -> impl Iterator<Item = Self> {
-        let mut rest = self;
-        std::iter::from_fn(move || {
-            let count = dialect::of(rest.engine).batch(&rest).min(rest.rows.len());
-            let (rows, later) = rest.rows.split_at(count);
-            rest.rows = later;
-            (count > 0).then_some(Self { rows, ..rest })
-        })
-    }
-}
+use stride_model::layout::Column;
 
 #[derive(Clone)]
 pub struct Writer {
@@ -114,11 +25,6 @@ pub struct Writer {
     /// Given where it inserts by COPY.
     copies: Option<copy::Format>,
 }
-
-/// A test of a row of the table, beside the given row that finds it.
-type Test<'t> = &'t (dyn Fn(&mut Statement, &Bulk<'_>) -> Result<()> + Sync);
-
-const ANY: Test<'static> = &|to, _| Ok(_ = to.push("1 = 1"));
 
 impl Writer {
     pub async fn new(tx: &mut Tx, table: Table, mode: Mode) -> Result<Self> {
@@ -143,46 +49,6 @@ impl Writer {
 
     pub(crate) fn bulk<'a>(&'a self, fields: &'a [Field<'a>], rows: &'a [RowRef<'a>]) -> Bulk<'a> {
         Bulk { engine: self.engine, table: &self.table, fields, rows, limits: Limits::default(), users_zone: None }
-    }
-
-    /// The position of a row that finds one whose pinned columns differ from its own.
-    pub async fn first_moved(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Option<usize>> {
-        let differs = |to: &mut Statement, bulk: &Bulk<'_>| {
-            let pinned = (0..bulk.fields.len()).filter(|field| bulk.fields[*field].role == Role::Pinned);
-            to.each(pinned, " OR ", |to, field| {
-                _ = to.push(dialect::of(bulk.engine).field_test(bulk, "t", field, false))
-            });
-            Ok(())
-        };
-        Ok(self.find(tx, self.bulk(fields, rows), "t", &differs, "").await?.first().copied())
-    }
-
-    /// The positions of the rows that find one which passes `test`. That calls the table `alias`.
-    pub async fn finding(
-        &self,
-        tx: &mut Tx,
-        (fields, rows): (&[Field<'_>], &[RowRef<'_>]),
-        alias: &str,
-        test: impl Fn(&mut Statement) -> Result<()> + Sync,
-    ) -> Result<Vec<usize>> {
-        self.find(tx, self.bulk(fields, rows), alias, &|to, _| test(to), "").await
-    }
-
-    /// Locks the rows that these find, and tells the positions of those that find one, in order.
-    pub async fn lock_found(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Vec<usize>> {
-        let fields: Vec<_> = fields.iter().copied().filter(|field| field.role == Role::Finds).collect();
-        let view = self.table.relation.view_query(self.engine);
-        let can_lock = !self.table.relation.is_view || view.is_some_and(|view| view.is_plain_query());
-        let lock = if can_lock { tx.syntax().for_change } else { "" };
-        let mut found = self.find(tx, self.bulk(&fields, rows), "t", ANY, lock).await?;
-        found.sort_unstable();
-        if found.windows(2).any(|pair| pair[0] == pair[1]) { Err(self.finds_several(&fields)) } else { Ok(found) }
-    }
-
-    /// The position of a row that finds none that the account may change.
-    pub async fn first_unmet(&self, tx: &mut Tx, fields: &[Field<'_>], rows: &[RowRef<'_>]) -> Result<Option<usize>> {
-        let found = self.lock_found(tx, fields, rows).await?;
-        Ok((0..rows.len()).find(|at| found.get(*at) != Some(at)))
     }
 
     /// The same table, written in another mode.
@@ -234,31 +100,6 @@ impl Writer {
     /// Whether the row has a time from an hour that comes twice.
     fn is_repeated(&self, fields: &[Field<'_>], row: RowRef<'_>) -> bool {
         fields.iter().any(|field| self.repeated_hours.has(field.column, row.at(field.at)))
-    }
-
-    fn finds_several(&self, fields: &[Field<'_>]) -> Error {
-        let on = fields.iter().filter(|field| field.role == Role::Finds).map(|field| field.column.name.as_str());
-        let on = on.collect::<Vec<_>>().join(", ");
-        let message = format!("a returned row finds several rows of {:?} by {on}", self.table.name());
-        Kind::Permanent.error(message).help("give `write.on` columns that tell the rows apart")
-    }
-
-    async fn find(&self, tx: &mut Tx, bulk: Bulk<'_>, alias: &str, test: Test<'_>, ending: &str) -> Result<Vec<usize>> {
-        let fields: Vec<_> = bulk.fields.iter().copied().filter(|field| field.role != Role::Written).collect();
-        let join = if self.engine == Engine::MySql { "STRAIGHT_JOIN" } else { "JOIN" };
-        let (mut found, mut first) = (Vec::new(), 0);
-        for batch in (Bulk { fields: &fields, ..bulk }).batches() {
-            let mut to = tx.statement("SELECT v.n FROM ");
-            dialect::of(self.engine).given(&mut to, &batch, true)?;
-            to.push(format!(" {join} {} AS {alias} ON {} WHERE ", self.table.sql(), batch.matching(alias)));
-            test(&mut to, &batch)?;
-            to.push(ending);
-            for row in tx.fetch(to).await?.iter() {
-                found.push(first + Row::from(row).parse::<usize>()?);
-            }
-            first += batch.rows.len();
-        }
-        Ok(found)
     }
 
     /// Writes the rows, and tells how many of the table's they met or added.
