@@ -1,5 +1,6 @@
-//! What users' code returned, set beside what it was given. JSON has fewer types than a database, and some of its
-//! readers have fewer digits.
+//! What users' code returned, set beside what it was given.
+//!
+//! JSON has fewer types than a database, and some of its readers have fewer digits.
 
 use std::collections::HashSet;
 use stride_base::{Kind, Result};

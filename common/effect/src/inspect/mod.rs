@@ -1,5 +1,6 @@
-//! Looks at a job in its databases, and commits nothing. `stride check`, `stride run` and the leader all ask here, so a
-//! run is checked alike however it began.
+//! Looks at a job in its databases, and commits nothing.
+//!
+//! `stride check`, `stride run` and the leader all ask here, so a run is checked alike however it began.
 
 mod bounds;
 mod changes;

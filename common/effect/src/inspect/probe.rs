@@ -1,5 +1,6 @@
-//! Runs a statement with a chunk that holds no row, and rolls it back. What it changes then, it would change for
-//! every chunk.
+//! Runs a statement with a chunk that holds no row, and rolls it back.
+//!
+//! What it changes then, it would change for every chunk.
 
 use std::time::Duration;
 use stride_base::{Error, Result};

@@ -1,5 +1,7 @@
-//! The tables of a part's archive. `stride_archives`, beside them, says whose rows each one holds, and under which
-//! root, so that no two tables share one and no restore forgets a child.
+//! The tables of a part's archive.
+//!
+//! `stride_archives`, beside them, says whose rows each one holds, and under which root, so that no two tables share
+//! one and no restore forgets a child.
 
 use super::Live;
 use crate::Sources;

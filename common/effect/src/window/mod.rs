@@ -1,5 +1,6 @@
-//! A row can commit after its time. So a window's work waits for the transactions that were open at its end, and
-//! the window is counted again later.
+//! Catches the rows of a window that commit after their time.
+//!
+//! A window's work waits for the transactions that were open at its end, and the window is counted again later.
 
 mod mysql;
 mod postgres;

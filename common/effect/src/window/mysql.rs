@@ -1,5 +1,7 @@
-//! On MySQL a row gets its statement's time, so only what is already written can be late. A read of uncommitted rows
-//! shows that, with no privilege and no lock.
+//! Looks for a window's late rows on MySQL.
+//!
+//! There a row gets its statement's time, so only what is already written can be late. A read of uncommitted rows shows
+//! that, with no privilege and no lock.
 
 use super::{GROUPS, LOOK_EVERY, Waiting, Watched, Window, query};
 use std::collections::{BTreeSet, HashMap};

@@ -1,5 +1,7 @@
-//! Staging in a folder. A try first writes a note of the renames that finish it, and then any files, all where no
-//! reader looks. The note goes last.
+//! Staging in a folder.
+//!
+//! A try first writes a note of the renames that finish it, and then any files, all where no reader looks. The note
+//! goes last.
 
 use super::{Staged, Staging, fenced_out, no_fence};
 use async_trait::async_trait;

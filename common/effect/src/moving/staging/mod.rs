@@ -1,5 +1,6 @@
-//! How rows move where one transaction cannot hold both places: a try stages its change to the archive, the live
-//! database commits, and then the change is finished or discarded.
+//! How rows move where one transaction cannot hold both places.
+//!
+//! A try stages its change to the archive, the live database commits, and then the change is finished or discarded.
 //!
 //! The live database's ledger alone says which, by the try's token, and its answer never changes. So any process may
 //! conclude any staging at any time, and several may at once.

@@ -1,5 +1,7 @@
-//! Staging in another database. Copies go straight into the archive's tables, and in the same transaction a row of
-//! `stride_staged` lists their keys. A chunk has at most one such row.
+//! Staging in another database.
+//!
+//! Copies go straight into the archive's tables, and in the same transaction a row of `stride_staged` lists their keys.
+//! A chunk has at most one such row.
 
 use super::{Staged, Staging, fenced_out, no_fence};
 use crate::moving::archive_tables::define;

@@ -1,5 +1,7 @@
-//! MySQL's times. A TIMESTAMP is a moment, but is compared and written as the reading of the session's clock, and in
-//! many zones one hour's readings come twice.
+//! MySQL's times.
+//!
+//! A TIMESTAMP is a moment, but is compared and written as the reading of the session's clock, and in many zones one
+//! hour's readings come twice.
 
 use crate::form::{self, ZERO_TIME};
 use jiff::civil::Date;
