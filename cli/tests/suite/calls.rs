@@ -305,6 +305,9 @@ fn a_write_overwrites_nothing_that_read_takes_through_a_view_or_beside_a_clock()
         for read in [
             format!("SELECT t.id, u.n, {clock} AS at FROM t JOIN u ON u.id = t.id"),
             "SELECT t.id, u.n * LENGTH(LTRIM(CAST(t.id AS CHAR))) AS n FROM t JOIN u ON u.id = t.id".into(),
+            format!(
+                "SELECT t.id, CASE WHEN {clock} IS NOT NULL THEN u.n END AS n, {clock} at FROM t JOIN u ON u.id = t.id"
+            ),
             "SELECT t.id, v.n, v.at FROM t JOIN v ON v.id = t.id".into(),
         ] {
             let site = counters(engine, 3);

@@ -26,7 +26,7 @@ fn sums_and_ranks_over_several_chunks_are_refused_until_they_add_up_or_the_table
 
         let ranks =
             "read = 'SELECT id, ROW_NUMBER() OVER (PARTITION BY c ORDER BY id) AS n FROM t WHERE {chunk}'\nwrite = {}";
-        site.refuses(ranks, "rank or count only its own");
+        site.refuses(ranks, "rank, average or test only its own");
         site.does(&format!("{ranks}\nkey = 'c'"));
         assert_eq!(site.db.tally("t"), Vec::from_iter((1..=125).map(|rank| (rank, 2))), "{engine:?}");
     }

@@ -242,3 +242,18 @@ fn a_job_that_is_renamed_goes_on_from_its_last_window() {
     assert_eq!(site.json("run renamed")["rows"], 1);
     assert_eq!(site.db.tally("t"), [(2, 2)]);
 }
+
+#[test]
+fn rows_that_the_job_adds_itself_or_that_where_leaves_out_did_not_come_too_late() {
+    for engine in Engine::all() {
+        let site = stamped(Site::embedded(engine));
+        insert(&site, 1);
+        let reversal =
+            "sql = \"INSERT INTO t SELECT id + 100, -n, 'eu', at FROM t WHERE {chunk}\"\nbeyond_chunk = true";
+        site.job(&format!("{reversal}\nwhere = \"{WINDOW} AND region = 'eu'\"\nlag = '0s'"));
+        site.stride("run j").ok();
+        site.db.run("INSERT INTO t SELECT 2, 1, 'us', at FROM t WHERE id = 1");
+        site.stride("run j").ok();
+        assert_eq!(site.json("status 1")["state"], "succeeded", "{engine:?}");
+    }
+}

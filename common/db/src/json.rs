@@ -209,7 +209,7 @@ impl Returned {
 
     /// Reads a line of output that is not written. It may be anything, and counts only if it is a row with `_error`.
     pub fn add_if_refused(&mut self, line: &[u8]) -> Result<()> {
-        if line.windows(8).any(|word| word == b"\"_error\"") {
+        if line.trim_ascii_end().ends_with(b"}") && line.windows(8).any(|word| word == b"\"_error\"") {
             self.refused.extend(Self::from_lines(line)?.refused);
         }
         Ok(())

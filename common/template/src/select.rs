@@ -2,7 +2,7 @@
 
 use crate::Template;
 use crate::names::{self, TableName};
-use crate::tree::{Arm, Group, Node};
+use crate::tree::{Arm, Group, Item, Node};
 use stride_base::Engine;
 
 /// One entry of a select list.
@@ -46,6 +46,18 @@ impl Selected {
             Self::All { qualifier } => is_of(qualifier),
             Self::Expression => false,
         }
+    }
+}
+
+/// An entry's expression, and its alias.
+pub(crate) fn aliased(entry: &[Node]) -> (&[Node], Option<&Node>) {
+    let is_name = |node: &Node| matches!(node.item, Item::Word(_) | Item::Quoted(_));
+    match entry {
+        [expression @ .., word, alias] if word.is("AS") => (expression, Some(alias)),
+        [.., last, alias] if is_name(alias) && (is_name(last) || last.group().is_some()) => {
+            (&entry[..entry.len() - 1], Some(alias))
+        }
+        _ => (entry, None),
     }
 }
 

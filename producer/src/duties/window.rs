@@ -87,12 +87,25 @@ async fn recount(node: &Node, run: &Run, done: i64) -> Result<bool> {
     Ok(true)
 }
 
+/// The rows that a run has added to its own window did not come too late.
+async fn count_own_rows(node: &Node, run: &Run) -> Result<()> {
+    let Some(known) = node.store.lingering(run.id).await? else { return Ok(()) };
+    let window = Window::of(&node.sources, &Part::first(run)).await?;
+    if !window.adds {
+        return Ok(());
+    }
+    keep(node, run, Some(&window.look_back(&known).await?.lingering), 0).await
+}
+
 /// The rows that have come too late for a stopping run. They are kept on record until the run has them.
 pub(super) async fn late_rows(node: &Node, run: &Run, done: i64) -> Result<i64> {
-    if run.spec.timing.has_windows && recount(node, run, done).await? {
+    if !run.spec.timing.has_windows {
+        return Ok(run.totals.late);
+    }
+    if recount(node, run, done).await? {
         return Ok(node.store.run(run.id).await?.totals.late);
     }
-    Ok(run.totals.late)
+    count_own_rows(node, run).await.map(|()| run.totals.late)
 }
 
 /// A source that is out of reach holds up only its own runs.

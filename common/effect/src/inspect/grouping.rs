@@ -45,7 +45,7 @@ impl TableInspection<'_> {
             Some(Partial::Sum) => {
                 ("each chunk's result would replace the last one's", "; or add it to the stored value")
             }
-            Some(Partial::Rank) => ("each chunk would rank or count only its own", ""),
+            Some(Partial::Rank) => ("each chunk would rank, average or test only its own", ""),
         };
         Err(Error::usage(
             format!("the SQL groups rows that may be in different chunks, so {harm}"),

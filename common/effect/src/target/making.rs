@@ -9,7 +9,7 @@ use stride_model::layout::Layout;
 use stride_model::part::Part;
 use stride_model::spec::{Spec, Write};
 use stride_table::{Relation, Scope, Table, Writer};
-use stride_template::{Template, parse_name, words};
+use stride_template::{Moving, Template, Watched, parse_name, words};
 
 async fn kinship(tx: &mut Tx, spec: &Spec, layout: Option<&Layout>, table: &Table) -> Result<Kinship> {
     let Some(layout) = layout else { return Ok(Kinship::Other) };
@@ -36,24 +36,29 @@ pub(crate) async fn relations_read(tx: &mut Tx, spec: &Spec) -> Result<Vec<Relat
 /// If `read` takes rows of the table that is written, the columns of `read` that differ from one moment to the next.
 async fn moving_if_joined(
     tx: &mut Tx,
-    spec: &Spec,
+    (part, layout): (&Part, &Layout),
     write: &Write,
     table: &Table,
     on: &[String],
-) -> Result<Option<Vec<String>>> {
+) -> Result<Option<Moving>> {
+    let spec = &*part.spec;
     let Some(read) = spec.work.read().filter(|_| spec.writes_to_its_source()) else { return Ok(None) };
     let relations = relations_read(tx, spec).await?;
     let written = Relation::with_those_under(tx, &parse_name(&write.table)?).await?;
     if !written.iter().any(|written| relations.iter().any(|read| read.is(written))) {
         return Ok(None);
     }
-    let watched: Vec<_> =
+    let columns: Vec<_> =
         table.columns.iter().map(|column| column.name.clone()).filter(|name| !on.contains(name)).collect();
-    let views = relations.iter().rev().filter_map(|relation| relation.view_query(tx.engine()));
-    let mut moving = Vec::new();
-    for query in views.chain([Template::parse(&read.sql, tx.engine())?]) {
-        query.find_moving(&watched, &mut moving);
+    let views = relations.iter().filter(|relation| relation.is_view);
+    let tables: Vec<_> = written.iter().chain(views.clone()).map(|relation| relation.name.clone()).collect();
+    let (watched, mut moving) = (Watched { tables: &tables, columns: &columns }, Moving::default());
+    for view in views.rev().filter_map(|view| view.view_query(tx.engine())) {
+        view.find_moving(&watched, false, &mut moving);
     }
+    let (read, scope) = (Template::parse(&read.sql, tx.engine())?, Scope::with_layout(tx, part, Some(layout)).await?);
+    let is_keyed = layout.key_names().iter().all(|column| read.returns_chunks_own(scope.name(), column));
+    read.find_moving(&watched, is_keyed && read.also_selecting("1").is_some(), &mut moving);
     Ok(Some(moving))
 }
 
@@ -95,8 +100,10 @@ impl Target {
         if write.mode != Mode::Insert && !deciding.is_empty() {
             cutting::check_untouched_by_update(&mut tx, &table, &cutting::deciding(&table, &deciding), &[]).await?;
         }
-        let may_overwrite = kinship == Kinship::Other && layout.is_some() && write.mode != Mode::Insert;
-        let moving = if may_overwrite { moving_if_joined(&mut tx, spec, write, &table, &on).await? } else { None };
+        let moving = match layout.filter(|_| kinship == Kinship::Other && write.mode != Mode::Insert) {
+            Some(layout) => moving_if_joined(&mut tx, (part, layout), write, &table, &on).await?,
+            None => None,
+        };
         let is_joined = moving.is_some();
         if is_joined && write.mode == Mode::Upsert {
             check_no_rival_inserts(spec, &key, db.engine())?;

@@ -44,8 +44,8 @@ pub struct Target {
     pub is_read_trusted: bool,
     /// Whether it is another table than the job's, whose rows `read` takes and the write changes.
     pub is_joined: bool,
-    /// The columns of that `read` which say nothing of a change, as they have a clock in them. In lower case.
-    pub moving: Vec<String>,
+    /// The columns of that `read` which say nothing of a change, as they have a clock in them.
+    pub moving: stride_template::Moving,
 }
 
 /// One piece's rows, on their way to the table.

@@ -5,7 +5,7 @@ use crate::target::Target;
 use std::collections::{HashMap, HashSet};
 use stride_base::keys::Key;
 use stride_base::{Engine, Error, Result};
-use stride_db::{Rows, Tx, ValueRef, args};
+use stride_db::{Rows, Tx, ValueRef, args, list};
 use stride_model::job::Mode;
 use stride_model::layout::Column;
 use stride_model::part::Part;
@@ -93,10 +93,21 @@ impl Watch {
         if let Some(read) = &read {
             (reaches_others, is_volatile) = dependence(tx, read, &table.relation).await?;
         }
-        let mut watch =
-            Self { witness: None, only: target.watched.clone(), moving: target.moving.clone(), goes_by_age: false };
+        let mut watch = Self {
+            witness: None,
+            only: target.watched.clone(),
+            moving: target.moving.names.clone(),
+            goes_by_age: false,
+        };
         let returns = |name: &String| reader.is_some_and(|reader| reader.returns(name));
         if !target.is_own() {
+            let stored =
+                (0..).zip(&target.moving.stored).map(|(number, column)| format!("{column} AS stride_stored_{number}"));
+            if let Some(sql) =
+                read.filter(|_| !target.moving.stored.is_empty()).and_then(|read| read.also_selecting(&list(stored)))
+            {
+                watch.witness = Some(scope.reader(tx, &sql).await?);
+            }
             let message = "`if_unchanged` needs its columns, and the job's key, in `read`";
             let is_whole = key.iter().chain(&watch.only).all(returns);
             return if is_whole { Ok(watch) } else { Err(Error::usage(message, "select them")) };

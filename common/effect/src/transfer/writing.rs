@@ -184,9 +184,9 @@ impl Transfer {
 
     /// Where `read` does not return the job's key, as in a sum, no row can be set aside alone.
     fn check_all_unchanged(&self, piece: &Piece<'_>, before: &Seen, now: &Seen) -> Result<()> {
-        let moving = self.target.as_ref().map_or(&[][..], |target| &target.moving);
+        let moving = self.target.as_ref().map_or(&[][..], |target| &target.moving.names);
         let (before, now) = (self.abridged(piece, before), self.abridged(piece, now));
-        if are_alike(before.given.as_deref(), now.given.as_deref(), moving) {
+        if are_alike(before.keyed(), now.keyed(), moving) {
             return Ok(());
         }
         if self.manner.keeps_calls {

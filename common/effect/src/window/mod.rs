@@ -12,6 +12,7 @@ use std::time::Duration;
 use stride_base::time::{Millis, Period};
 use stride_base::{Engine, Kind, Result};
 use stride_db::{Db, Row, Session, Tx, args, list};
+use stride_model::job::Mode;
 use stride_model::part::Part;
 use stride_table::{Scope, Selection, Table};
 use stride_template::{TableName, Template, Verb, parse_name, words};
@@ -27,6 +28,8 @@ struct Watched {
     from: String,
     /// The condition and what it tests, where the job's SQL has them plainly.
     condition: Option<(String, String)>,
+    /// The job's `where`, if this is its own table.
+    filter: Option<String>,
 }
 
 pub struct Window {
@@ -35,6 +38,8 @@ pub struct Window {
     tables: Vec<Watched>,
     /// Whether the job takes rows out of a table.
     deletes: bool,
+    /// Whether the job itself may add rows to its window.
+    pub adds: bool,
     /// Whether the window may be of other tables, as when a procedure is given it.
     is_opaque: bool,
 }
@@ -86,7 +91,13 @@ async fn query(tx: &mut Tx, part: &Part, sql: &str) -> Result<Vec<Row>> {
 async fn watch(db: &Db, part: &Part, name: &TableName, condition: Option<(String, String)>) -> Result<Option<Watched>> {
     let (mut tx, from) = (db.begin(part.reading()).await?, name.sql(db.engine()));
     let Some(table) = Table::find(&mut tx, &name.parts).await? else { return Ok(None) };
-    let watched = Watched { table, from, condition };
+    let is_own = part
+        .spec
+        .rows
+        .as_ref()
+        .is_some_and(|own| own.alias == name.alias && parse_name(&own.table).is_ok_and(|own| own == name.parts));
+    let filter = part.spec.filter().filter(|_| is_own && part.spec.shards.is_none()).cloned();
+    let watched = Watched { table, from, condition, filter };
     let tried = query(&mut tx, part, &format!("SELECT 1 {} LIMIT 0", watched.rows())).await;
     tx.rollback().await;
     match tried {
@@ -129,7 +140,16 @@ impl Window {
         };
         let is_opaque = tables.is_empty()
             || templates.iter().any(|(_, sql)| is_call(sql) && sql.params().any(|name| name == "run.since"));
-        Ok(Self { db, part: part.clone(), tables, deletes, is_opaque })
+        let is_watched = |name: &[String]| {
+            tables.iter().any(|watched| name.last().is_some_and(|name| name.eq_ignore_ascii_case(watched.table.name())))
+        };
+        let mut changes = templates.iter().flat_map(|(_, sql)| sql.changes());
+        let written =
+            part.spec.work.write().filter(|write| write.mode != Mode::Update).map(|write| parse_name(&write.table));
+        let adds = part.spec.before.is_some()
+            || changes.any(|change| change.inserts.is_some() && is_watched(&change.table.parts))
+            || written.transpose()?.is_some_and(|name| is_watched(&name));
+        Ok(Self { db, part: part.clone(), tables, deletes, adds, is_opaque })
     }
 
     async fn source_clock(&self) -> Result<Millis> {
@@ -186,9 +206,19 @@ impl Window {
     }
 
     async fn count(&self) -> Result<Counts> {
+        self.count_of(false).await
+    }
+
+    /// With `is_filtered`, only the rows that the job would do.
+    async fn count_of(&self, is_filtered: bool) -> Result<Counts> {
         let (mut tx, mut counts) = (self.db.begin(self.part.reading()).await?, Counts::new());
         for watched in &self.tables {
-            let sql = format!("SELECT {}, COUNT(*) {} GROUP BY 1", self.group(&watched.table), watched.rows());
+            let filter = watched.filter.as_deref().filter(|_| is_filtered).unwrap_or("1 = 1");
+            let sql = format!(
+                "SELECT {}, COUNT(*) {} AND ({filter}\n) GROUP BY 1",
+                self.group(&watched.table),
+                watched.rows()
+            );
             for mut row in query(&mut tx, &self.part, &sql).await? {
                 let (group, rows) = (row.int()?, row.int()?);
                 *counts.entry(group).or_default() += rows;
@@ -225,6 +255,11 @@ impl Window {
         for (group, count) in &now {
             lingering.rows.insert(*group, *count.max(known.rows.get(group).unwrap_or(&0)));
         }
-        Ok(Recount { late_rows: known.gained(&now), lingering })
+        let wanted = if known.gained(&now) > 0 { self.count_of(true).await? } else { Counts::new() };
+        let late = |(group, wanted): (&i64, &i64)| {
+            let [now, before] = [&now, &known.rows].map(|counts| counts.get(group).copied().unwrap_or(0));
+            (now - before).clamp(0, *wanted)
+        };
+        Ok(Recount { late_rows: wanted.iter().map(late).sum(), lingering })
     }
 }

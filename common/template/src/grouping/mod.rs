@@ -4,9 +4,10 @@ mod fate;
 mod query;
 
 use self::fate::fate_in;
-use self::query::{Name, after_by, aliased, clauses, entries, has_aggregate, levels, matches, partitions};
+use self::query::{Aggregate, Name, after_by, clauses, distinct_on, entries, matches, partitions};
 use crate::condition::terms;
 use crate::names::{self, TableName};
+use crate::select::aliased;
 use crate::tree::{Arm, Group, Node};
 use crate::{Template, change, reach};
 use stride_base::Engine;
@@ -33,7 +34,9 @@ pub enum Fate {
 /// What a statement works out for each chunk alone.
 #[derive(Debug, PartialEq)]
 pub enum Partial {
+    /// One that could be added to those of other chunks, and is not.
     Sum,
+    /// One that could not, such as a rank or an average.
     Rank,
 }
 
@@ -50,7 +53,10 @@ struct Search<'a> {
     engine: Engine,
     /// The tables other than the job's.
     others: Vec<TableName>,
-    equal: Vec<(Name, Name)>,
+    /// Where rows agree in the first column of a pair, they do in the second.
+    implied: Vec<(Name, Name)>,
+    /// The names under which aggregates' values go.
+    sums: Vec<String>,
     /// The WITH queries that return a chunk's rows one by one.
     queries: Vec<String>,
 }
@@ -60,7 +66,7 @@ impl Search<'_> {
     fn are_of_one_chunk(&self, mut columns: Vec<Name>) -> bool {
         let mut next = 0;
         while let Some(name) = columns.get(next).cloned() {
-            for (one, other) in self.equal.iter().flat_map(|(one, other)| [(one, other), (other, one)]) {
+            for (one, other) in &self.implied {
                 if one.may_be(&name) && !columns.contains(other) {
                     columns.push(other.clone());
                 }
@@ -123,8 +129,12 @@ impl Search<'_> {
         }
         // A subquery that is run for each outer row is in effect grouped by what it is matched with.
         let tables = names::tables_of(arm, self.engine);
-        let is_outer = |name: &Name| name.qualifier.is_some() && !name.is_of_any(&tables);
-        let matched = clauses(arm, &["WHERE"]).flat_map(|clause| matches(clause, self.engine));
+        let is_outer = |name: &Name| {
+            !name.is_of_any(&tables)
+                && (name.is_of_any(&self.others)
+                    || name.qualifier.as_ref().is_some_and(|own| names::same(own, self.cut.table)))
+        };
+        let matched = matches(arm, self.engine, &|name, _| name).into_iter();
         let fixed: Vec<_> =
             matched.filter(|(one, other)| is_outer(one) != is_outer(other)).flat_map(<[_; 2]>::from).collect();
         let spans_chunks = |terms: &[&[Node]]| {
@@ -136,22 +146,65 @@ impl Search<'_> {
         if partitions(arm, self.engine).iter().any(|partition| spans_chunks(partition)) {
             return Some(Partial::Rank);
         }
-        let first_of_each = match entries(arm).first() {
-            Some([on, list, ..]) if on.is("ON") => {
-                list.group().map(|list| list.clauses[0].pieces().collect::<Vec<_>>())
-            }
-            _ => None,
-        };
         let grouping: Vec<_> = clauses(arm, &["GROUP"]).flat_map(|clause| after_by(&clause.nodes)).collect();
-        let sums = clauses(arm, &["SELECT", "HAVING"]).flat_map(|clause| levels(&clause.nodes)).any(has_aggregate);
-        let is_partial = first_of_each.is_some_and(|list| spans_chunks(&list))
-            || (sums && !(grouping.is_empty() && place.is_lookup) && spans_chunks(&grouping));
+        let sums: Vec<_> =
+            clauses(arm, &["SELECT", "HAVING"]).flat_map(|clause| Aggregate::all_in(&clause.nodes)).collect();
+        let has_partial_sums = !sums.is_empty() && spans_chunks(&grouping);
+        if has_partial_sums && !self.add_up(arm, &sums) {
+            return Some(Partial::Rank);
+        }
+        let is_partial = distinct_on(arm).is_some_and(|list| spans_chunks(&list))
+            || (has_partial_sums && !(grouping.is_empty() && place.is_lookup));
         (is_partial && place.fate == Fate::Replacing).then_some(Partial::Sum)
+    }
+
+    /// Whether the chunks' results can be combined. An average cannot, nor a sum that is tested, other than against 0.
+    fn add_up(&self, arm: &Arm, sums: &[Aggregate<'_>]) -> bool {
+        let is_once_in_run =
+            |values: &[Node]| Name::of(values, self.engine).is_some_and(|name| self.are_of_one_chunk(vec![name]));
+        let mut tests = clauses(arm, &["HAVING"]).flat_map(|clause| terms(&clause.nodes, &["AND", "OR"]));
+        sums.iter().all(|sum| sum.is_additive() && sum.distinct().is_none_or(is_once_in_run))
+            && tests
+                .all(|test| Aggregate::all_in(test).next().is_none() || test.last().is_some_and(|last| last.is("0")))
+    }
+
+    /// Notes what an arm's conditions and aliases say of its columns.
+    fn learn(&mut self, arm: &Arm) {
+        let engine = self.engine;
+        // In an arm without the job's table, a bare name is none of its columns.
+        let resolve = |name: Name, arm: &Arm| {
+            let tables = names::tables_of(arm, engine);
+            let other = tables
+                .first()
+                .filter(|_| name.qualifier.is_none() && tables.iter().all(|table| self.others.contains(table)));
+            let called = other.and_then(|table| table.alias.as_ref().or(table.parts.last()));
+            Name { qualifier: called.map(|called| called.to_lowercase()).or(name.qualifier), ..name }
+        };
+        let mut implied = Vec::new();
+        for (one, other) in matches(arm, engine, &resolve) {
+            implied.extend([(one.clone(), other.clone()), (other, one)]);
+        }
+        let shared = clauses(arm, &["USING"])
+            .filter_map(|clause| clause.nodes.first()?.group())
+            .filter(|list| !list.is_statement());
+        implied.extend(
+            shared
+                .flat_map(|list| names::listed(list, engine))
+                .map(|column| (Name::bare(&column), Name::bare(&column))),
+        );
+        let mut sums = Vec::new();
+        for (expression, alias) in entries(arm).into_iter().map(aliased) {
+            let Some(alias) = alias.and_then(|alias| names::name(alias, engine)) else { continue };
+            implied.extend(Name::of(expression, engine).map(|column| (Name::bare(&alias), resolve(column, arm))));
+            sums.extend(Aggregate::all_in(expression).next().map(|_| alias.to_lowercase()));
+        }
+        self.implied.extend(implied);
+        self.sums.extend(sums);
     }
 
     fn in_group(&mut self, group: &Group, mut place: Place) -> Option<Partial> {
         if change::is_change(group) {
-            place = Place { fate: fate_in(group, self.engine), is_lookup: false };
+            place = Place { fate: fate_in(group, &self.sums, self.engine), is_lookup: false };
         }
         for (name, query) in names::with_queries(group, self.engine) {
             if self.returns_chunks_rows(query) {
@@ -177,21 +230,20 @@ impl Search<'_> {
 impl Template {
     /// The first sum or rank whose groups may have rows in several chunks. `fate` is that of the rows that it returns.
     pub fn first_partial(&self, cut: &Cut<'_>, fate: Fate) -> Option<Partial> {
-        let (engine, mut equal) = (self.engine, Vec::new());
-        for clause in self.root.descendants().into_iter().flat_map(|group| &group.clauses) {
-            if clause.is(&["", "WHERE", "ON"]) {
-                equal.extend(matches(clause, engine));
-            }
-            let shared =
-                clause.nodes.first().and_then(Node::group).filter(|list| clause.is(&["USING"]) && !list.is_statement());
-            let shared = shared.map(|list| names::listed(list, engine)).unwrap_or_default();
-            equal.extend(shared.iter().map(|column| (Name::bare(column), Name::bare(column))));
-        }
-        for bounded in self.bounded_columns() {
-            equal.extend(cut.key.get(bounded.position).map(|key| (Name::bare(&bounded.column), Name::bare(key))));
-        }
         let others = self.tables().into_iter().filter(|table| !table.is_called(cut.table)).collect();
-        Search { cut, engine, others, equal, queries: Vec::new() }
-            .in_group(&self.root, Place { fate, is_lookup: false })
+        let (implied, sums, queries) = Default::default();
+        let mut search = Search { cut, engine: self.engine, others, implied, sums, queries };
+        self.root
+            .descendants()
+            .into_iter()
+            .filter(|group| group.is_statement())
+            .flat_map(Group::arms)
+            .for_each(|arm| search.learn(arm));
+        for bounded in self.bounded_columns() {
+            search
+                .implied
+                .extend(cut.key.get(bounded.position).map(|key| (Name::bare(&bounded.column), Name::bare(key))));
+        }
+        search.in_group(&self.root, Place { fate, is_lookup: false })
     }
 }

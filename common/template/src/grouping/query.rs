@@ -2,31 +2,15 @@
 
 use crate::condition::{is_match, sides, terms};
 use crate::names::{self, TableName};
+use crate::select::aliased;
 use crate::tree::{Arm, Clause, Node};
 use stride_base::Engine;
 
-const AGGREGATES: [&str; 20] = [
-    "array_agg",
-    "avg",
-    "bit_and",
-    "bit_or",
-    "bool_and",
-    "bool_or",
-    "count",
-    "group_concat",
-    "json_agg",
-    "json_arrayagg",
-    "json_group_array",
-    "json_object_agg",
-    "json_objectagg",
-    "jsonb_agg",
-    "jsonb_object_agg",
-    "max",
-    "min",
-    "string_agg",
-    "sum",
-    "total",
-];
+/// Those whose results for two chunks can be combined into that for both.
+const ADDITIVE: &str = "array_agg bit_and bit_or bit_xor bool_and bool_or count every group_concat json_agg json_arrayagg \
+    json_group_array json_group_object json_object_agg json_objectagg jsonb_agg jsonb_object_agg max min string_agg sum total";
+const OTHER_AGGREGATES: &str = "avg corr median mode percentile_cont percentile_disc std stddev stddev_pop stddev_samp \
+    var_pop var_samp variance";
 
 /// A column, in lower case.
 #[derive(Clone, PartialEq)]
@@ -65,36 +49,42 @@ pub(super) fn clauses<'a>(arm: &'a Arm, keywords: &'a [&str]) -> impl Iterator<I
 }
 
 /// The entries of a select list, without DISTINCT.
-pub(super) fn entries(arm: &Arm) -> Vec<&[Node]> {
+pub(super) fn entries<'a>(arm: &'a Arm) -> Vec<&'a [Node]> {
     let all = clauses(arm, &["SELECT"]).flat_map(Clause::pieces);
-    all.map(|entry| &entry[usize::from(entry[0].is("DISTINCT"))..]).collect()
+    let without_distinct = |entry: &'a [Node]| match entry {
+        [distinct, on, _, rest @ ..] if distinct.is("DISTINCT") && on.is("ON") => rest,
+        [distinct, rest @ ..] if distinct.is("DISTINCT") => rest,
+        _ => entry,
+    };
+    all.map(without_distinct).collect()
 }
 
-/// An entry's expression, and its alias.
-pub(super) fn aliased(entry: &[Node]) -> (&[Node], Option<&Node>) {
-    match entry {
-        [expression @ .., word, alias] if word.is("AS") => (expression, Some(alias)),
-        _ => (entry, None),
+/// The terms of PostgreSQL's DISTINCT ON.
+pub(super) fn distinct_on(arm: &Arm) -> Option<Vec<&[Node]>> {
+    match &*clauses(arm, &["SELECT"]).next()?.nodes {
+        [_, on, list, ..] if on.is("ON") => Some(list.group()?.clauses[0].pieces().collect()),
+        _ => None,
     }
 }
 
-/// The columns that one side of a match has: one, a row of them, or a subquery's.
-fn side_columns(side: &[Node], engine: Engine) -> Vec<Option<Name>> {
-    let columns = match side.last().and_then(Node::group).filter(|_| side.len() == 1 || side[0].is("ANY")) {
-        Some(query) if query.is_statement() => entries(&query.clauses),
-        Some(row) => row.clauses[0].pieces().collect(),
-        None => vec![side],
+/// The columns that one side of a match has: one, a row of them, or a subquery's. Each is as `resolve` makes it in its arm.
+fn side_columns(side: &[Node], arm: &Arm, engine: Engine, resolve: &impl Fn(Name, &Arm) -> Name) -> Vec<Option<Name>> {
+    let (columns, arm) = match side.last().and_then(Node::group).filter(|_| side.len() == 1 || side[0].is("ANY")) {
+        Some(query) if query.is_statement() => (entries(&query.clauses), &*query.clauses),
+        Some(row) => (row.clauses[0].pieces().collect(), arm),
+        None => (vec![side], arm),
     };
-    columns.into_iter().map(|column| Name::of(aliased(column).0, engine)).collect()
+    columns.into_iter().map(|column| Some(resolve(Name::of(aliased(column).0, engine)?, arm))).collect()
 }
 
-/// The pairs of columns that a clause's conditions match.
-pub(super) fn matches(clause: &Clause, engine: Engine) -> Vec<(Name, Name)> {
+/// The pairs of columns that an arm's own conditions match.
+pub(super) fn matches(arm: &Arm, engine: Engine, resolve: &impl Fn(Name, &Arm) -> Name) -> Vec<(Name, Name)> {
     let mut pairs = Vec::new();
-    for sides in terms(&clause.nodes, &["AND", "OR"]).filter(|term| is_match(term)).map(sides) {
+    let conditions = clauses(arm, &["WHERE", "ON"]).flat_map(|clause| levels(&clause.nodes));
+    for sides in conditions.flat_map(|nodes| terms(nodes, &["AND", "OR"])).filter(|term| is_match(term)).map(sides) {
         if let [one, other] = sides[..] {
-            let both = side_columns(one, engine).into_iter().zip(side_columns(other, engine));
-            pairs.extend(both.filter_map(|(one, other)| one.zip(other)));
+            let [one, other] = [one, other].map(|side| side_columns(side, arm, engine, resolve));
+            pairs.extend(one.into_iter().zip(other).filter_map(|(one, other)| one.zip(other)));
         }
     }
     pairs
@@ -106,16 +96,44 @@ pub(super) fn levels(nodes: &[Node]) -> Vec<&[Node]> {
     inner.flat_map(|group| &group.clauses).flat_map(|clause| levels(&clause.nodes)).chain([nodes]).collect()
 }
 
-pub(super) fn has_aggregate(nodes: &[Node]) -> bool {
-    (0..nodes.len()).any(|at| match &nodes[at..] {
-        [_, _, over, ..] if over.is("OVER") => false,
-        [_, _, filter, _, over, ..] if filter.is("FILTER") && over.is("OVER") => false,
+/// A call of an aggregate function that is no window's.
+pub(super) struct Aggregate<'a> {
+    function: &'a Node,
+    arguments: &'a [Node],
+}
+
+fn is_among(function: &Node, names: &str) -> bool {
+    names.split(' ').any(|name| function.is(name))
+}
+
+impl<'a> Aggregate<'a> {
+    fn first(nodes: &'a [Node]) -> Option<Self> {
+        let (function, arguments) = match nodes {
+            [_, _, over, ..] if over.is("OVER") => return None,
+            [_, _, filter, _, over, ..] if filter.is("FILTER") && over.is("OVER") => return None,
+            [function, arguments, ..] => (function, &arguments.group()?.clauses[0]),
+            _ => return None,
+        };
         // SQLite's max(a, b) is of one row.
-        [function, arguments, ..] if function.is_any(&AGGREGATES) => arguments
-            .group()
-            .is_some_and(|arguments| !function.is_any(&["MIN", "MAX"]) || arguments.clauses[0].pieces().count() == 1),
-        _ => false,
-    })
+        let is_of_one_row = function.is_any(&["MIN", "MAX"]) && arguments.pieces().count() > 1;
+        let is_aggregate = is_among(function, ADDITIVE) || is_among(function, OTHER_AGGREGATES);
+        (is_aggregate && !is_of_one_row).then_some(Self { function, arguments: &arguments.nodes })
+    }
+
+    /// Those in an expression, but not in its subqueries.
+    pub fn all_in(nodes: &'a [Node]) -> impl Iterator<Item = Self> {
+        levels(nodes).into_iter().flat_map(|nodes| (0..nodes.len()).filter_map(|at| Self::first(&nodes[at..])))
+    }
+
+    pub fn is_additive(&self) -> bool {
+        is_among(self.function, ADDITIVE)
+    }
+
+    /// What it counts or sums the distinct values of, if it does.
+    pub fn distinct(&self) -> Option<&'a [Node]> {
+        let (first, rest) = self.arguments.split_first()?;
+        (first.is("DISTINCT") && self.function.is_any(&["COUNT", "SUM"])).then_some(rest)
+    }
 }
 
 pub(super) fn after_by(nodes: &[Node]) -> Vec<&[Node]> {
