@@ -24,8 +24,8 @@ impl Appetite {
     }
 
     pub fn current(&mut self) -> i64 {
-        // Threads that finish together each need a range in hand, or all but one would wait for the leader.
-        let steps = STEPS.into_iter().chain([(self.threads, self.threads)]);
+        // Threads that finish together each need their next ranges in hand, or they would wait for the leader.
+        let steps = STEPS.into_iter().chain([(self.threads, 2 * self.threads)]);
         let earned = steps.filter(|(least, _)| self.finished >= *least).map(|(_, more)| more).max().unwrap_or(0);
         self.more = self.more.max(earned);
         if self.since.elapsed() >= WINDOW {

@@ -116,7 +116,7 @@ impl<'a> Dealing<'a> {
     }
 
     /// A run may keep a consumer's threads busy and have one range in hand, less what runs of higher priority take.
-    /// Where ranges are brief, it has one in hand for each thread.
+    /// Where ranges are brief, it has two in hand for each thread.
     /// Runs of one priority do not count each other, since the consumer shares its threads between them.
     fn has_room(&self, consumer: &'a Member, run: &Run) -> bool {
         let flights = self.on(Some(&consumer.node));
@@ -127,7 +127,7 @@ impl<'a> Dealing<'a> {
         let not_below = || flights.iter().filter(|flight| flight.run.spec.placement.priority >= priority);
         let taken = self.reserved.contains(&*consumer.node) || not_below().any(|flight| flight.alone);
         let held = not_below().filter(|flight| flight.run.id == run.id || !is_paced(flight.run)).count();
-        let spare = (consumer.appetite.min(consumer.threads) - 1).max(0);
+        let spare = (consumer.appetite.min(2 * consumer.threads) - 1).max(0);
         !taken && busy < consumer.threads + spare && (held as i64) < 2 * consumer.threads + 2 + consumer.appetite
     }
 
